@@ -166,7 +166,7 @@ pub fn automatic_fence(node: &Node, flags: &Flags, now: Timestamp) -> Result<(),
     // A requester may work for long before it reboots.
     let since = node
         .readiness
-        .since
+        .since()
         .map_or(granted, |down| down.max(granted));
     let subject = node.object_ref();
     let obstacle = Obstacle {

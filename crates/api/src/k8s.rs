@@ -11,20 +11,22 @@ mod pod;
 mod stateful_set;
 mod storage_class;
 mod volume;
+mod volume_id;
 
 pub use attachment::VolumeAttachment;
 pub use budget::DisruptionBudget;
 pub use claim::{Claim, ClaimCondition, ClaimPhase, DataSource, ModifyVolume};
 pub use node::{Node, NodeAddress, OUT_OF_SERVICE, Taint};
-pub use pod::{Pod, PodPhase};
+pub use pod::{ImpliedLabels, Pod, PodPhase};
 pub use stateful_set::{ClaimTemplate, StatefulSet};
 pub use storage_class::StorageClass;
-pub use volume::{CsiSource, Volume, VolumeAttributes};
+pub use volume::{CsiSource, Volume};
+pub use volume_id::VolumeId;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::{Kind, Text};
+use crate::{Kind, Moment, Text};
 
 /// The ConfigMap kind, which is read by name or through a narrowed view.
 pub const CONFIG_MAP: Kind = Kind::namespaced("", &["v1"], "ConfigMap", "configmaps");
@@ -37,8 +39,22 @@ pub const SECRET: Kind = Kind::namespaced("", &["v1"], "Secret", "secrets");
 pub struct Readiness {
     /// Whether the condition is true.
     pub ready: bool,
+    since: Option<Moment>,
+}
+
+impl Readiness {
+    /// A condition that last changed at `since`.
+    pub fn new(ready: bool, since: Timestamp) -> Self {
+        Self {
+            ready,
+            since: Some(since.into()),
+        }
+    }
+
     /// When it last changed, by the clock of whoever changed it.
-    pub since: Option<Timestamp>,
+    pub fn since(self) -> Option<Timestamp> {
+        self.since.map(Moment::time)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +62,7 @@ pub struct Readiness {
 struct WireCondition {
     r#type: Text,
     status: Text,
-    last_transition_time: Option<Timestamp>,
+    last_transition_time: Option<Moment>,
 }
 
 impl From<Vec<WireCondition>> for Readiness {
@@ -58,5 +74,23 @@ impl From<Vec<WireCondition>> for Readiness {
             ready: ready.status == "True",
             since: ready.last_transition_time,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The goal for the largest cluster rests on these. Run `make bench` before raising one.
+    #[test]
+    #[cfg(target_pointer_width = "64")]
+    fn the_views_of_the_most_numerous_kinds_stay_small() {
+        let sizes = [
+            size_of::<Pod>(),
+            size_of::<Claim>(),
+            size_of::<Volume>(),
+            size_of::<VolumeAttachment>(),
+        ];
+        assert_eq!(sizes, [168, 272, 200, 176]);
     }
 }

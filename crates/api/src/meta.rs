@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::text::pooled;
-use crate::{Key, Kind, Labels, Shared, Text, Uid};
+use crate::{Key, Kind, Labels, Moment, Shared, Text, Uid};
 
 /// A `resourceVersion`. Within one kind, a later write has a greater one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -82,9 +81,9 @@ pub struct Meta {
     /// Counts changes to the spec.
     pub generation: i64,
     /// When the object was created.
-    pub created: Timestamp,
+    pub created: Moment,
     /// Set once deletion has been asked for.
-    pub deleted: Option<Timestamp>,
+    pub deleted: Option<Moment>,
     /// All labels.
     pub labels: Labels,
     /// The annotations; a view may keep only some.
@@ -147,8 +146,8 @@ struct Wire {
     uid: Uid,
     resource_version: Version,
     generation: i64,
-    creation_timestamp: Option<Timestamp>,
-    deletion_timestamp: Option<Timestamp>,
+    creation_timestamp: Option<Moment>,
+    deletion_timestamp: Option<Moment>,
     labels: Labels,
     annotations: Labels,
     finalizers: Vec<Text>,

@@ -23,6 +23,8 @@ const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P"
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 #[serde(try_from = "Wire", into = "String")]
+// An aligned `i128` would pad every view and status that holds one.
+#[repr(C, packed)]
 pub struct Quantity {
     nanos: i128,
 }

@@ -1,11 +1,11 @@
 //! From a planner's waits to a resource's status.
 
-use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, Meta, Resource, Severity, Spec, Status, Text, Wait};
+use crate::{Kind, Meta, Resource, Severity, Spec, Status, Text, Wait, whole_second};
 
 const MAX_WAITS: usize = 32;
 
@@ -155,10 +155,7 @@ impl Report {
     /// The status to store. Times are carried over from the stored one, so an unchanged situation
     /// gives an equal status.
     pub fn status(&self, now: Timestamp) -> Status<Value> {
-        let seconds = TimestampRound::new()
-            .smallest(Unit::Second)
-            .mode(RoundMode::Trunc);
-        let now = now.round(seconds).unwrap_or(now);
+        let now = whole_second(now);
 
         let mut waits = self.waits.clone();
         waits.sort_by_key(|wait| wait.severity);

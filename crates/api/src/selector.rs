@@ -1,7 +1,5 @@
 //! Kubernetes' label selector.
 
-use std::collections::BTreeMap;
-
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -23,9 +21,9 @@ pub(crate) const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?
 }]))]
 pub struct Selector {
     /// Labels that the object must have, with exactly these values.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
     #[schemars(schema_with = "labels_schema")]
-    pub match_labels: BTreeMap<Text, Text>,
+    pub match_labels: Labels,
     /// Further terms.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -79,13 +77,14 @@ fn labels_schema(_: &mut SchemaGenerator) -> Schema {
 impl Selector {
     /// Whether `labels` meets every term. As in Kubernetes, an empty selector matches everything.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels
-            .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self
-                .match_expressions
-                .iter()
-                .all(|term| term.matches(labels))
+        self.matches_by(|key| labels.get(key))
+    }
+
+    /// The same, for labels that `label` looks up.
+    pub(crate) fn matches_by<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        let (mut pairs, mut terms) = (self.match_labels.iter(), self.match_expressions.iter());
+        pairs.all(|(key, value)| label(key) == Some(value))
+            && terms.all(|term| term.admits(label(&term.key)))
     }
 
     /// Whether the selector has no terms.
@@ -95,8 +94,7 @@ impl Selector {
 }
 
 impl Requirement {
-    fn matches(&self, labels: &Labels) -> bool {
-        let value = labels.get(&self.key);
+    fn admits(&self, value: Option<&str>) -> bool {
         let listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         match self.operator {
             Operator::In => listed,

@@ -1,6 +1,7 @@
 //! UIDs.
 
 use std::fmt;
+use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,8 +19,9 @@ pub struct Uid(#[schemars(with = "Text")] Form);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Text", into = "String")]
 enum Form {
-    Uuid([u8; 16]),
-    Other(Box<str>),
+    /// The two halves. The second holds the variant and so is never zero, which spares a tag.
+    Uuid(u64, NonZeroU64),
+    Other(Box<Text>),
 }
 
 /// The number of digits in each group of a UUID.
@@ -27,21 +29,23 @@ const GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
 
 impl Form {
     fn of(text: &str) -> Self {
-        parse_uuid(text).map_or_else(|| Self::Other(text.into()), Self::Uuid)
+        parse_uuid(text).unwrap_or_else(|| Self::Other(Box::new(text.into())))
     }
 }
 
 /// Takes only the spelling that is printed back, since the server compares UIDs as text.
-fn parse_uuid(text: &str) -> Option<[u8; 16]> {
+fn parse_uuid(text: &str) -> Option<Form> {
     if !text.split('-').map(str::len).eq(GROUPS) {
         return None;
     }
     let mut digits = text.chars().filter(|c| *c != '-');
-    let number = digits.try_fold(0_u128, |number, c| {
-        let digit = c.to_digit(16).filter(|_| !c.is_ascii_uppercase())?;
-        Some(number << 4 | u128::from(digit))
-    });
-    number.map(u128::to_be_bytes)
+    let mut half = || {
+        digits.by_ref().take(16).try_fold(0_u64, |number, c| {
+            let digit = c.to_digit(16).filter(|_| !c.is_ascii_uppercase())?;
+            Some(number << 4 | u64::from(digit))
+        })
+    };
+    Some(Form::Uuid(half()?, NonZeroU64::new(half()?)?))
 }
 
 impl Default for Form {
@@ -59,9 +63,9 @@ impl From<Text> for Form {
 impl From<Form> for String {
     fn from(form: Form) -> Self {
         match form {
-            Form::Other(text) => text.into(),
-            Form::Uuid(bytes) => {
-                let mut text = format!("{:032x}", u128::from_be_bytes(bytes));
+            Form::Other(text) => (*text).into(),
+            Form::Uuid(high, low) => {
+                let mut text = format!("{high:016x}{low:016x}");
                 for at in [8, 13, 18, 23] {
                     text.insert(at, '-');
                 }
@@ -96,15 +100,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_uuid_is_kept_as_bytes() {
+    fn a_uuid_is_kept_as_numbers() {
         let uid = Uid::from("0f8fad5b-d9cb-469f-a165-70867728950e");
-        assert!(matches!(uid.0, Form::Uuid([0x0f, .., 0x0e])));
+        assert!(matches!(uid.0, Form::Uuid(0x0f8f_ad5b_d9cb_469f, _)));
     }
 
     proptest! {
         #[test]
         fn any_text_comes_back_as_it_was(
-            text in "[0-9a-f]{7}[0aF+é-](-[0-9a-f]{4}){3}-[0-9a-f]{11,13}|.{0,40}",
+            text in "[0-9a-f]{7}[0aF+é-](-[0-9a-f]{4}){3}-[0-9a-f]{11,13}|[01]{8}(-0000){3}-0{12}|.{0,40}",
         ) {
             let uid: Uid = serde_json::from_value(text.as_str().into()).unwrap();
             prop_assert_eq!(&uid, &Uid::from(text.as_str()));

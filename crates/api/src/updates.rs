@@ -8,11 +8,13 @@ pub mod deckhouse;
 pub mod fleetlock;
 pub mod handshake;
 
+mod activity;
 mod group;
 mod ledger;
 mod limit;
 mod progress;
 
+pub use activity::ASTIR;
 pub use group::{
     Approval, DrainSpec, GroupDetails, NodeUpdateGroup, NodeUpdateGroupSpec, UnmanagedPods, Update,
     WindowSpec,

@@ -16,6 +16,8 @@ pub trait View: DeserializeOwned + Clone + PartialEq + Debug + Send + Sync + 'st
     const INDEXES: &'static [Index<Self>] = &[];
     /// Which objects of the kind are watched.
     const EXTENT: Extent = Extent::All;
+    /// How fresh the cache must be when it starts.
+    const FIRST_LIST: Freshness = Freshness::Current;
 
     /// The object's metadata.
     fn meta(&self) -> &Meta;
@@ -63,6 +65,15 @@ pub enum Extent {
     OwnLabelled(&'static str, &'static str),
     /// The object with this namespace and name.
     Named(&'static str, &'static str),
+}
+
+/// How old a list may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// It shows every write that came before it.
+    Current,
+    /// If it is long, it may lag as a watch does. It then costs the API server a fraction.
+    AsWatched,
 }
 
 /// One object at one version.

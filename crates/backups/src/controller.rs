@@ -13,13 +13,13 @@ use holdkeeper_api::backups::{
 use holdkeeper_api::k8s::{Claim, Pod};
 use holdkeeper_api::{AnyFlag, Area, Flags, Key, Plan, Text, View, Wait};
 use holdkeeper_runtime::{
-    Cache, Context, Controller, Error, Found, Observer, Query, Reader, Samples, Watches,
+    Cache, Context, Controller, Error, Found, Observer, Query, Reader, Samples, Watches, readable,
 };
 use jiff::Timestamp;
 
 use crate::observe::{self, Observed};
 use crate::step::Step;
-use crate::{apply, flags, metrics, plan};
+use crate::{apply, flags, metrics, plan, quota};
 
 pub struct Backups;
 
@@ -55,6 +55,9 @@ impl Controller for Backups {
 
     fn watch(&self, flags: &Flags, watches: &mut Watches<Job>) {
         watches.on_change(on_schedule);
+        if let Ok(limit) = flags.get(&flags::MAX_SCHEDULES) {
+            watches.on_change(move |old, new, cache| on_quota(old, new, limit.get(), cache));
+        }
         watches.on(on_backup::<VolumeSnapshot>);
         watches.on(on_backup::<VolumeGroupSnapshot>);
         watches.on(on_backup::<VeleroBackup>);
@@ -152,6 +155,21 @@ fn on_schedule(
     keys
 }
 
+/// A schedule that comes or goes may move another across the limit.
+fn on_quota(
+    old: Option<&BackupSchedule>,
+    new: Option<&BackupSchedule>,
+    limit: usize,
+    cache: &Cache,
+) -> Vec<Job> {
+    let [before, after] = [old, new].map(|schedule| schedule.map(|schedule| &schedule.meta.uid));
+    let Some(schedule) = new.or(old).filter(|_| before != after) else {
+        return Vec::new();
+    };
+    let moved = quota::misjudged(&schedule.key().namespace, limit, cache);
+    moved.iter().map(|schedule| job(schedule)).collect()
+}
+
 fn on_backup<T: BackupView>(view: &T, cache: &Cache) -> Vec<Job> {
     let Backup { meta, kind, .. } = &**view.backup();
     let namespace = &meta.key.namespace;
@@ -168,11 +186,7 @@ fn on_backup<T: BackupView>(view: &T, cache: &Cache) -> Vec<Job> {
     if let (BackupKind::VeleroBackup, Some(value)) = (kind, meta.labels.get(keys::VELERO_SCHEDULE))
     {
         let served = cache.find(&velero::Schedule::BY_LABEL_VALUE, &meta.key.sibling(value));
-        keys.extend(
-            observe::readable(served)
-                .iter()
-                .map(|schedule| velero_job(schedule)),
-        );
+        keys.extend(readable(served).iter().map(|schedule| velero_job(schedule)));
     }
     keys
 }
@@ -220,7 +234,7 @@ fn jobs(
     found: Result<Found<BackupSchedule>, Wait>,
     concerned: impl Fn(&BackupScheduleSpec) -> bool,
 ) -> Vec<Job> {
-    let schedules = observe::readable(found);
+    let schedules = readable(found);
     let schedules = schedules.iter().map(Arc::as_ref);
     schedules
         .filter(|schedule| concerned(&schedule.spec))

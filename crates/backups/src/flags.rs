@@ -1,5 +1,7 @@
 //! The controller's keys in the ConfigMap.
 
+use std::num::NonZeroUsize;
+
 use holdkeeper_api::interlock::RUN_FOR_EXPANSION;
 use holdkeeper_api::{AnyFlag, Flag, FlagValue, Text, TimeSpan};
 
@@ -8,6 +10,11 @@ pub const MIN_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
     "1m",
     "A schedule that fires more often is refused. At least 1s.",
     at_least_a_second,
+);
+pub const MAX_SCHEDULES: Flag<NonZeroUsize> = Flag::new(
+    "backups.max-schedules",
+    "1000",
+    "The most BackupSchedules that run in one namespace. The newest are refused.",
 );
 pub const VELERO_NAMESPACE: Flag<Text> = Flag::parsed_by(
     "backups.velero-namespace",
@@ -30,6 +37,7 @@ pub const DELETE_RETRY: Flag<TimeSpan> = Flag::parsed_by(
 /// The controller's flags, besides `backups.enabled` and `backups.dry-run`.
 pub const FLAGS: &[&dyn AnyFlag] = &[
     &MIN_INTERVAL,
+    &MAX_SCHEDULES,
     &VELERO_NAMESPACE,
     &SERVE_VELERO_SCHEDULES,
     &DELETE_RETRY,

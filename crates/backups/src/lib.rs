@@ -18,6 +18,7 @@ mod flags;
 mod metrics;
 mod observe;
 mod plan;
+mod quota;
 mod reasons;
 mod step;
 

@@ -2,7 +2,7 @@
 
 use holdkeeper_api::backups::{BackupSchedule, Progress, RunResult, velero};
 use holdkeeper_api::{Flags, Key, View};
-use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples};
+use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
 use crate::observe::{self, Served, history};
@@ -67,7 +67,7 @@ struct Summary {
 }
 
 pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Samples) {
-    for schedule in observe::readable(cache.all::<BackupSchedule>()) {
+    for schedule in readable(cache.all::<BackupSchedule>()) {
         let (kind, key) = (BackupSchedule::KIND.name, schedule.key());
         Summary::of(&schedule).sample(kind, key, now, samples);
         let backups = history::owned(&schedule, &history::peers(&schedule, cache), cache);

@@ -12,12 +12,12 @@ use holdkeeper_api::backups::{
 };
 use holdkeeper_api::k8s::{Claim, Pod};
 use holdkeeper_api::{Flags, Key, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Error, Found, Observer};
+use holdkeeper_runtime::{Cache, Error, Found, Observer, readable};
 
 use self::history::History;
 pub use self::kinds::Lookup;
 use crate::controller::Job;
-use crate::{flags, reasons};
+use crate::{flags, quota, reasons};
 
 pub enum Observed {
     /// The schedule is gone, unreadable, or not ours to serve.
@@ -33,6 +33,8 @@ pub struct Scheduled {
     pub schedule: Arc<BackupSchedule>,
     /// The schedules of its namespace, if it has a `historyID` and so may inherit from them.
     pub peers: Vec<Arc<BackupSchedule>>,
+    /// How many schedules of its namespace are older.
+    pub elders: usize,
     /// What exists under the name of each part of its unfinished runs.
     pub parts: BTreeMap<Text, Result<Option<Arc<Backup>>, Wait>>,
     /// The claims in the namespace, by name; none for a Velero output.
@@ -110,6 +112,7 @@ async fn scheduled(
             .ok()
     });
     Ok(Scheduled {
+        elders: quota::elders(&schedule, cache),
         parts: parts(&schedule, observer).await?,
         split_pod: split_pod(&schedule, claims.as_deref().unwrap_or_default(), cache),
         class: class(&schedule, cache),
@@ -240,9 +243,4 @@ pub fn unowned(cache: &Cache, mut backups: Vec<Arc<Backup>>) -> Vec<Arc<Backup>>
             && candidates.is_ok_and(|candidates| history::owner(backup, &candidates).is_none())
     });
     backups
-}
-
-/// What a lookup found, where overlooking something does no harm.
-pub fn readable<T>(found: Result<Found<T>, Wait>) -> Vec<Arc<T>> {
-    found.map(Found::readable).unwrap_or_default()
 }

@@ -58,8 +58,3 @@ fn unowned(backups: &[Arc<Backup>]) -> Vec<Notice> {
     };
     newest.into_values().map(notice).collect()
 }
-
-/// Slots and the times in a status are whole seconds.
-fn whole_second(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
-}

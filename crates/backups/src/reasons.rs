@@ -23,6 +23,10 @@ pub const TOO_MANY_CLAIMS: Reason = Reason::blocked(
     "TooManyClaims",
     "Split the claims between several schedules.",
 );
+pub const TOO_MANY_SCHEDULES: Reason = Reason::blocked(
+    "TooManySchedules",
+    "Delete a schedule of this namespace, or raise the flag backups.max-schedules.",
+);
 pub const GROUP_NOT_BOUND: Reason = Reason::blocked(
     "GroupNotBound",
     "Bind the claim, or take it out of the selection.",

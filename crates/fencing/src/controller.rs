@@ -12,7 +12,7 @@ use holdkeeper_api::fencing::{
 use holdkeeper_api::k8s::{Claim, Node, Pod, StorageClass, Volume, VolumeAttachment};
 use holdkeeper_api::{AnyFlag, Area, Flags, Index, Key, Plan, Text, View};
 use holdkeeper_runtime::{
-    Cache, Context, Controller, Error, Found, Observer, Query, Reader, Samples, Watches,
+    Cache, Context, Controller, Error, Observer, Query, Reader, Samples, Watches, readable,
 };
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
@@ -93,17 +93,17 @@ impl Controller for Fencing {
         });
         watches.on(|plugin: &AddonsNode, _| vec![Work::Node(plugin.node.clone())]);
         watches.on(|attachment: &VolumeAttachment, _| {
-            let node = &attachment.node;
-            vec![Work::Node(node.clone()), Work::Survey(node.clone())]
+            let node = attachment.node.text();
+            vec![Work::Node(node.clone()), Work::Survey(node)]
         });
         watches.on(|volume: &Volume, cache| {
             let attachments = found(cache, &VolumeAttachment::OF_VOLUME, volume.key());
-            attachments.map(|a| Work::Node(a.node.clone())).collect()
+            attachments.map(|a| Work::Node(a.node.text())).collect()
         });
         watches.on_change(|old: Option<&Pod>, new, _| {
             let place = |pod: Option<&Pod>| {
                 let pod = pod.filter(|pod| !pod.claims.is_empty())?;
-                Some((pod.node.clone()?, pod.phase))
+                Some((pod.node.as_ref()?.text(), pod.phase))
             };
             let places = [place(old), place(new)];
             let moved = places[0] != places[1];
@@ -119,7 +119,7 @@ impl Controller for Fencing {
             };
             let pods = found(cache, &Pod::USING_CLAIM, claim.key());
             let nodes = pods.filter_map(|pod| pod.node.clone());
-            nodes.map(Work::Node).collect()
+            nodes.map(|node| Work::Node(node.text())).collect()
         });
         // Classes are few and seldom change.
         watches.on(|_: &StorageClass, cache| every_node(cache).map(Work::Node).collect());
@@ -258,12 +258,11 @@ fn found<T: View>(
     index: &Index<T>,
     key: &Key,
 ) -> impl Iterator<Item = Arc<T>> + use<T> {
-    let found = cache.find(index, key);
-    found.map(Found::readable).into_iter().flatten()
+    readable(cache.find(index, key)).into_iter()
 }
 
 fn all<T: View>(cache: &Cache) -> impl Iterator<Item = Arc<T>> + use<T> {
-    cache.all().map(Found::readable).into_iter().flatten()
+    readable(cache.all()).into_iter()
 }
 
 fn every_node(cache: &Cache) -> impl Iterator<Item = Text> + use<> {

@@ -1,6 +1,7 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -30,14 +31,14 @@ async fn ready(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
 
 async fn metrics(State(monitor): State<Monitor>) -> Response {
     // Off the worker threads, which renew the Lease.
-    let text = tokio::task::spawn_blocking(move || monitor.metrics()).await;
-    match text.map_err(anyhow::Error::from).flatten() {
-        Ok(text) => (
+    let parts = tokio::task::spawn_blocking(move || monitor.metrics()).await;
+    match parts {
+        Ok(parts) => (
             [(
                 header::CONTENT_TYPE,
                 "text/plain; version=0.0.4; charset=utf-8",
             )],
-            text,
+            Body::from_stream(futures::stream::iter(parts)),
         )
             .into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),

@@ -102,6 +102,11 @@ impl<T> Found<T> {
     }
 }
 
+/// What a lookup found, where overlooking an object or a whole kind does no harm.
+pub fn readable<T>(found: Result<Found<T>, Wait>) -> Vec<Arc<T>> {
+    found.map(Found::readable).unwrap_or_default()
+}
+
 impl Cache {
     pub(crate) fn new(reader: Reader, settings: Settings, tasks: Tasks) -> Self {
         Self(Arc::new(Inner {

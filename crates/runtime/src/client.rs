@@ -6,6 +6,7 @@
 mod connect;
 mod limiter;
 mod reader;
+mod splitter;
 mod transport;
 mod url;
 mod write;
@@ -18,8 +19,9 @@ use serde::de::DeserializeOwned;
 
 pub use self::connect::ClusterArgs;
 pub(crate) use self::limiter::Limiter;
-pub(crate) use self::reader::Page;
+pub(crate) use self::reader::{Listed, Page, Pages};
 pub use self::reader::{Query, Reader};
+pub(crate) use self::splitter::Items;
 pub(crate) use self::transport::Transport;
 pub use self::write::Write;
 use crate::election::Leadership;

@@ -23,7 +23,7 @@ mod queue;
 mod settings;
 mod tasks;
 
-pub use cache::{Cache, Change, Found, Subscription};
+pub use cache::{Cache, Change, Found, Subscription, readable};
 pub use client::{Client, ClusterArgs, Query, Reader, Reply, Write};
 pub use context::{Context, Observer, Service};
 pub use controller::{Controller, Watches};

@@ -209,14 +209,15 @@ impl Monitor {
                 .all(|health| settled(&health.kind, health.availability))
     }
 
-    /// All metrics, in Prometheus' text format.
-    pub fn metrics(&self) -> anyhow::Result<String> {
+    /// All metrics, in Prometheus' text format. Each part is encoded when it is asked for, since the
+    /// whole may be tens of megabytes.
+    pub fn metrics(&self) -> impl Iterator<Item = anyhow::Result<String>> + Send + use<> {
         let mut samples = Samples::default();
         sample_process(&self.hub, &mut samples);
         for runner in self.runners.iter() {
             runner.sample(&mut samples);
         }
-        Ok(self.hub.metrics().encode(samples)?)
+        self.hub.metrics().encode(samples).map(|part| Ok(part?))
     }
 }
 

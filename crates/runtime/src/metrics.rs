@@ -62,11 +62,13 @@ impl Metrics {
         self.controllers.of(area.name(), concurrency)
     }
 
-    /// Prometheus' text format.
-    pub fn encode(&self, samples: Samples) -> prometheus::Result<String> {
-        let mut text = prometheus::TextEncoder::new().encode_to_string(&self.registry.gather())?;
-        samples.encode(&mut text)?;
-        Ok(text)
+    /// Prometheus' text format, in parts.
+    pub fn encode(
+        &self,
+        samples: Samples,
+    ) -> impl Iterator<Item = prometheus::Result<String>> + use<> {
+        let counted = prometheus::TextEncoder::new().encode_to_string(&self.registry.gather());
+        std::iter::once(counted).chain(samples.encode())
     }
 }
 

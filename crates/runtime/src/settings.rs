@@ -17,7 +17,7 @@ pub struct Settings {
     /// How often the Lease is renewed or tried for
     #[arg(long = "leader-elect-retry-period", default_value = "2s", value_parser = duration, value_name = "DURATION")]
     pub(crate) retry_period: Duration,
-    /// The deadline of one request, or of one page of a list
+    /// The deadline of one request, or of one page or pause in a list
     #[arg(long, default_value = "30s", value_parser = duration, value_name = "DURATION")]
     pub(crate) request_timeout: Duration,
     /// The longest life of a watch's connection, hung or not

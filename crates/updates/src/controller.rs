@@ -10,12 +10,13 @@ use holdkeeper_api::k8s::{Claim, DisruptionBudget, Node, Pod, StatefulSet, Volum
 use holdkeeper_api::updates::deckhouse::{Checksums, NodeGroup};
 use holdkeeper_api::updates::{Ledger, NodeUpdateGroup, NodeUpdateGroupSpec, Phase, Progress};
 use holdkeeper_api::volumes::Journal;
-use holdkeeper_api::{AnyFlag, Area, Flags, Index, Key, Plan, Text, View};
+use holdkeeper_api::{AnyFlag, Area, Flags, Key, Plan, View};
 use holdkeeper_runtime::{
-    Cache, Context, Controller, Error, Found, Observer, Reader, Samples, Watches,
+    Cache, Change, Context, Controller, Error, Observer, Reader, Samples, Watches, readable,
 };
 use jiff::Timestamp;
 
+use crate::census::Census;
 use crate::observe::{self, Observed, Whereabouts};
 use crate::plan::{self, drain};
 use crate::step::Step;
@@ -24,6 +25,7 @@ use crate::{FLAGS, apply, metrics};
 
 pub struct Updates {
     pub whereabouts: Whereabouts,
+    pub census: Census,
 }
 
 /// The only key: groups may overlap, so every request competes with every other.
@@ -47,6 +49,11 @@ impl Controller for Updates {
     type Step = Step;
 
     fn watch(&self, flags: &Flags, watches: &mut Watches<AllNodes>) {
+        let census = self.census.clone();
+        watches.follow(move |change| census.note(change));
+        // Nobody has followed the Nodes while the controller was off.
+        self.census.note(&Change::Everything);
+
         wake_if(watches, |_: &NodeUpdateGroup, _| true);
         wake_if(watches, |_: &Ledger, _| true);
         wake_if(watches, |_: &NodeFence, _| true);
@@ -71,7 +78,7 @@ impl Controller for Updates {
             is_awaited(set.key(), cache)
         });
         wake_if(watches, |claim: &Claim, cache| {
-            let pods = find(cache, &Pod::USING_CLAIM, claim.key());
+            let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
             pods.iter()
                 .any(|pod| is_in_phase(pod, Phase::Draining, cache))
         });
@@ -89,9 +96,13 @@ impl Controller for Updates {
     fn observe(
         &self,
         _: &AllNodes,
-        Observer { cache, live, flags }: &Observer<'_>,
+        observer: &Observer<'_>,
     ) -> impl Future<Output = Result<Observed, Error>> {
-        std::future::ready(Ok(observe::cached(cache, live, flags, &self.whereabouts)))
+        std::future::ready(Ok(observe::cached(
+            observer,
+            &self.whereabouts,
+            &self.census,
+        )))
     }
 
     fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
@@ -115,10 +126,10 @@ impl Controller for Updates {
 /// Their work concerns only a node that it holds up.
 fn watch_other_controllers(sources: Sources, watches: &mut Watches<AllNodes>) {
     fn any_is_held<T>(_: &T, cache: &Cache) -> bool {
-        !find(cache, &Progress::HELD, &Key::default()).is_empty()
+        !readable(cache.find(&Progress::HELD, &Key::default())).is_empty()
     }
     fn is_on_held_node(pod: &Pod, cache: &Cache) -> bool {
-        let held = find(cache, &Progress::HELD, &Key::default());
+        let held = readable(cache.find(&Progress::HELD, &Key::default()));
         held.iter()
             .any(|node| pod.node.as_deref() == Some(node.name()))
     }
@@ -131,7 +142,7 @@ fn watch_other_controllers(sources: Sources, watches: &mut Watches<AllNodes>) {
     }
     if let Some(volumes) = sources.volumes {
         wake_if(watches, |claim: &Claim, cache| {
-            let pods = find(cache, &Pod::USING_CLAIM, claim.key());
+            let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
             pods.iter().any(|pod| is_on_held_node(pod, cache))
         });
         if volumes == Other::Running {
@@ -149,19 +160,14 @@ fn wake_if<T: View>(watches: &mut Watches<AllNodes>, matters: fn(&T, &Cache) -> 
     watches.on(move |object, cache| keys(matters(object, cache)));
 }
 
-fn find<T: View>(cache: &Cache, index: &Index<T>, key: &Key) -> Vec<Arc<T>> {
-    let found = cache.find(index, key);
-    found.map(Found::readable).unwrap_or_default()
-}
-
 /// Leaves out the volumes in use, which change with pod churn.
 fn node_changed(old: &Node, new: &Node) -> bool {
     (&old.meta, old.unschedulable, &old.taints, old.readiness)
         != (&new.meta, new.unschedulable, &new.taints, new.readiness)
 }
 
-fn phase_of(node: &Text, cache: &Cache) -> Option<Phase> {
-    let node = cache.get::<Node>(&Key::cluster(node.clone())).ok()??;
+fn phase_of(node: &str, cache: &Cache) -> Option<Phase> {
+    let node = cache.get::<Node>(&Key::cluster(node)).ok()??;
     Some(Progress::of(&node).ok()??.phase)
 }
 
@@ -170,7 +176,7 @@ fn is_in_phase(pod: &Pod, phase: Phase, cache: &Cache) -> bool {
 }
 
 fn is_awaited(set: &Key, cache: &Cache) -> bool {
-    !find(cache, &Progress::AWAITING_SET, set).is_empty()
+    !readable(cache.find(&Progress::AWAITING_SET, set)).is_empty()
 }
 
 /// Whether a drain or a settling node waits for the pod.
@@ -195,13 +201,16 @@ fn budget_matters(
     new: Option<&DisruptionBudget>,
     cache: &Cache,
 ) -> bool {
-    let nodes = |phase: Phase| find(cache, &Progress::IN_PHASE, &Key::cluster(phase.name()));
+    let nodes =
+        |phase: Phase| readable(cache.find(&Progress::IN_PHASE, &Key::cluster(phase.name())));
     let reshaped = old.zip(new).is_none_or(|(old, new)| {
         old.selector != new.selector || old.is_impossible() != new.is_impossible()
     });
     let covers = |pod: &Arc<Pod>| old.into_iter().chain(new).any(|budget| budget.covers(pod));
     (reshaped && !nodes(Phase::Waiting).is_empty())
-        || nodes(Phase::Draining)
-            .iter()
-            .any(|node| find(cache, &Pod::ON_NODE, node.key()).iter().any(covers))
+        || nodes(Phase::Draining).iter().any(|node| {
+            readable(cache.find(&Pod::ON_NODE, node.key()))
+                .iter()
+                .any(covers)
+        })
 }

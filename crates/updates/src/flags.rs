@@ -1,5 +1,7 @@
 //! The controller's keys in the ConfigMap.
 
+use std::num::NonZeroUsize;
+
 use holdkeeper_api::interlock::{DRAIN_FOR_BACKUP, DRAIN_FOR_VOLUME};
 use holdkeeper_api::{AnyFlag, Flag};
 
@@ -15,9 +17,16 @@ pub(crate) const WAIT_FOR_FENCE: Flag<bool> = Flag::new(
     "Counts a node with an unreleased NodeFence as unavailable, and keeps it cordoned.",
 );
 
+pub(crate) const MAX_NODES: Flag<NonZeroUsize> = Flag::new(
+    "updates.max-nodes",
+    "5000",
+    "A group with more nodes starts no update.",
+);
+
 /// The controller's flags, besides `enabled` and `dry-run`.
 pub const FLAGS: &[&dyn AnyFlag] = &[
     &DECKHOUSE,
+    &MAX_NODES,
     &DRAIN_FOR_BACKUP.flag,
     &DRAIN_FOR_VOLUME.flag,
     &WAIT_FOR_FENCE,

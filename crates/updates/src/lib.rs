@@ -15,6 +15,7 @@
 //! 3. A slot is freed only after its ticket has left the Node, so a delayed write conflicts.
 
 mod apply;
+mod census;
 mod command;
 mod controller;
 mod flags;
@@ -39,6 +40,7 @@ pub use self::metrics::METRICS;
 pub async fn install(manager: &mut Manager, options: Options) -> anyhow::Result<()> {
     manager.control(controller::Updates {
         whereabouts: observe::Whereabouts::from_env(),
+        census: census::Census::default(),
     });
     fleetlock::install(manager, options).await
 }

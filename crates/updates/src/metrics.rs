@@ -4,7 +4,7 @@ use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::deckhouse::{self as d8, ApprovalMode, Checksums, NodeGroup};
 use holdkeeper_api::updates::{NodeUpdateGroup, Progress};
 use holdkeeper_api::{Flags, Key, View};
-use holdkeeper_runtime::{AnyMetric, Cache, Found, Metric, Samples};
+use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 
 use crate::observe::serves_deckhouse;
 use crate::protocol::{has, is_up_to_date};
@@ -34,11 +34,7 @@ const NODE_STATUS: Metric<3> = Metric {
 pub const METRICS: &[&dyn AnyMetric] = &[&GROUP_NODES, &GROUP_LIMIT, &PHASE_START, &NODE_STATUS];
 
 pub fn sample(cache: &Cache, flags: &Flags, samples: &mut Samples) {
-    for group in cache
-        .all::<NodeUpdateGroup>()
-        .map(Found::readable)
-        .unwrap_or_default()
-    {
+    for group in readable(cache.all::<NodeUpdateGroup>()) {
         let details = &group.status.details;
         let counts = [
             ("all", details.nodes),
@@ -59,7 +55,7 @@ pub fn sample(cache: &Cache, flags: &Flags, samples: &mut Samples) {
         .get::<Checksums>(&Checksums::location())
         .ok()
         .flatten();
-    for node in cache.all::<Node>().map(Found::readable).unwrap_or_default() {
+    for node in readable(cache.all::<Node>()) {
         if let Ok(Some(progress)) = Progress::of(&node) {
             samples.time(
                 &PHASE_START,

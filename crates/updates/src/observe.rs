@@ -6,12 +6,13 @@ use std::sync::Arc;
 use holdkeeper_api::fencing::{NodeFence, Phase};
 use holdkeeper_api::interlock::Surroundings;
 use holdkeeper_api::k8s::{Claim, DisruptionBudget, Node, Pod, StatefulSet, VolumeAttachment};
-use holdkeeper_api::updates::deckhouse::{self, Checksums, NodeGroup};
-use holdkeeper_api::updates::{Ledger, NodeUpdateGroup};
+use holdkeeper_api::updates::deckhouse::{Checksums, NodeGroup};
+use holdkeeper_api::updates::{ASTIR, Ledger, NodeUpdateGroup};
 use holdkeeper_api::volumes::Journal;
-use holdkeeper_api::{Flags, Key, Reason, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Context, Error, Found, Query, Reader};
+use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, View, Wait};
+use holdkeeper_runtime::{Cache, Context, Error, Observer, Query, Reader, readable};
 
+use crate::census::{self, Census, Sizes};
 use crate::flags::{DECKHOUSE, WAIT_FOR_FENCE};
 use crate::surroundings::Sources;
 
@@ -24,7 +25,9 @@ pub struct Observed {
 pub struct Fleet {
     /// Absent until the first reservation.
     pub ledger: Option<Arc<Ledger>>,
+    /// By name. Those that are at rest may be left out: see [`Fleet::complete`].
     pub nodes: Vec<Arc<Node>>,
+    pub sizes: Sizes,
     /// A Node or a group that cannot be decoded. No budget can be counted without it, so nothing
     /// starts, but granted nodes finish.
     pub gap: Option<Wait>,
@@ -79,23 +82,53 @@ pub fn ledger_key(reader: &Reader) -> Key {
     Key::new(reader.own_namespace(), Ledger::NAME)
 }
 
-pub fn cached(cache: &Cache, reader: &Reader, flags: &Flags, own: &Whereabouts) -> Observed {
-    let groups = || cache.all::<NodeUpdateGroup>();
+impl Fleet {
+    /// Adds to the nodes that are astir the others that the decision reads.
+    pub fn complete(
+        &mut self,
+        all: impl FnOnce() -> Vec<Arc<Node>>,
+        one: impl Fn(&Key) -> Option<Arc<Node>>,
+    ) {
+        let holders = self.ledger.iter().flat_map(|ledger| ledger.slots.keys());
+        let named = holders.chain(&self.fenced).cloned().map(Key::cluster);
+        self.nodes.extend(named.filter_map(|key| one(&key)));
+        self.nodes.sort_by(|a, b| a.key().cmp(b.key()));
+        self.nodes.dedup_by(|a, b| a.key() == b.key());
+
+        // Before its own node is drained, Holdkeeper looks for another to run on.
+        let own = self.own_pod.as_ref().and_then(|pod| pod.node.as_deref());
+        if self.nodes.iter().any(|node| Some(node.name()) == own) {
+            self.nodes = all();
+        }
+    }
+}
+
+pub fn cached(observer: &Observer<'_>, own: &Whereabouts, census: &Census) -> Observed {
+    let Observer { cache, live, flags } = *observer;
+    let groups = readable(cache.all());
+    let all = || readable(cache.all());
+    let one = |key: &Key| cache.get(key).ok().flatten();
     let fleet = || {
-        let all_nodes = || cache.all::<Node>();
-        let gap = groups()?.complete().and(all_nodes()?.complete()).err();
-        let ledger = cache.get(&ledger_key(reader))?;
-        let nodes = all_nodes()?.readable();
+        let astir = || cache.find(&ASTIR, &Key::default());
+        let gap = cache
+            .all::<NodeUpdateGroup>()?
+            .complete()
+            .and(astir()?.complete())
+            .err();
+        let ledger = cache.get(&ledger_key(live))?;
+        let nodes = astir()?.readable();
+        let sizes = census.sizes(&groups, all, one);
         let deckhouse = serves_deckhouse(flags).then(|| Deckhouse {
-            groups: group_names(&nodes)
+            groups: node_groups(&sizes)
                 .filter_map(|key| Some((key.name.clone(), cache.get(&key).transpose()?)))
                 .collect(),
             checksums: cache.get(&Checksums::location()),
             own_node: own.deckhouse_node.clone(),
         });
-        Ok(Fleet {
+        let mut fleet = Fleet {
             ledger,
             nodes,
+            sizes,
             gap,
             fenced: if heeds_fences(flags) {
                 fenced(&cache.all()?.complete()?)
@@ -103,17 +136,19 @@ pub fn cached(cache: &Cache, reader: &Reader, flags: &Flags, own: &Whereabouts) 
                 BTreeSet::new()
             },
             deckhouse,
-            own_pod: own_pod(cache, reader, own),
+            own_pod: own_pod(cache, live, own),
             workloads: Box::new(Lookup {
                 cache: cache.clone(),
                 fresh: None,
                 sources: Sources::under(flags),
             }),
-        })
+        };
+        fleet.complete(all, one);
+        Ok(fleet)
     };
     Observed {
         fleet: fleet(),
-        groups: groups().map(Found::readable).unwrap_or_default(),
+        groups,
     }
 }
 
@@ -128,11 +163,12 @@ pub async fn live(
     let ledger = client.get(&ledger_key(client)).await?.map(Arc::new);
     let groups = list(client, &Query::all()).await?;
     let nodes = list(client, &Query::all()).await?;
+    let sizes = census::count(&groups, &nodes);
     let fenced = live_fences(context).await?;
     let mut deckhouse = None;
     if serves_deckhouse(&context.flags) {
         let mut groups = BTreeMap::new();
-        for key in group_names(&nodes) {
+        for key in node_groups(&sizes) {
             let group = get_foreign(client, &key).await?.transpose();
             groups.extend(group.map(|group| (key.name, group)));
         }
@@ -159,6 +195,7 @@ pub async fn live(
     let fleet = Fleet {
         ledger,
         nodes,
+        sizes,
         gap: None,
         fenced,
         deckhouse,
@@ -207,14 +244,12 @@ pub fn fenced(fences: &[Arc<NodeFence>]) -> BTreeSet<Text> {
     standing.map(|fence| fence.spec.node_name.clone()).collect()
 }
 
-fn group_names(nodes: &[Arc<Node>]) -> impl Iterator<Item = Key> {
-    let names = nodes.iter().filter_map(|node| deckhouse::group_of(node));
-    let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
-    names
-        .into_iter()
-        .map(Key::cluster)
-        .collect::<Vec<_>>()
-        .into_iter()
+/// The NodeGroups that nodes name.
+fn node_groups(sizes: &Sizes) -> impl Iterator<Item = Key> {
+    let named = sizes
+        .keys()
+        .filter(|group| group.kind == NodeGroup::KIND.name);
+    named.map(ObjectRef::key)
 }
 
 fn own_pod(cache: &Cache, reader: &Reader, own: &Whereabouts) -> Option<Arc<Pod>> {
@@ -269,8 +304,7 @@ impl Lookup {
 impl Workloads for Lookup {
     fn is_being_recreated(&self, node: &Node) -> bool {
         // Journals are rare, and this spares the nodes in the queue a look at their pods.
-        let journals = self.cache.all::<Journal>().map(Found::readable);
-        journals.is_ok_and(|journals| !journals.is_empty())
+        !readable(self.cache.all::<Journal>()).is_empty()
             && self.surroundings(node).recreation().is_some()
     }
 

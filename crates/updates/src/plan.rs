@@ -50,7 +50,7 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
     };
     // Records and statuses need no finer times.
     let now = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
-    let policies = policy::all(&observed.groups, fleet, now);
+    let policies = policy::all(&observed.groups, fleet, flags, now);
     let members: Vec<_> = fleet
         .nodes
         .iter()

@@ -12,6 +12,10 @@ pub const BAD_TOKEN: Reason = Reason::warning(
     "Request again with a token of 1 to 128 bytes.",
 );
 pub const INVALID_GROUP: Reason = Reason::blocked("InvalidSpec", "Correct the group's spec.");
+pub const TOO_MANY_NODES: Reason = Reason::blocked(
+    "TooManyNodes",
+    "Split the nodes between several groups, or raise the flag updates.max-nodes.",
+);
 pub const UNKNOWN_RECORD: Reason = Reason::blocked(
     "UnknownRecord",
     "Run the release that wrote it, or make sure that the node is not being updated and remove the annotation.",

@@ -9,7 +9,7 @@ use holdkeeper_api::interlock::{DRAIN_FOR_BACKUP, DRAIN_FOR_VOLUME, Interlock, S
 use holdkeeper_api::k8s::{Claim, Node, Pod};
 use holdkeeper_api::volumes::Journal;
 use holdkeeper_api::{Area, Flags, Key, Mode, Reason, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Error, Found, Query, Reader};
+use holdkeeper_runtime::{Cache, Error, Query, Reader, readable};
 
 /// The kinds that a drain looks at under some flags. Only those are watched.
 #[derive(Clone, Copy)]
@@ -123,10 +123,6 @@ fn around(mut pods: Vec<Arc<Pod>>) -> Surroundings {
 fn namespaces(pods: &[Arc<Pod>]) -> BTreeSet<Text> {
     let keys = pods.iter().flat_map(|pod| pod.claim_keys());
     keys.map(|key| key.namespace).collect()
-}
-
-fn readable<T>(found: Result<Found<T>, Wait>) -> Vec<Arc<T>> {
-    found.map(Found::readable).unwrap_or_default()
 }
 
 /// A kind that is not installed has no objects. One that cannot be read yields a wait.

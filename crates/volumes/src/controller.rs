@@ -3,9 +3,9 @@
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet, StorageClass};
 use holdkeeper_api::volumes::{Journal, ResourceQuota, VolumePolicy, VolumePolicySpec};
-use holdkeeper_api::{AnyFlag, Area, Flags, Key, Plan, View};
+use holdkeeper_api::{AnyFlag, Area, Flags, Key, Plan, View, Wait};
 use holdkeeper_runtime::{
-    Cache, Context, Controller, Error, Found, Observer, Reader, Samples, Watches,
+    Cache, Context, Controller, Error, Found, Observer, Reader, Samples, Watches, readable,
 };
 use jiff::Timestamp;
 
@@ -49,30 +49,32 @@ impl Controller for Volumes {
             keys
         });
         watches.on(|journal: &Journal, cache| {
-            let mut keys = keys_of(cache.in_namespace(&journal.policy.namespace).ok());
+            let mut keys = keys_of(cache.in_namespace(&journal.policy.namespace));
             keys.push(journal.policy.clone());
             keys
         });
         watches.on(|quota: &ResourceQuota, cache| {
-            keys_of(
-                cache
-                    .in_namespace::<VolumePolicy>(&quota.key().namespace)
-                    .ok(),
-            )
+            keys_of(cache.in_namespace::<VolumePolicy>(&quota.key().namespace))
         });
         watches.on(|schedule: &BackupSchedule, cache| {
             let policies = cache.in_namespace::<VolumePolicy>(&schedule.key().namespace);
             // One that is Ready waits for no run, and the write that ends that wakes it.
-            let busy = readable(policies.ok()).filter(|policy| !policy.status.standing.is_ready());
+            let busy = readable(policies)
+                .into_iter()
+                .filter(|policy| !policy.status.standing.is_ready());
             busy.map(|policy| policy.key().clone()).collect()
         });
         // Classes change once in a long while.
-        watches.on(|_: &StorageClass, cache| keys_of(cache.all::<VolumePolicy>().ok()));
+        watches.on(|_: &StorageClass, cache| keys_of(cache.all::<VolumePolicy>()));
     }
 
     fn keys(&self, cache: &Cache, _: &Flags) -> Vec<Key> {
-        let mut keys = keys_of(cache.all::<VolumePolicy>().ok());
-        keys.extend(readable(cache.all::<Journal>().ok()).map(|journal| journal.policy.clone()));
+        let mut keys = keys_of(cache.all::<VolumePolicy>());
+        keys.extend(
+            readable(cache.all::<Journal>())
+                .into_iter()
+                .map(|journal| journal.policy.clone()),
+        );
         keys
     }
 
@@ -112,9 +114,7 @@ fn policy_changed(
         .map(|policy| policy.map(|policy| (&policy.meta, &policy.status.details.restarting)));
     if before != after {
         keys.extend(keys_of(
-            cache
-                .in_namespace::<VolumePolicy>(&policy.key().namespace)
-                .ok(),
+            cache.in_namespace::<VolumePolicy>(&policy.key().namespace),
         ));
     }
     keys
@@ -126,7 +126,8 @@ fn concerned_with(claim: &Claim, cache: &Cache) -> Vec<Key> {
         &VolumePolicySpec::FOR_STATEFUL_SET,
         &claim.key().sibling(""),
     );
-    let mut keys: Vec<_> = readable(by_selector.ok())
+    let mut keys: Vec<_> = readable(by_selector)
+        .into_iter()
         .filter(|policy| plan::selector_picks(policy, claim))
         .map(|policy| policy.key().clone())
         .collect();
@@ -139,29 +140,29 @@ fn concerned_with(claim: &Claim, cache: &Cache) -> Vec<Key> {
 
 /// The policies of the StatefulSets whose claims have this stem.
 fn with_stem(stem: &Key, cache: &Cache) -> Vec<Key> {
-    readable(cache.find(&StatefulSet::WITH_CLAIM_STEM, stem).ok())
+    readable(cache.find(&StatefulSet::WITH_CLAIM_STEM, stem))
+        .into_iter()
         .flat_map(|set| naming(set.key(), cache))
         .collect()
 }
 
 /// The policies that name a StatefulSet, or whose journal does.
 fn naming(set: &Key, cache: &Cache) -> Vec<Key> {
-    let mut keys = keys_of(cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, set).ok());
+    let mut keys = keys_of(cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, set));
     let journals = cache.find(
         &Journal::FOR_NAMESPACE,
         &Key::cluster(set.namespace.clone()),
     );
-    let own = readable(journals.ok()).filter(|journal| journal.stateful_set == *set);
+    let own = readable(journals)
+        .into_iter()
+        .filter(|journal| journal.stateful_set == *set);
     keys.extend(own.map(|journal| journal.policy.clone()));
     keys
 }
 
-fn keys_of(policies: Option<Found<VolumePolicy>>) -> Vec<Key> {
+fn keys_of(policies: Result<Found<VolumePolicy>, Wait>) -> Vec<Key> {
     readable(policies)
+        .into_iter()
         .map(|policy| policy.key().clone())
         .collect()
-}
-
-fn readable<T>(found: Option<Found<T>>) -> impl Iterator<Item = std::sync::Arc<T>> {
-    found.into_iter().flat_map(Found::readable)
 }

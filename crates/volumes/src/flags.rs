@@ -1,5 +1,7 @@
 //! The `volumes.*` keys of the ConfigMap.
 
+use std::num::NonZeroUsize;
+
 use holdkeeper_api::interlock::EXPANSION_FOR_SNAPSHOT;
 use holdkeeper_api::{AnyFlag, Flag, TimeSpan};
 
@@ -12,6 +14,11 @@ pub const STALL_AFTER: Flag<TimeSpan> = Flag::new(
     "volumes.stall-after",
     "10m",
     "How long a change to a claim may take before it is reported as stalled.",
+);
+pub const MAX_CLAIMS: Flag<NonZeroUsize> = Flag::new(
+    "volumes.max-claims",
+    "5000",
+    "A policy that picks more claims starts nothing.",
 );
 
 pub const CLAIM_DELETION: Flag<bool> = Flag::new(
@@ -39,6 +46,7 @@ pub const RECREATE_SETTLE: Flag<TimeSpan> = Flag::new(
 pub const FLAGS: &[&dyn AnyFlag] = &[
     &RESIZE,
     &CLAIM_DELETION,
+    &MAX_CLAIMS,
     &STALL_AFTER,
     &RESTART_GRACE,
     &RECREATE_SETTLE,

@@ -2,7 +2,7 @@
 
 use holdkeeper_api::volumes::VolumePolicy;
 use holdkeeper_api::{Flags, View};
-use holdkeeper_runtime::{AnyMetric, Cache, Found, Metric, Samples};
+use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
 use crate::observe::Reach;
@@ -18,12 +18,8 @@ const CLAIM_STATE: Metric<4> = Metric {
 pub const METRICS: &[&dyn AnyMetric] = &[&CLAIM_STATE];
 
 pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Samples) {
-    for policy in cache
-        .all::<VolumePolicy>()
-        .into_iter()
-        .flat_map(Found::readable)
-    {
-        let Ok(reach) = Reach::of(&policy, cache) else {
+    for policy in readable(cache.all::<VolumePolicy>()) {
+        let Ok(reach) = Reach::of(&policy, cache, flags) else {
             continue;
         };
         let key = policy.key();

@@ -8,11 +8,11 @@ use holdkeeper_api::k8s::{Claim, Pod, StatefulSet, StorageClass};
 use holdkeeper_api::volumes::{
     Journal, ResourceQuota, TemplateUpdate, VolumePolicy, VolumePolicySpec,
 };
-use holdkeeper_api::{Key, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Error, Found, Observer, Query, Reader};
+use holdkeeper_api::{Flags, Key, Text, View, Wait};
+use holdkeeper_runtime::{Cache, Error, Observer, Query, Reader, readable};
 
 use crate::plan::{deletes_claims_now, selector_picks};
-use crate::reasons;
+use crate::{flags, reasons};
 
 #[derive(Debug, Default)]
 pub struct Observed {
@@ -98,7 +98,7 @@ pub async fn observe(key: &Key, observer: &Observer<'_>) -> Result<Observed, Err
     if deletes_claims_now(&policy, flags) {
         seen.users = Some(Users::read(&key.namespace, live).await?);
     }
-    let reach = Reach::of(&policy, cache);
+    let reach = Reach::of(&policy, cache, flags);
     seen.policy = Some((policy, reach));
     Ok(seen)
 }
@@ -134,13 +134,13 @@ impl Users {
 }
 
 impl Reach {
-    pub fn of(policy: &VolumePolicy, cache: &Cache) -> Result<Self, Wait> {
+    pub fn of(policy: &VolumePolicy, cache: &Cache, flags: &Flags) -> Result<Self, Wait> {
         let key = policy.key();
         let set = match &policy.spec.stateful_set_name {
             Some(name) => cache.get::<StatefulSet>(&key.sibling(name.clone()))?,
             None => None,
         };
-        let claims = claims_near(policy, set.as_deref(), cache)?;
+        let claims = claims_near(policy, set.as_deref(), cache, flags)?;
         let claims: Vec<_> = claims
             .into_iter()
             .map(|claim| Candidate::of(claim, cache))
@@ -166,11 +166,11 @@ impl Reach {
         let mut classes = BTreeMap::new();
         for name in claims
             .iter()
-            .filter_map(|candidate| candidate.claim.class.as_ref())
+            .filter_map(|candidate| candidate.claim.class.as_deref())
         {
             if !classes.contains_key(name) {
-                let class = cache.get::<StorageClass>(&Key::cluster(name.clone()))?;
-                classes.extend(class.map(|class| (name.clone(), class)));
+                let class = cache.get::<StorageClass>(&Key::cluster(name))?;
+                classes.extend(class.map(|class| (Text::from(name), class)));
             }
         }
         let journals = journals_in(&key.namespace, cache);
@@ -188,10 +188,7 @@ impl Reach {
             claims,
             policies,
             classes,
-            schedules: cache
-                .in_namespace(&key.namespace)
-                .map(Found::readable)
-                .unwrap_or_default(),
+            schedules: readable(cache.in_namespace(&key.namespace)),
             backup_schedule: policy
                 .spec
                 .backup_before_resize
@@ -221,9 +218,10 @@ fn claims_near(
     policy: &VolumePolicy,
     set: Option<&StatefulSet>,
     cache: &Cache,
+    flags: &Flags,
 ) -> Result<Vec<Arc<Claim>>, Wait> {
     let namespace = &policy.key().namespace;
-    let mut claims = cache.find(&Claim::SYNCED_BY, policy.key())?.readable();
+    let mut claims = Vec::new();
     if let Some(set) = set {
         for template in &set.templates {
             let prefix = format!("{}-", set.claim_stem(template).name);
@@ -242,9 +240,30 @@ fn claims_near(
         );
     }
     claims.retain(|claim| !claim.meta.is_terminating());
+    check_count(policy, claims.len(), flags)?;
+    // These do not count, or narrowing a policy would not bring it within the limit.
+    let synced = cache.find(&Claim::SYNCED_BY, policy.key())?.readable();
+    claims.extend(
+        synced
+            .into_iter()
+            .filter(|claim| !claim.meta.is_terminating()),
+    );
     claims.sort_by(|a, b| a.key().cmp(b.key()));
     claims.dedup_by(|a, b| a.key() == b.key());
     Ok(claims)
+}
+
+/// Each change to a claim costs a pass over all of its policy's. A deleted policy must still end.
+fn check_count(policy: &VolumePolicy, count: usize, flags: &Flags) -> Result<(), Wait> {
+    if policy.meta.is_terminating() {
+        return Ok(());
+    }
+    let limit = flags.get(&flags::MAX_CLAIMS)?;
+    if count <= limit.get() {
+        return Ok(());
+    }
+    let message = format!("the policy picks {count} claims, and the limit is {limit}");
+    Err(reasons::TOO_MANY_CLAIMS.wait(policy.object_ref(), message))
 }
 
 fn schedule(key: &Key, cache: &Cache) -> Result<Arc<BackupSchedule>, Wait> {

@@ -12,6 +12,10 @@ pub const TEMPLATE_MISSING: Reason = Reason::blocked(
     "TemplateMissing",
     "Name one of the StatefulSet's volumeClaimTemplates.",
 );
+pub const TOO_MANY_CLAIMS: Reason = Reason::blocked(
+    "TooManyClaims",
+    "Split the claims between several policies, or raise the flag volumes.max-claims.",
+);
 pub const NO_CLAIMS: Reason = Reason::warning(
     "NoClaims",
     "Check spec.claimSelector, unless the claims are yet to come.",

@@ -217,3 +217,25 @@ fn a_missing_crd_is_named_and_is_used_in_whichever_version_arrives() {
         "groupsnapshot.storage.k8s.io/v1beta1"
     );
 }
+
+#[test]
+fn the_newest_schedule_past_the_limit_waits_for_room_in_its_own_namespace() {
+    let cluster = cluster();
+    cluster.set_flags(&[("backups.max-schedules", "1")]);
+    add_claims(&cluster, &["data"]);
+    let holdkeeper = cluster.start_holdkeeper();
+    cluster.apply(named("a-first", schedule(json!({}))));
+    cluster.wait_ready("backupschedule/a-first");
+
+    cluster.apply(schedule(json!({"runOnCreate": true})));
+    cluster.wait_reason(SCHEDULE, "Stalled", "TooManySchedules");
+    let velero = cluster.within("velero");
+    velero.apply(backup_schedule(json!({})));
+    velero.wait_ready(SCHEDULE);
+    holdkeeper.assert_silent();
+    assert!(cluster.list(SNAPSHOTS).is_empty());
+    assert!(cluster.get("backupschedule/a-first").is("Ready"));
+
+    cluster.delete("backupschedule/a-first");
+    eventually("the schedule runs", || cluster.list(SNAPSHOTS).len() == 1);
+}

@@ -2,6 +2,7 @@
 
 mod cache;
 mod election;
+mod first_list;
 mod flags;
 mod requests;
 mod startup;

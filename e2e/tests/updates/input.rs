@@ -1,6 +1,6 @@
 //! Bad input, and input as people type it.
 
-use holdkeeper_e2e::{Cluster, Object, Requests, json};
+use holdkeeper_e2e::{Cluster, Object, Requests, eventually, json};
 
 use crate::support::{
     GROUP, complete, group, is_cordoned, key, pool, request, wait_blocker, wait_granted,
@@ -128,4 +128,40 @@ fn an_undecodable_node_stops_new_updates_and_lets_a_granted_one_finish() {
     garbled.lift();
     cluster.annotate(&c.id(), "example.com/touched", "2");
     wait_granted(&cluster, &b);
+}
+
+#[test]
+fn a_group_is_counted_as_nodes_come_and_go_and_refused_past_the_limit() {
+    let cluster = Cluster::start();
+    cluster.set_flags(&[("updates.max-nodes", "2")]);
+    let [a, b] = pool(&cluster, ["a", "b"]);
+    cluster.apply(group(json!({})));
+    let holdkeeper = cluster.start_holdkeeper();
+    cluster.wait_field(GROUP, "/status/nodes", 2);
+
+    pool(&cluster, ["c"]);
+    let stalled = cluster.wait_reason(GROUP, "Stalled", "TooManyNodes");
+    assert_eq!(
+        stalled["message"],
+        "the group has 3 nodes, and the limit is 2"
+    );
+    request(&cluster, &a);
+    cluster.wait_field(GROUP, "/status/waiting", 1);
+    holdkeeper.assert_silent();
+    assert!(!is_cordoned(&cluster.get(&a.id())));
+
+    cluster.patch(&b.id(), json!({"metadata": {"labels": {"pool": "web"}}}));
+    complete(&cluster, &a);
+    cluster.wait_field(GROUP, "/status/nodes", 2);
+    cluster.delete("node/c");
+    cluster.wait_field(GROUP, "/status/nodes", 1);
+
+    cluster.set_flags(&[("updates.enabled", "false")]);
+    eventually("the controller is off", || {
+        holdkeeper.proxy().open_watches("poddisruptionbudgets") == 0
+    });
+    pool(&cluster, ["d"]);
+    holdkeeper.wait_metric("holdkeeper_cache_objects", &[("kind", "Node")], 3);
+    cluster.set_flags(&[("updates.enabled", "true")]);
+    cluster.wait_field(GROUP, "/status/nodes", 2);
 }

@@ -103,7 +103,9 @@ impl Backup {
 
     /// When it was started, by the best evidence there is.
     pub fn started(&self) -> Timestamp {
-        self.slot().or(self.began).unwrap_or(self.meta.created)
+        self.slot()
+            .or(self.began)
+            .unwrap_or(self.meta.created.time())
     }
 
     /// The BackupSchedule that created it, which may be gone or in another cluster.

@@ -32,7 +32,7 @@ impl Coverage {
                 .flatten()
                 .any(|name| name == namespace)
             && (selectors.peek().is_none()
-                || selectors.any(|selector| selector.matches(&pod.meta.labels)))
+                || selectors.any(|selector| pod.is_selected_by(selector)))
     }
 }
 

@@ -84,7 +84,7 @@ impl Schedule {
 
     /// The time up to which its slots have been dealt with.
     pub fn mark(&self) -> Timestamp {
-        let last = self.status.last_backup.unwrap_or(self.meta.created);
+        let last = self.status.last_backup.unwrap_or(self.meta.created.time());
         self.status
             .last_skipped
             .map_or(last, |skipped| skipped.max(last))

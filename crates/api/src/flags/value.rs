@@ -1,5 +1,7 @@
 //! Flag values, read as people type them.
 
+use std::num::NonZeroUsize;
+
 use crate::{Text, TimeSpan};
 
 /// A type that a flag can have.
@@ -22,6 +24,14 @@ impl FlagValue for u32 {
     fn parse(text: &str) -> Result<Self, String> {
         text.parse()
             .map_err(|_| format!("{text:?} is not a whole number from 0 to {}", Self::MAX))
+    }
+}
+
+/// A limit. Zero is refused, since people write it for "none".
+impl FlagValue for NonZeroUsize {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+            .map_err(|_| format!("{text:?} is not a whole number above 0"))
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::*;
 use crate::backups::{BackupKind, BackupSchedule, ClaimRef, Part, PartState, Run};
-use crate::k8s::{Claim, ClaimPhase, Pod};
+use crate::k8s::{Claim, ClaimPhase, Pod, Readiness};
 use crate::updates::{Phase, Protocol};
 use crate::volumes::Record;
 use crate::{Key, Meta, Uid};
@@ -241,7 +241,7 @@ impl World {
                 lane.node.meta.annotations = [(Progress::ANNOTATION, granted.encode())]
                     .into_iter()
                     .collect();
-                lane.node.readiness.since = Some(now);
+                lane.node.readiness = Readiness::new(false, now);
                 Update::Down {
                     for_good: self.rng.u8(..4) == 0,
                 }
@@ -268,7 +268,9 @@ impl World {
         if matches!(lane.update, Update::Down { .. })
             && automatic_fence(&lane.node, &self.flags, self.now).is_ok()
         {
-            let down = self.now.duration_since(lane.node.readiness.since.unwrap());
+            let down = self
+                .now
+                .duration_since(lane.node.readiness.since().unwrap());
             assert!(
                 down >= SignedDuration::from_mins(10),
                 "a rebooting node is fenced"

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::text::pooled;
-use crate::{Index, Key, Kind, Meta, Text, View};
+use crate::{Freshness, Index, Key, Kind, Meta, Name, Text, View};
 
 /// A VolumeAttachment.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -12,9 +12,9 @@ pub struct VolumeAttachment {
     /// The metadata.
     pub meta: Meta,
     /// The driver's name.
-    pub driver: Text,
+    pub driver: Name,
     /// The node.
-    pub node: Text,
+    pub node: Name,
     /// The PersistentVolume; none for an inline volume.
     pub volume: Option<Text>,
     /// Whether the driver has confirmed the attachment.
@@ -49,6 +49,7 @@ impl View for VolumeAttachment {
         "volumeattachments",
     );
     const INDEXES: &'static [Index<Self>] = &[Self::ON_NODE, Self::OF_VOLUME];
+    const FIRST_LIST: Freshness = Freshness::AsWatched;
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -66,8 +67,8 @@ struct Wire {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireSpec {
-    attacher: Text,
-    node_name: Text,
+    attacher: Name,
+    node_name: Name,
     source: WireSource,
 }
 
@@ -93,8 +94,8 @@ impl From<Wire> for VolumeAttachment {
     ) -> Self {
         Self {
             meta: metadata,
-            driver: pooled(spec.attacher),
-            node: pooled(spec.node_name),
+            driver: spec.attacher,
+            node: spec.node_name,
             volume: spec.source.persistent_volume_name.map(pooled),
             attached: status.attached,
         }

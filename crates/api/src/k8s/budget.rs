@@ -35,7 +35,7 @@ impl DisruptionBudget {
             && self
                 .selector
                 .as_ref()
-                .is_some_and(|selector| selector.matches(&pod.meta.labels))
+                .is_some_and(|selector| pod.is_selected_by(selector))
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::text::pooled;
 use crate::volumes::{Record, Synced};
-use crate::{Index, Kind, Meta, Quantity, Text, View};
+use crate::{Freshness, Index, Kind, Meta, Name, Quantity, Text, View};
 
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Claim {
     /// The volume that it is bound to.
     pub volume: Option<Text>,
     /// The StorageClass; the legacy annotation wins over the field, as in Kubernetes.
-    pub class: Option<Text>,
+    pub class: Option<Name>,
     /// The size asked for.
     pub requested: Quantity,
     /// The size that it has; zero while unbound.
@@ -26,11 +26,11 @@ pub struct Claim {
     /// The size that an expansion is or was working towards; zero if there has been none.
     pub allocated: Quantity,
     /// `status.allocatedResourceStatuses.storage`, such as `NodeResizePending`.
-    pub resize_status: Option<Text>,
+    pub resize_status: Option<Name>,
     /// The VolumeAttributesClass asked for.
-    pub attributes_class: Option<Text>,
+    pub attributes_class: Option<Name>,
     /// The VolumeAttributesClass in force.
-    pub current_attributes_class: Option<Text>,
+    pub current_attributes_class: Option<Name>,
     /// A change of attributes class that is under way.
     pub modification: Option<Box<ModifyVolume>>,
     /// The conditions that are true.
@@ -139,6 +139,7 @@ impl View for Claim {
         "persistentvolumeclaims",
     );
     const INDEXES: &'static [Index<Self>] = &[Self::SYNCED_BY];
+    const FIRST_LIST: Freshness = Freshness::AsWatched;
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -196,14 +197,15 @@ impl From<Wire> for Claim {
             status,
         }: Wire,
     ) -> Self {
-        let named = |name: Option<Text>| name.filter(|name| !name.is_empty()).map(pooled);
+        let given = |name: Option<Text>| name.filter(|name| !name.is_empty());
+        let named = |name| given(name).map(Name::from);
         let legacy_class = metadata
             .annotations
             .get("volume.beta.kubernetes.io/storage-class");
         let conditions = status.conditions.into_iter();
         Self {
             phase: status.phase,
-            volume: named(spec.volume_name),
+            volume: given(spec.volume_name).map(pooled),
             class: named(legacy_class.map(Text::from).or(spec.storage_class_name)),
             requested: spec.resources.requests.storage,
             capacity: status.capacity.storage,

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Readiness;
+use super::{Readiness, VolumeId};
 use crate::fencing::{STORAGE_ADDRESSES, parse_host, parse_hosts};
-use crate::updates::{Progress, fleetlock};
+use crate::updates::{ASTIR, Progress, fleetlock};
 use crate::{Index, Key, Kind, Meta, Text, View};
 
 /// The taint that makes Kubernetes detach a node's volumes and delete its pods by force.
@@ -31,8 +31,8 @@ pub struct Node {
     pub machine_id: Text,
     /// The addresses that the kubelet reports.
     pub addresses: Vec<NodeAddress>,
-    /// `kubernetes.io/csi/<driver>^<handle>` of each mounted volume. Stale on a dead node.
-    pub volumes_in_use: Vec<Text>,
+    /// The mounted volumes. Stale on a dead node.
+    pub volumes_in_use: Vec<VolumeId>,
 }
 
 /// A taint of a node.
@@ -95,6 +95,7 @@ impl View for Node {
     const KIND: Kind = Kind::cluster("", &["v1"], "Node", "nodes");
     const INDEXES: &'static [Index<Self>] = &[
         Self::WITH_ADDRESS,
+        ASTIR,
         Progress::IN_PHASE,
         Progress::HELD,
         Progress::AWAITING_SET,
@@ -127,7 +128,7 @@ struct WireStatus {
     conditions: Readiness,
     node_info: WireInfo,
     addresses: Vec<NodeAddress>,
-    volumes_in_use: Vec<Text>,
+    volumes_in_use: Vec<VolumeId>,
 }
 
 #[derive(Default, Deserialize)]

@@ -6,17 +6,21 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Readiness;
-use crate::text::pooled;
-use crate::{Index, Key, Kind, Labels, Meta, Text, View};
+use crate::{Freshness, Index, Key, Kind, Labels, Meta, Name, Selector, Text, View};
+
+const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 
 /// A Pod. The most numerous kind: every field here costs memory 150,000 times over.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Pod {
-    /// No annotations are kept.
+    /// No annotations are kept, nor the labels in `implied`: match by [`Self::is_selected_by`].
     pub meta: Meta,
+    /// The labels that only repeat its name.
+    pub implied: ImpliedLabels,
     /// The node that it is bound to.
-    pub node: Option<Text>,
+    pub node: Option<Name>,
     /// The phase.
     pub phase: PodPhase,
     /// The Ready condition.
@@ -27,6 +31,41 @@ pub struct Pod {
     pub choosy: bool,
     /// The claims that it mounts, including those of ephemeral volumes.
     pub claims: Box<[Text]>,
+}
+
+/// The labels that a StatefulSet derives from a pod's name. Without them, its pods share one set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ImpliedLabels {
+    name: bool,
+    index: bool,
+}
+
+impl ImpliedLabels {
+    /// Takes out of a pod's labels those that have the value that its name implies.
+    fn take(Meta { key, labels, .. }: &mut Meta) -> Self {
+        let has = |label| {
+            labels
+                .get(label)
+                .is_some_and(|value| Some(value) == implied_value(&key.name, label))
+        };
+        let implied = Self {
+            name: has(POD_NAME),
+            index: has(POD_INDEX),
+        };
+        labels.retain(|label| !implied.contains(label));
+        implied
+    }
+
+    fn contains(self, label: &str) -> bool {
+        (self.name && label == POD_NAME) || (self.index && label == POD_INDEX)
+    }
+}
+
+fn implied_value<'a>(pod: &'a str, label: &str) -> Option<&'a str> {
+    match label {
+        POD_NAME => Some(pod),
+        _ => pod.rsplit_once('-').map(|(_, ordinal)| ordinal),
+    }
 }
 
 /// Where a pod is in its life.
@@ -65,6 +104,17 @@ impl Pod {
             .map(|claim| self.meta.key.sibling(claim.clone()))
     }
 
+    /// Whether its labels meet every term of `selector`.
+    pub fn is_selected_by(&self, selector: &Selector) -> bool {
+        selector.matches_by(|label| {
+            if self.implied.contains(label) {
+                implied_value(self.name(), label)
+            } else {
+                self.meta.labels.get(label)
+            }
+        })
+    }
+
     /// Whether its containers have ended for good.
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
@@ -74,6 +124,7 @@ impl Pod {
 impl View for Pod {
     const KIND: Kind = Kind::namespaced("", &["v1"], "Pod", "pods");
     const INDEXES: &'static [Index<Self>] = &[Self::ON_NODE, Self::USING_CLAIM];
+    const FIRST_LIST: Freshness = Freshness::AsWatched;
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -91,7 +142,7 @@ struct Wire {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireSpec {
-    node_name: Option<Text>,
+    node_name: Option<Name>,
     node_selector: BTreeMap<Text, Text>,
     affinity: WireAffinity,
     volumes: Vec<WireVolume>,
@@ -127,7 +178,7 @@ struct WireStatus {
 impl From<Wire> for Pod {
     fn from(
         Wire {
-            metadata,
+            mut metadata,
             spec,
             status,
         }: Wire,
@@ -148,14 +199,60 @@ impl From<Wire> for Pod {
                     .node_selector
                     .keys()
                     .any(|key| key != "kubernetes.io/os"),
-            node: spec.node_name.map(pooled),
+            node: spec.node_name,
             phase: status.phase,
             readiness: status.conditions,
             mirror: metadata.annotations.contains("kubernetes.io/config.mirror"),
+            implied: ImpliedLabels::take(&mut metadata),
             meta: Meta {
                 annotations: Labels::default(),
                 ..metadata
             },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod(name: &str, labels: &Value) -> Pod {
+        serde_json::from_value(json!({"metadata": {"name": name, "labels": labels}})).unwrap()
+    }
+
+    #[test]
+    fn the_pods_of_a_stateful_set_share_their_labels() {
+        let [a, b] = ["0", "1"].map(|n| {
+            let name = format!("db-{n}");
+            pod(&name, &json!({"app": "db", POD_NAME: name, POD_INDEX: n}))
+        });
+        assert_eq!(a.meta.labels, b.meta.labels);
+    }
+
+    #[test]
+    fn a_selector_sees_every_label_whether_implied_or_not() {
+        let values = ["db-1", "db-2", "1", "2"];
+        let label_sets = [
+            json!({}),
+            json!({POD_NAME: "db-1"}),
+            json!({POD_INDEX: "1"}),
+            json!({POD_NAME: "db-1", POD_INDEX: "1"}),
+            json!({POD_NAME: "db-2", POD_INDEX: "2"}),
+        ];
+        for (labels, key) in label_sets
+            .iter()
+            .flat_map(|set| [(set, POD_NAME), (set, POD_INDEX)])
+        {
+            let whole: Labels = serde_json::from_value(labels.clone()).unwrap();
+            let absent = json!({"matchExpressions": [{"key": key, "operator": "DoesNotExist"}]});
+            let equal = values.map(|value| json!({"matchLabels": {key: value}}));
+            for json in equal.into_iter().chain([absent]) {
+                let selector: Selector = serde_json::from_value(json.clone()).unwrap();
+                let selected = pod("db-1", labels).is_selected_by(&selector);
+                assert_eq!(selected, selector.matches(&whole), "{json} on {labels}");
+            }
         }
     }
 }

@@ -97,7 +97,7 @@ impl From<Claim> for ClaimTemplate {
         Self {
             name: claim.meta.key.name,
             size: claim.requested,
-            attributes_class: claim.attributes_class,
+            attributes_class: claim.attributes_class.map(Text::from),
         }
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::VolumeId;
 use crate::fencing::SecretRef;
 use crate::text::pooled;
-use crate::{Index, Key, Kind, Labels, Meta, Shared, Text, View};
+use crate::{Freshness, Index, Kind, Labels, Meta, Name, Shared, Text, View};
 
 /// A PersistentVolume.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -15,7 +16,7 @@ pub struct Volume {
     /// The metadata.
     pub meta: Meta,
     /// The StorageClass that it was provisioned from.
-    pub class: Option<Text>,
+    pub class: Option<Name>,
     /// Whether several nodes may use it at once.
     pub shared: bool,
     /// Set if a CSI driver serves it.
@@ -26,51 +27,31 @@ pub struct Volume {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WireCsi")]
 pub struct CsiSource {
-    /// The driver's name.
-    pub driver: Text,
-    /// The driver's ID for the volume.
-    pub handle: Text,
-    /// Such as `clusterID`, `pool` and `imageName`.
-    pub attributes: VolumeAttributes,
+    /// The driver, and its ID for the volume.
+    pub id: VolumeId,
+    /// The RBD image, if the volume is one.
+    pub image: Option<Box<str>>,
+    /// Of `volumeAttributes`, those that say where in Ceph the volume lives.
+    pub attributes: Labels,
     /// The most privileged Secret that the volume names.
     pub secret: Option<Shared<SecretRef>>,
 }
 
-/// A volume's `volumeAttributes`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct VolumeAttributes {
-    /// Kept apart, so that the volumes of a pool can share the rest.
-    image: Option<Text>,
-    rest: Labels,
-}
-
-const IMAGE_NAME: &str = "imageName";
-
-impl VolumeAttributes {
-    /// The value under `key`.
-    pub fn get(&self, key: &str) -> Option<&str> {
-        match key {
-            IMAGE_NAME => self.image.as_deref(),
-            _ => self.rest.get(key),
-        }
-    }
-}
+/// The attributes that are read. The volumes of a pool have the same, and so share one set.
+const ATTRIBUTES: [&str; 4] = ["clusterID", "fsName", "pool", "radosNamespace"];
 
 impl Volume {
     /// The volumes behind an entry of a Node's `volumesInUse`.
     pub const IN_USE_AS: Index<Self> = Index {
         name: "in-use-as",
-        keys: |volume| {
-            let csi = volume.csi.iter();
-            csi.map(|csi| Key::cluster(format!("kubernetes.io/csi/{}^{}", csi.driver, csi.handle)))
-                .collect()
-        },
+        keys: |volume| volume.csi.iter().map(|csi| csi.id.key()).collect(),
     };
 }
 
 impl View for Volume {
     const KIND: Kind = Kind::cluster("", &["v1"], "PersistentVolume", "persistentvolumes");
     const INDEXES: &'static [Index<Self>] = &[Self::IN_USE_AS];
+    const FIRST_LIST: Freshness = Freshness::AsWatched;
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -87,7 +68,7 @@ struct Wire {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireSpec {
-    storage_class_name: Option<Text>,
+    storage_class_name: Option<Name>,
     access_modes: Vec<Text>,
     csi: Option<CsiSource>,
 }
@@ -106,13 +87,18 @@ struct WireCsi {
 impl From<WireCsi> for CsiSource {
     fn from(wire: WireCsi) -> Self {
         let mut attributes = wire.volume_attributes.unwrap_or_default();
+        let is_static = attributes
+            .get("staticVolume")
+            .is_some_and(|value| value == "true");
+        let image = attributes
+            .get("imageName")
+            .or(is_static.then_some(&wire.volume_handle));
+        let image = image.map(|name| name.as_str().into());
+        attributes.retain(|key, _| ATTRIBUTES.contains(&key.as_str()));
         Self {
-            driver: pooled(wire.driver),
-            handle: wire.volume_handle,
-            attributes: VolumeAttributes {
-                image: attributes.remove(IMAGE_NAME),
-                rest: attributes.into(),
-            },
+            id: VolumeId::csi(&wire.driver, &wire.volume_handle),
+            image,
+            attributes: attributes.into(),
             secret: wire
                 .controller_publish_secret_ref
                 .or(wire.controller_expand_secret_ref)
@@ -127,9 +113,32 @@ impl From<Wire> for Volume {
         metadata.key.name = pooled(metadata.key.name);
         Self {
             meta: metadata,
-            class: spec.storage_class_name.map(pooled),
+            class: spec.storage_class_name,
             shared: spec.access_modes.iter().any(|mode| mode.ends_with("Many")),
             csi: spec.csi,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn image(attributes: &Value) -> Option<Box<str>> {
+        let csi =
+            json!({"driver": "rbd", "volumeHandle": "handle", "volumeAttributes": attributes});
+        serde_json::from_value::<CsiSource>(csi).unwrap().image
+    }
+
+    #[test]
+    fn only_a_static_volume_has_its_handle_for_an_image() {
+        assert_eq!(image(&json!({"imageName": "a"})), Some("a".into()));
+        assert_eq!(
+            image(&json!({"staticVolume": "true"})),
+            Some("handle".into())
+        );
+        assert_eq!(image(&json!({"pool": "rbd"})), None);
     }
 }

@@ -86,7 +86,7 @@ impl Journal {
 
     /// When the re-creation began.
     pub fn started(&self) -> Timestamp {
-        self.meta.created
+        self.meta.created.time()
     }
 
     /// Whether a claim may be the StatefulSet's, at any ordinal.

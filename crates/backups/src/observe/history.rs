@@ -128,7 +128,8 @@ pub fn owner<'a>(
     });
     let heirs = eligible.clone().filter(|schedule| {
         // Velero also syncs in the Backups of a twin cluster, which go on after the heir's creation.
-        let inherited = backup.kind != BackupKind::VeleroBackup || slot <= schedule.meta.created;
+        let inherited =
+            backup.kind != BackupKind::VeleroBackup || slot <= schedule.meta.created.time();
         let id = schedule.spec.history_id.as_deref();
         inherited && id.is_some() && id == backup.meta.labels.get(keys::HISTORY_ID)
     });

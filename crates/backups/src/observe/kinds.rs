@@ -7,9 +7,7 @@ use holdkeeper_api::backups::{
     Backup, BackupKind, BackupView, VolumeGroupSnapshot, VolumeSnapshot, labelled,
 };
 use holdkeeper_api::{Key, Wait};
-use holdkeeper_runtime::{Cache, Error, Query, Reader};
-
-use super::readable;
+use holdkeeper_runtime::{Cache, Error, Query, Reader, readable};
 
 /// Evaluates `$body` with `$view` naming the view of `$kind`.
 macro_rules! with_view {

@@ -5,12 +5,12 @@ use holdkeeper_api::backups::{
 };
 use holdkeeper_api::interlock::against_run;
 use holdkeeper_api::k8s::ClaimPhase;
-use holdkeeper_api::{Text, View, Wait};
+use holdkeeper_api::{Text, View, Wait, whole_second};
 use holdkeeper_calendar::Due;
 
 use super::schedule::Draft;
 use super::timetable::Timetable;
-use super::{interlock, names, runs, whole_second};
+use super::{interlock, names, runs};
 use crate::reasons;
 use crate::step::{Batch, Step};
 

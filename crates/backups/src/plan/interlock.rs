@@ -3,11 +3,10 @@
 use holdkeeper_api::backups::{ClaimRef, Output, PartState};
 use holdkeeper_api::interlock::{Obstacle, RUN_FOR_EXPANSION, against_run};
 use holdkeeper_api::k8s::Claim;
-use holdkeeper_api::{View, Wait};
+use holdkeeper_api::{View, Wait, whole_second};
 use jiff::Timestamp;
 
 use super::schedule::Draft;
-use super::whole_second;
 
 /// Starts the bound afresh once no expansion is in the way. Until then, one that never ends
 /// delays one run and not each.

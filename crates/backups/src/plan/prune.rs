@@ -165,7 +165,7 @@ impl Policy {
                 continue;
             };
             let series = by_claim.entry(&backup.claim).or_default();
-            let gives_up = schedule.spec.run_timeout.after(backup.meta.created);
+            let gives_up = schedule.spec.run_timeout.after(backup.meta.created.time());
             match backup.progress {
                 Progress::Good => series.good.push((slot, backup)),
                 Progress::Partial | Progress::Failed => series.failed.push((slot, backup)),
@@ -277,7 +277,7 @@ impl Policy {
             );
         }
         let pause = TimeSpan(self.retry.0.saturating_mul(1 << attempt.min(MAX_DOUBLINGS)));
-        let again = pause.after(last.meta().created);
+        let again = pause.after(last.meta().created.time());
         if now < again {
             judgement.review.push(again);
             return None;

@@ -4,10 +4,10 @@ use holdkeeper_api::backups::{
     Backup, BackupScheduleDetails, Outcome, Output, Part, PartState, Progress, Run, RunResult,
 };
 use holdkeeper_api::interlock::against_snapshot;
-use holdkeeper_api::{Notice, View, truncate};
+use holdkeeper_api::{Notice, View, truncate, whole_second};
 
 use super::schedule::Draft;
-use super::{interlock, manifest, whole_second};
+use super::{interlock, manifest};
 use crate::reasons;
 use crate::step::{Batch, Step};
 

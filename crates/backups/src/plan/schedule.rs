@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use holdkeeper_api::backups::{BackupSchedule, BackupScheduleDetails, Output, RunResult};
 use holdkeeper_api::interlock::RUN_FOR_EXPANSION;
-use holdkeeper_api::{Flags, Notice, Plan, Report, TimeSpan, View, Wait};
+use holdkeeper_api::{Flags, Notice, Plan, Report, TimeSpan, View, Wait, whole_second};
 use jiff::Timestamp;
 
 use super::timetable::Timetable;
-use super::{admit, interlock, manifest, prune, runs, whole_second};
+use super::{admit, interlock, manifest, prune, runs};
 use crate::observe::Scheduled;
 use crate::step::Step;
-use crate::{flags, reasons};
+use crate::{flags, quota, reasons};
 
 /// A plan in the making.
 pub struct Draft<'a> {
@@ -102,18 +102,19 @@ fn keep_time(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
         .marked_under
         .as_ref()
         .map_or(meta.generation > 1, |before| *before != terms);
-    let mut mark = details.mark.unwrap_or(meta.created);
+    let mut mark = details.mark.unwrap_or(meta.created.time());
     if edited {
         mark = mark.max(whole_second(*now));
     }
     (details.mark, details.marked_under, details.next_run) = (Some(mark), Some(terms), None);
 
     check_durations(schedule)?;
+    quota::check(schedule, draft.observed.elders, draft.flags)?;
     let mut timetable = Timetable::read(
         schedule.object_ref(),
         &spec.schedule,
         &spec.time_zone,
-        meta.created,
+        meta.created.time(),
         mark,
         draft.flags,
     )?;

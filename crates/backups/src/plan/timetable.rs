@@ -1,11 +1,10 @@
 //! Which slot is due. Both kinds of schedule go by this.
 
-use holdkeeper_api::{Flags, ObjectRef, TimeSpan, Wait};
+use holdkeeper_api::{Flags, ObjectRef, TimeSpan, Wait, whole_second};
 use holdkeeper_calendar::{Due, Schedule, parse_zone};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::whole_second;
 use crate::{flags, reasons};
 
 /// A valid expression, and how far its slots have been dealt with.

@@ -2,11 +2,11 @@
 
 use holdkeeper_api::backups::keys;
 use holdkeeper_api::backups::velero::ScheduleStatus;
-use holdkeeper_api::{Flags, Notice, Plan, Reason, View, Wait};
+use holdkeeper_api::{Flags, Notice, Plan, Reason, View, Wait, whole_second};
 use jiff::Timestamp;
 
+use super::manifest;
 use super::timetable::Timetable;
-use super::{manifest, whole_second};
 use crate::observe::Served;
 use crate::reasons;
 use crate::step::Step;
@@ -44,7 +44,7 @@ impl Standing {
                 schedule.object_ref(),
                 &schedule.spec.schedule,
                 "UTC",
-                schedule.meta.created,
+                schedule.meta.created.time(),
                 mark,
                 flags,
             ),

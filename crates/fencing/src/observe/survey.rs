@@ -109,22 +109,20 @@ fn sole_attachment(used: &Used, node: &Node) -> Option<Arc<VolumeAttachment>> {
         return None;
     };
     let csi = used.volume.csi.as_ref()?;
-    let name = format!("kubernetes.io/csi/{}^{}", csi.driver, csi.handle);
     let settled = used.mounted
         && attachment.node == node.name()
         && attachment.attached
         && !attachment.meta.is_terminating()
-        && node.volumes_in_use.iter().any(|in_use| *in_use == name);
+        && node.volumes_in_use.contains(&csi.id);
     settled.then(|| attachment.clone())
 }
 
 fn image(used: &Used) -> Option<Image> {
     let csi = used.volume.csi.as_ref()?;
     let attribute = |name| csi.attributes.get(name).map(Text::from);
-    let is_static = csi.attributes.get("staticVolume") == Some("true");
     Some(Image {
         pool: attribute("pool")?,
         namespace: attribute("radosNamespace"),
-        name: attribute("imageName").or_else(|| is_static.then(|| csi.handle.clone()))?,
+        name: csi.image.as_deref()?.into(),
     })
 }

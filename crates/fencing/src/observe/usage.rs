@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{NetworkFenceClass, SecretRef, Storage};
-use holdkeeper_api::k8s::{Claim, Node, Pod, PodPhase, StorageClass, Volume, VolumeAttachment};
+use holdkeeper_api::k8s::{
+    Claim, Node, Pod, PodPhase, StorageClass, Volume, VolumeAttachment, VolumeId,
+};
 use holdkeeper_api::{Key, Labels, Reason, Text, View, Wait};
 
 use crate::lookup::Lookup;
@@ -81,11 +83,10 @@ impl<L: Lookup> Gatherer<'_, L> {
         Ok(())
     }
 
-    fn add_in_use(&mut self, in_use: &[Text]) -> Result<(), Wait> {
-        for name in in_use {
-            let key = Key::cluster(name.clone());
-            let volume = self.objects.find(&Volume::IN_USE_AS, &key)?.pop();
-            self.add_attached_volume(driver_of(name), volume)?;
+    fn add_in_use(&mut self, in_use: &[VolumeId]) -> Result<(), Wait> {
+        for id in in_use {
+            let volume = self.objects.find(&Volume::IN_USE_AS, &id.key())?.pop();
+            self.add_attached_volume(&id.driver, volume)?;
         }
         Ok(())
     }
@@ -183,20 +184,11 @@ pub fn classes_of(
     }
 }
 
-/// The driver in an entry of `volumesInUse`, or the name of its in-tree plugin.
-fn driver_of(in_use: &str) -> &str {
-    let end = match in_use.strip_prefix("kubernetes.io/csi/") {
-        Some(rest) => return rest.split_once('^').map_or(rest, |(driver, _)| driver),
-        None => in_use.match_indices('/').nth(1),
-    };
-    end.and_then(|(end, _)| in_use.get(..end)).unwrap_or(in_use)
-}
-
 fn storage_of(objects: &impl Lookup, volume: &Volume) -> Option<Storage> {
     let csi = volume.csi.as_ref()?;
     let class = volume.class.clone().map(Key::cluster);
     let class = class.and_then(|key| objects.get::<StorageClass>(&key).ok().flatten());
-    let class = class.filter(|class| class.provisioner == csi.driver);
+    let class = class.filter(|class| csi.id.driver == class.provisioner);
     let parameters = class.as_ref().map(|class| &class.parameters);
     let cluster_id = csi.attributes.get("clusterID");
     let cluster_id = cluster_id.or_else(|| parameters?.get("clusterID"));
@@ -208,7 +200,7 @@ fn storage_of(objects: &impl Lookup, volume: &Volume) -> Option<Storage> {
     .or_else(|| secret_in(parameters?, "csi.storage.k8s.io/provisioner-secret"))
     .or_else(|| csi.secret.as_deref().cloned());
     Some(Storage {
-        driver: csi.driver.clone(),
+        driver: csi.id.driver.text(),
         cluster_id: cluster_id.unwrap_or_default().into(),
         secret,
     })

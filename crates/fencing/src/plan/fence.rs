@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::fencing::{FINALIZER, NodeFence, NodeFenceDetails, Phase, Trigger};
 use holdkeeper_api::{
-    ConditionStatus, Flags, Notice, Plan, Reason, Report, Severity, Text, View, Wait,
+    ConditionStatus, Flags, Notice, Plan, Reason, Report, Severity, Text, View, Wait, whole_second,
 };
 use jiff::Timestamp;
 
@@ -152,7 +152,7 @@ impl<'a> Fence<'a> {
     /// Nothing is blocked, and nothing will be.
     pub fn end(&mut self) -> Verdict {
         self.details.phase = Some(Phase::Released);
-        self.details.released_at = Some(self.whole_second());
+        self.details.released_at = Some(whole_second(self.now));
         Verdict::Released
     }
 
@@ -222,10 +222,6 @@ impl<'a> Fence<'a> {
             let notice = Notice::warning(&**self.stored, &effect.reason, &effect.message);
             self.plan.notices.push(notice);
         }
-    }
-
-    pub fn whole_second(&self) -> Timestamp {
-        Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
     }
 
     fn report(mut self, verdict: &Verdict) {

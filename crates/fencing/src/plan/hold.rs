@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use holdkeeper_api::fencing::{
     Block, BlockState, Direction, Entry, FENCED_TAINT, NodeFenceDetails, Phase, Route,
 };
-use holdkeeper_api::{Notice, Text, TimeSpan, View, Wait};
+use holdkeeper_api::{Notice, Text, TimeSpan, View, Wait, whole_second};
 
 use super::cover::{Cover, cover, guard};
 use super::fence::{Fence, Verdict};
@@ -197,7 +197,7 @@ impl Fence<'_> {
 
     fn advance(&mut self, accepted: bool, reading: Reading) {
         if accepted && self.details.fenced_at.is_none() {
-            self.details.fenced_at = Some(self.whole_second());
+            self.details.fenced_at = Some(whole_second(self.now));
             let node = &self.scene.profile.name;
             let moved = self.scene.profile.usage.exclusive();
             let moved = moved.filter(|(_, used)| used.attachments.iter().any(|a| a.node != *node));

@@ -91,7 +91,7 @@ pub(super) fn is_since_failure(fence: &NodeFence, node: &Node) -> bool {
     let released = fence.status.details.released_at;
     !node.is_ready()
         && released.is_some()
-        && released >= node.readiness.since
+        && released >= node.readiness.since()
         && (fence.status.details.boot_id.is_empty() && fence.spec.confirm_release
             || fence.status.details.boot_id == node.boot_id)
 }

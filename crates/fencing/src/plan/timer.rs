@@ -90,7 +90,7 @@ fn candidate(scene: &Scene) -> Option<(&Scene, &Arc<Node>, Timestamp)> {
     let mut fences = scene.profile.own_fences();
     let dealt_with = Machine::of(node).taint != Tainted::No
         || fences.any(|fence| fence.phase() != Phase::Released || is_since_failure(fence, node));
-    (scene.needs_fence() && !dealt_with).then_some((scene, node, node.readiness.since?))
+    (scene.needs_fence() && !dealt_with).then_some((scene, node, node.readiness.since()?))
 }
 
 fn admit(
@@ -129,8 +129,8 @@ fn failed_with(
     now: Timestamp,
 ) -> (u64, Option<Timestamp>) {
     let counts_until = |node: &Arc<Node>| {
-        let back = node.readiness.since.filter(|_| node.is_ready())?;
-        let was_there = node.meta.created < back.min(since);
+        let back = node.readiness.since().filter(|_| node.is_ready())?;
+        let was_there = node.meta.created.time() < back.min(since);
         Some(after.after(back)).filter(|until| was_there && back >= since && *until > now)
     };
     let recovering = || nodes.iter().filter_map(counts_until);

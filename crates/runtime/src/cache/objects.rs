@@ -77,6 +77,14 @@ impl<T: View, Mark, S: BuildHasher> Objects<T, Mark, S> {
         old
     }
 
+    /// Fills the trees' nodes, which insertions leave nearly half empty.
+    pub fn pack(&mut self) {
+        self.by_key = std::mem::take(&mut self.by_key).into_iter().collect();
+        for entries in &mut self.indexes {
+            *entries = std::mem::take(entries).into_iter().collect();
+        }
+    }
+
     pub fn remove(&mut self, key: &Key) -> Option<Arc<T>> {
         let (Keyed(object), _) = self.by_key.remove_entry(key)?;
         for (index, entries) in T::INDEXES.iter().zip(&mut self.indexes) {

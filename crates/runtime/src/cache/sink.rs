@@ -3,7 +3,7 @@
 //! The watcher does not know the view's type, since a copy of its code for each of some thirty kinds
 //! would take megabytes of memory.
 
-use holdkeeper_api::{Target, Version, View};
+use holdkeeper_api::{Freshness, Target, Version, View};
 use serde::Deserialize;
 
 use super::slot::Slot;
@@ -34,11 +34,15 @@ pub(super) type Skip<'a> = &'a dyn Fn(&[u8], &Error) -> Result<Box<Unreadable>, 
 /// [`Store`]'s methods for following the server, with objects as JSON.
 pub(super) trait Sink: Send + Sync {
     fn availability(&self) -> Availability;
+    /// How fresh the next list must be. A relist must not take the cache back in time.
+    fn freshness(&self) -> Freshness;
     fn version(&self) -> Version;
     fn note_contact(&self);
     fn begin_list(&self, version: Version);
     fn listed(&self, json: &[u8], skip: Skip<'_>) -> Result<(), Error>;
-    fn end_list(&self);
+    /// Takes a readable item from the start of `json` in one pass, and returns its length.
+    fn take_listed(&self, json: &[u8]) -> Option<usize>;
+    fn end_list(&self, version: Version);
     /// Takes a watch's line if it is a readable change, as nearly all are, in one pass over its bytes.
     fn take_change(&self, line: &[u8]) -> bool;
     fn changed(&self, json: &[u8], skip: Skip<'_>) -> Result<(), Error>;
@@ -50,6 +54,13 @@ pub(super) trait Sink: Send + Sync {
 impl<T: View> Sink for Slot<T> {
     fn availability(&self) -> Availability {
         self.read(Store::availability)
+    }
+
+    fn freshness(&self) -> Freshness {
+        match Sink::availability(self) {
+            Availability::Syncing => T::FIRST_LIST,
+            _ => Freshness::Current,
+        }
     }
 
     fn version(&self) -> Version {
@@ -73,8 +84,18 @@ impl<T: View> Sink for Slot<T> {
         Ok(())
     }
 
-    fn end_list(&self) {
-        self.update(Store::end_list);
+    fn take_listed(&self, json: &[u8]) -> Option<usize> {
+        let mut objects = serde_json::Deserializer::from_slice(json).into_iter();
+        let object = objects.next()?.ok()?;
+        self.update(|store| store.listed(Ok(object)));
+        Some(objects.byte_offset())
+    }
+
+    fn end_list(&self, version: Version) {
+        self.update(|store| {
+            store.bookmark(version);
+            store.end_list()
+        });
     }
 
     fn take_change(&self, line: &[u8]) -> bool {

@@ -192,6 +192,7 @@ impl<T: View> Store<T> {
             .collect();
         let mut deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
         if std::mem::replace(&mut self.availability, Availability::Synced) != Availability::Synced {
+            self.objects.pack();
             deltas.push(Delta::Everything);
         }
         deltas

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdkeeper_api::{Key, Kind, Target, Text, Uid, Version};
+use holdkeeper_api::{Freshness, Key, Kind, Target, Text, Uid, Version};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::io::AsyncBufReadExt;
@@ -16,7 +16,7 @@ use tracing::{debug, info, warn};
 use super::pace::{Pace, Trouble};
 use super::sink::{Event, EventType, Sink};
 use super::store::{Availability, Unreadable};
-use crate::client::Page;
+use crate::client::{Items, Listed, Page, Pages};
 use crate::error::{decode, undecodable};
 use crate::{ApiError, Error, Query, Reader, Settings};
 
@@ -133,22 +133,38 @@ impl Watcher {
         Stage::Probe
     }
 
+    /// Starts with a current page in any case, which a server that has lost etcd cannot serve.
     async fn list(&self) -> Result<(), Error> {
+        let mut listed = Listed::Part;
+        if self.sink.freshness() == Freshness::AsWatched {
+            listed = self.list_pages(Pages::First).await?;
+            if listed == Listed::Part {
+                self.sink.begin_list(Version::default());
+                let (kind, query) = (&self.kind, &self.query);
+                listed = self.reader.list_as_watched(kind, query, self).await?;
+            }
+        }
+        let version = loop {
+            match listed {
+                Listed::Whole(version) => break version,
+                Listed::Part => listed = self.list_pages(Pages::All).await?,
+            }
+        };
+        self.sink.note_contact();
+        self.sink.end_list(version);
+        Ok(())
+    }
+
+    async fn list_pages(&self, wanted: Pages) -> Result<Listed, Error> {
         let mut first = true;
         let mut take = |page: &Page<'_>| {
             if std::mem::take(&mut first) {
                 self.sink.begin_list(page.metadata.version);
             }
-            let skip = |json: &[u8], error: &Error| self.skip(json, error);
-            page.items()
-                .try_for_each(|json| self.sink.listed(json, &skip))
+            page.items().try_for_each(|json| self.take(json))
         };
-        self.reader
-            .pages(&self.kind, &self.query, &mut take)
-            .await?;
-        self.sink.note_contact();
-        self.sink.end_list();
-        Ok(())
+        let (kind, query) = (&self.kind, &self.query);
+        self.reader.pages(kind, query, wanted, &mut take).await
     }
 
     /// Follows one connection until the server ends it, or should have.
@@ -225,5 +241,16 @@ impl Watcher {
             uid: metadata.uid,
             version: metadata.resource_version,
         })
+    }
+}
+
+impl Items for Watcher {
+    fn take_readable(&self, json: &[u8]) -> Option<usize> {
+        self.sink.take_listed(json)
+    }
+
+    fn take(&self, json: &[u8]) -> Result<(), Error> {
+        self.sink
+            .listed(json, &|json, error| self.skip(json, error))
     }
 }

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
+use super::splitter::{Items, Splitter};
 use super::transport::{read, unanswered};
 use super::{Limiter, Transport, url};
 use crate::Error;
@@ -108,6 +109,30 @@ pub(crate) struct PageMeta {
     next: String,
 }
 
+/// How much of a list to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pages {
+    First,
+    All,
+}
+
+/// How much of a list was read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Listed {
+    Whole(Version),
+    Part,
+}
+
+impl PageMeta {
+    fn listed(&self) -> Listed {
+        if self.next.is_empty() {
+            Listed::Whole(self.version)
+        } else {
+            Listed::Part
+        }
+    }
+}
+
 impl Page<'_> {
     pub fn items(&self) -> impl Iterator<Item = &[u8]> {
         self.items
@@ -192,7 +217,7 @@ impl Reader {
             }
             Ok(())
         };
-        self.pages(kind, query, &mut take).await?;
+        self.pages(kind, query, Pages::All, &mut take).await?;
         Ok(objects)
     }
 
@@ -225,8 +250,9 @@ impl Reader {
         &self,
         kind: &Kind,
         query: &Query,
+        wanted: Pages,
         take: &mut (dyn FnMut(&Page<'_>) -> Result<(), Error> + Send),
-    ) -> Result<(), Error> {
+    ) -> Result<Listed, Error> {
         let mut body = self
             .in_any_version(kind, |version| self.page(kind, version, query, ""))
             .await?;
@@ -234,14 +260,42 @@ impl Reader {
             let page: Page<'_> =
                 serde_json::from_slice(&body).map_err(|error| undecodable(kind, &error))?;
             take(&page)?;
-            let next = page.metadata.next;
-            if next.is_empty() {
-                return Ok(());
+            let listed = page.metadata.listed();
+            if listed != Listed::Part || wanted == Pages::First {
+                return Ok(listed);
             }
+            let next = page.metadata.next;
             drop(body);
             body = self
                 .page(kind, self.transport.version_of(kind), query, &next)
                 .await?;
+        }
+    }
+
+    /// Lists what the server's watch cache holds, which may lag behind etcd.
+    ///
+    /// The watch cache ignores the limit and sends everything. A server without one sends a part.
+    pub(crate) async fn list_as_watched(
+        &self,
+        kind: &Kind,
+        query: &Query,
+        items: &dyn Items,
+    ) -> Result<Listed, Error> {
+        let options = [("resourceVersion", "0"), ("limit", PAGE_SIZE)];
+        let path = url::collection(kind, self.transport.version_of(kind), &query.namespace);
+        let request = get(&url::with_query(&path, query.selectors().chain(options)))?;
+        self.limiter.admit().await;
+        let mut body = self.exchange(self.transport.open(request)).await?;
+        let mut splitter = Splitter::new(kind, items);
+        loop {
+            // The whole may take any time, so the deadline is for each frame.
+            let next = async { body.frame().await.transpose().map_err(|e| unanswered(&e)) };
+            let Some(frame) = self.exchange(next).await? else {
+                return Ok(splitter.finish()?.listed());
+            };
+            if let Some(data) = frame.data_ref() {
+                splitter.feed(data)?;
+            }
         }
     }
 

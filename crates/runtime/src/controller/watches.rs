@@ -72,6 +72,12 @@ impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
             }));
     }
 
+    /// Shows `handler` every change to `T`, on a standby too, and queues nothing. It runs before
+    /// the handlers that are added after it.
+    pub fn follow<T: View>(&mut self, handler: impl Fn(&Change<'_, T>) + Send + Sync + 'static) {
+        self.subscriptions.push(self.cache.subscribe(handler));
+    }
+
     pub(super) fn are_settled(&self) -> bool {
         self.subscriptions.iter().all(Subscription::is_settled)
     }

@@ -1,14 +1,16 @@
 //! Metrics that are derived afresh at each scrape.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use holdkeeper_api::Text;
 use prometheus::{TextEncoder, proto};
 
 /// The encoder's form of a series is several times its text, and there may be one for each claim.
 const SERIES_AT_ONCE: usize = 500;
 /// `HELP` and `TYPE`.
 const HEADER_LINES: usize = 2;
+/// Ends each label's value. No text holds this byte.
+const END: u8 = 0xff;
 
 /// A metric with `N` labels. A name that ends in `_total` makes it a counter, any other a gauge.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +34,15 @@ pub struct Samples(BTreeMap<&'static str, Family>);
 struct Family {
     help: &'static str,
     labels: Vec<&'static str>,
-    series: BTreeMap<Vec<Text>, f64>,
+    /// The label values of all series, end to end.
+    values: Vec<u8>,
+    series: Vec<Series>,
+}
+
+struct Series {
+    /// Its part of [`Family::values`].
+    labels: Range<usize>,
+    value: f64,
 }
 
 impl Samples {
@@ -46,12 +56,17 @@ impl Samples {
         let family = self.0.entry(metric.name).or_insert_with(|| Family {
             help: metric.help,
             labels: metric.labels.into(),
-            series: BTreeMap::new(),
+            values: Vec::new(),
+            series: Vec::new(),
         });
-        *family
-            .series
-            .entry(labels.map(Text::from).into())
-            .or_default() += value.into();
+        let start = family.values.len();
+        for label in labels {
+            family.values.extend(label.bytes().chain([END]));
+        }
+        family.series.push(Series {
+            labels: start..family.values.len(),
+            value: value.into(),
+        });
     }
 
     /// Adds a number of things.
@@ -69,24 +84,38 @@ impl Samples {
         self.add(metric, labels, time.as_duration().as_secs_f64());
     }
 
-    /// Appends the series in Prometheus' text format. A registry would hold each several times over.
-    pub(super) fn encode(self, text: &mut String) -> prometheus::Result<()> {
-        for (name, mut family) in self.0 {
-            let mut header_lines = 0;
-            while !family.series.is_empty() {
-                let part = TextEncoder::new().encode_to_string(&[family.take_part(name)])?;
-                text.extend(part.split_inclusive('\n').skip(header_lines));
-                header_lines = HEADER_LINES;
-            }
-        }
-        Ok(())
+    /// The series in Prometheus' text format, in parts. A registry would hold each several times over.
+    pub(super) fn encode(self) -> impl Iterator<Item = prometheus::Result<String>> {
+        self.0.into_iter().flat_map(|(name, mut family)| {
+            family.add_up();
+            let starts = (0..family.series.len()).step_by(SERIES_AT_ONCE);
+            starts.map(move |start| {
+                let text = TextEncoder::new().encode_to_string(&[family.part(name, start)])?;
+                let repeated = if start == 0 { 0 } else { HEADER_LINES };
+                Ok(text.split_inclusive('\n').skip(repeated).collect())
+            })
+        })
     }
 }
 
 impl Family {
-    fn take_part(&mut self, name: &str) -> proto::MetricFamily {
-        let part = std::iter::from_fn(|| self.series.pop_first()).take(SERIES_AT_ONCE);
-        let series = part.map(|(values, value)| {
+    /// Sorts the series, and makes one of those that have the same labels.
+    fn add_up(&mut self) {
+        let labels = |series: &Series| &self.values[series.labels.clone()];
+        self.series.sort_unstable_by_key(labels);
+        self.series.dedup_by(|repeat, first| {
+            let same = labels(repeat) == labels(first);
+            if same {
+                first.value += repeat.value;
+            }
+            same
+        });
+    }
+
+    fn part(&self, name: &str, start: usize) -> proto::MetricFamily {
+        let part = self.series.iter().skip(start).take(SERIES_AT_ONCE);
+        let series = part.map(|&Series { ref labels, value }| {
+            let values = self.values[labels.clone()].split(|byte| *byte == END);
             let mut pairs: Vec<_> = self.labels.iter().zip(values).map(label).collect();
             pairs.sort();
             let mut series = proto::Metric::from_label(pairs);
@@ -114,10 +143,10 @@ impl Family {
     }
 }
 
-fn label((name, value): (&&str, Text)) -> proto::LabelPair {
+fn label((name, value): (&&str, &[u8])) -> proto::LabelPair {
     let mut pair = proto::LabelPair::default();
     pair.set_name((*name).to_owned());
-    pair.set_value(value.into());
+    pair.set_value(String::from_utf8_lossy(value).into_owned());
     pair
 }
 
@@ -136,8 +165,7 @@ mod tests {
         for number in 0..1234 {
             samples.add(&metric, [&number.to_string()], 1);
         }
-        let mut text = String::new();
-        samples.encode(&mut text).unwrap();
+        let text: String = samples.encode().map(Result::unwrap).collect();
         assert_eq!(
             (text.matches('#').count(), text.matches("level{").count()),
             (2, 1234)
@@ -155,8 +183,7 @@ mod tests {
         for name in ["level", "things_total", "things_total"] {
             samples.add(&metric(name), ["\"\n", "b"], 1);
         }
-        let mut text = String::new();
-        samples.encode(&mut text).unwrap();
+        let text: String = samples.encode().map(Result::unwrap).collect();
         let expected = [
             "# HELP level Help.",
             "# TYPE level gauge",

@@ -14,7 +14,6 @@ use crate::reasons;
 /// One group's nodes, by name.
 #[derive(Default)]
 pub struct Usage<'a> {
-    pub members: usize,
     /// How many were down before this pass admitted any.
     pub unavailable: usize,
     /// Reserved, or further.
@@ -36,7 +35,6 @@ impl<'a> Usage<'a> {
             let holds = holds_slot(member);
             for policy in &member.policies {
                 let usage = &mut all[policy.index];
-                usage.members += 1;
                 if holds {
                     usage.hold(member.name());
                 }
@@ -100,7 +98,7 @@ impl Planner<'_> {
         let name = member.name();
         for policy in &member.policies {
             let usage = &self.usage[policy.index];
-            let limit = policy.limit.of(usage.members);
+            let limit = policy.limit.of(policy.size);
             // Deckhouse counts only approved nodes, and a node that is down already adds nothing.
             let counted = if policy.protocol() == Protocol::Deckhouse || member.is_unavailable() {
                 &usage.holders

@@ -7,10 +7,11 @@ use holdkeeper_api::updates::deckhouse::{self, ApprovalMode, Checksums, NodeGrou
 use holdkeeper_api::updates::{
     DrainSpec, Limit, NodeUpdateGroup, Protocol, UnmanagedPods, WindowSpec,
 };
-use holdkeeper_api::{Key, ObjectRef, TimeSpan, View, Wait};
+use holdkeeper_api::{Flags, Key, ObjectRef, TimeSpan, View, Wait};
 use holdkeeper_calendar::{Window, WindowState, Windows, parse_zone};
 use jiff::Timestamp;
 
+use crate::flags::MAX_NODES;
 use crate::observe::{Deckhouse, Fleet};
 use crate::reasons;
 
@@ -19,6 +20,8 @@ pub struct Policy<'a> {
     pub index: usize,
     pub object: ObjectRef,
     pub source: Source<'a>,
+    /// How many nodes it has.
+    pub size: usize,
     pub limit: Limit,
     /// An error if the group cannot serve requests at all.
     pub window: Result<WindowState, Wait>,
@@ -34,9 +37,21 @@ pub enum Source<'a> {
 pub fn all<'a>(
     groups: &'a [Arc<NodeUpdateGroup>],
     fleet: &'a Fleet,
+    flags: &Flags,
     now: Timestamp,
 ) -> Vec<Policy<'a>> {
     let mut policies = Vec::new();
+    let mut add = |object: ObjectRef, source, limit, window| {
+        let size = fleet.sizes.get(&object).copied().unwrap_or(0);
+        policies.push(Policy {
+            index: policies.len(),
+            window: check_size(&object, size, flags).and(window),
+            object,
+            source,
+            size,
+            limit,
+        });
+    };
     for group in groups {
         let window = window_state(group.object_ref(), &group.spec.windows, now, |window| {
             let zone = parse_zone(&window.time_zone)?;
@@ -47,31 +62,36 @@ pub fn all<'a>(
                 &zone,
             )?)
         });
-        policies.push(Policy {
-            index: policies.len(),
-            object: group.object_ref(),
-            source: Source::Own(group),
-            limit: group.spec.max_unavailable,
+        add(
+            group.object_ref(),
+            Source::Own(group),
+            group.spec.max_unavailable,
             window,
-        });
+        );
     }
-    let Some(deckhouse) = &fleet.deckhouse else {
-        return policies;
-    };
-    for (name, group) in &deckhouse.groups {
-        let group = group.as_deref().map_err(Wait::clone);
-        let readable = group.as_ref().ok().copied();
-        policies.push(Policy {
-            index: policies.len(),
-            object: NodeGroup::KIND.object(&Key::cluster(name.clone())),
-            source: Source::Deckhouse(readable),
-            limit: readable
-                .map(|group| group.spec.update.max_concurrent)
-                .unwrap_or_default(),
-            window: group.and_then(|group| deckhouse_window(group, deckhouse, now)),
-        });
+    if let Some(deckhouse) = &fleet.deckhouse {
+        for (name, group) in &deckhouse.groups {
+            let group = group.as_deref().map_err(Wait::clone);
+            let readable = group.as_ref().ok().copied();
+            let limit = readable.map(|group| group.spec.update.max_concurrent);
+            add(
+                NodeGroup::KIND.object(&Key::cluster(name.clone())),
+                Source::Deckhouse(readable),
+                limit.unwrap_or_default(),
+                group.and_then(|group| deckhouse_window(group, deckhouse, now)),
+            );
+        }
     }
     policies
+}
+
+fn check_size(group: &ObjectRef, size: usize, flags: &Flags) -> Result<(), Wait> {
+    let limit = flags.get(&MAX_NODES)?;
+    if size <= limit.get() {
+        return Ok(());
+    }
+    let message = format!("the group has {size} nodes, and the limit is {limit}");
+    Err(reasons::TOO_MANY_NODES.wait(group.clone(), message))
 }
 
 fn deckhouse_window(

@@ -74,8 +74,8 @@ impl Planner<'_> {
             Err(_) => (None, None),
         };
         let details = GroupDetails {
-            nodes: Some(usage.members),
-            max_unavailable: Some(policy.limit.of(usage.members)),
+            nodes: Some(policy.size),
+            max_unavailable: Some(policy.limit.of(policy.size)),
             unavailable: Some(usage.unavailable),
             waiting: Some(waits.len() - updating.len()),
             updating: updating.into_iter().take(MAX_LISTED).collect(),

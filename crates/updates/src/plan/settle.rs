@@ -48,7 +48,7 @@ impl Planner<'_> {
         if !member.is_up() {
             return Err(member.wait(&reasons::SETTLING, "is NotReady or fenced again"));
         }
-        let mut changes = vec![(member.node.meta.uid.clone(), member.node.readiness.since)];
+        let mut changes = vec![(member.node.meta.uid.clone(), member.node.readiness.since())];
         for (namespace, name) in &progress.awaited {
             let key = Key::new(namespace.clone(), name.clone());
             if !self.is_wanted(&key)? {
@@ -65,7 +65,7 @@ impl Planner<'_> {
                     )
                     .behind(pod));
             };
-            changes.push((pod.meta.uid.clone(), pod.readiness.since));
+            changes.push((pod.meta.uid.clone(), pod.readiness.since()));
         }
         let changes = serde_json::to_string(&changes).unwrap_or_default();
         Ok(digest(&changes, 16).into())

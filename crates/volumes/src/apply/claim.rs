@@ -50,7 +50,7 @@ async fn write(
             .decode()?;
         if change.size.is_some_and(|size| result.requested < size)
             || (change.attributes_class.is_some()
-                && result.attributes_class != change.attributes_class)
+                && result.attributes_class.as_deref() != change.attributes_class.as_deref())
         {
             let message = format!("cannot {change}: the API server drops the change");
             return Err(reasons::CHANGE_DROPPED

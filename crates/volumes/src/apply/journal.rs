@@ -229,7 +229,7 @@ async fn read(client: &Client, key: &Key) -> Result<(StatefulSet, Value), Error>
 
 async fn live_pods(client: &Client, set: &StatefulSet) -> Result<Vec<Arc<Pod>>, Error> {
     let mut query = Query::in_namespace(&set.key().namespace);
-    for (key, value) in &set.selector.match_labels {
+    for (key, value) in set.selector.match_labels.iter() {
         query = query.labelled(key, value);
     }
     let pods = client.list::<Pod>(&query).await?;

@@ -3,7 +3,7 @@
 use holdkeeper_api::backups::{BackupSchedule, Outcome, Output, RequestState, RunResult};
 use holdkeeper_api::k8s::ClaimPhase;
 use holdkeeper_api::volumes::{BackupWanted, ClaimState};
-use holdkeeper_api::{Area, Mode, Reason, Text, TimeSpan, View, Wait, digest};
+use holdkeeper_api::{Area, Mode, Reason, Text, TimeSpan, View, Wait, digest, whole_second};
 use jiff::Timestamp;
 
 use super::claims::Assessment;
@@ -63,7 +63,7 @@ pub fn next(
         return None;
     }
     let Some(wanted) = recorded(situation, schedule, claims) else {
-        let since = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        let since = whole_second(now);
         draft.details.backup_wanted = Some(BackupWanted {
             since,
             scope: scope(schedule, claims),

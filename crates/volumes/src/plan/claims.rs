@@ -109,7 +109,7 @@ impl<'a> Assessment<'a> {
         let mut size = next_size(claim, self.rule.size, own_size.is_some());
         let attributes_class = self.rule.volume_attributes_class_name.clone();
         let attributes_class =
-            attributes_class.filter(|class| claim.attributes_class.as_ref() != Some(class));
+            attributes_class.filter(|class| claim.attributes_class.as_deref() != Some(class));
         if claim.phase != ClaimPhase::Bound {
             self.state = self.state.min(ClaimState::Unbound);
             if self.rule.size.is_some() || self.rule.volume_attributes_class_name.is_some() {
@@ -177,7 +177,7 @@ fn check_class(situation: Situation<'_>, claim: &Claim) -> Result<(), Wait> {
             "it has no StorageClass, so it cannot be expanded".to_owned(),
         ));
     };
-    let fault = match situation.reach.classes.get(name) {
+    let fault = match situation.reach.classes.get(&**name) {
         Some(class) if class.allow_volume_expansion => return Ok(()),
         Some(_) => "does not allow expansion",
         None => "does not exist",

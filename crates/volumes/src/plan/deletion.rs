@@ -4,7 +4,7 @@ use holdkeeper_api::k8s::{Claim, StatefulSet};
 use holdkeeper_api::volumes::{
     ClaimDeletionPolicy, Record, Synced, VolumePolicy, VolumePolicySpec,
 };
-use holdkeeper_api::{Flags, Notice, ObjectRef, View};
+use holdkeeper_api::{Flags, Moment, Notice, ObjectRef, View};
 
 use super::{Draft, Situation, selection};
 use crate::observe::{Candidate, Users};
@@ -90,7 +90,7 @@ pub fn finalize(situation: Situation<'_>, users: Option<&Users>, draft: &mut Dra
         return;
     }
 
-    let deadline = grace.after(policy.meta.deleted.unwrap_or(now));
+    let deadline = grace.after(policy.meta.deleted.map_or(now, Moment::time));
     let (mut unused, mut kept) = (Vec::new(), Vec::new());
     for Candidate { claim, .. } in reach
         .claims

@@ -43,7 +43,11 @@ pub fn follow(
         .or(began);
     // A file system grows only under a pod, and the claim may have had none for weeks.
     let began = if claim.awaits_node() {
-        let mounted = candidate.pods.iter().map(|pod| pod.meta.created).min();
+        let mounted = candidate
+            .pods
+            .iter()
+            .map(|pod| pod.meta.created.time())
+            .min();
         began
             .zip(mounted)
             .map(|(began, mounted)| began.max(mounted))

@@ -129,7 +129,9 @@ fn overdue_pods<'a>(
         }
         // A younger pod has mounted the grown volume already, and another restart would not help.
         let pods = claim.candidate.pods.iter();
-        for pod in pods.filter(|pod| pod.phase == PodPhase::Running && pod.meta.created <= since) {
+        for pod in
+            pods.filter(|pod| pod.phase == PodPhase::Running && pod.meta.created.time() <= since)
+        {
             if pod.meta.controller().is_some() {
                 due.push((&**pod, claim));
             } else {

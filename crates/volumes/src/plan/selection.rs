@@ -82,7 +82,7 @@ pub fn dispute(
 
 /// Creation times are whole seconds, so names break ties.
 pub fn seniority(policy: &VolumePolicy) -> impl Ord + use<> {
-    (policy.meta.created, policy.key().name.clone())
+    (policy.meta.created.time(), policy.key().name.clone())
 }
 
 /// Whether a StatefulSet wants a pod that mounts the claim.

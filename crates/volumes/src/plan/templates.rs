@@ -114,9 +114,7 @@ pub fn members<'a>(
     set: &'a StatefulSet,
     pods: &'a [Arc<Pod>],
 ) -> impl Iterator<Item = (&'a Pod, u32)> {
-    let selected = pods
-        .iter()
-        .filter(|pod| set.selector.matches(&pod.meta.labels));
+    let selected = pods.iter().filter(|pod| pod.is_selected_by(&set.selector));
     selected.filter_map(|pod| Some((&**pod, set.ordinal_of(pod.name())?)))
 }
 
@@ -213,8 +211,8 @@ fn check_settled(
     let settle = flags
         .get(&flags::RECREATE_SETTLE)
         .map_err(|wait| wait.holding_up(subject()))?;
-    let births = members(set, pods).map(|(pod, _)| pod.meta.created);
-    let settled = settle.after(births.fold(set.meta.created, Ord::max));
+    let births = members(set, pods).map(|(pod, _)| pod.meta.created.time());
+    let settled = settle.after(births.fold(set.meta.created.time(), Ord::max));
     if now < settled {
         return Err(reasons::SETTLING
             .wait(

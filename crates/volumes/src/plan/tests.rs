@@ -208,7 +208,7 @@ fn policy(name: &str, created: i64, mut spec: Value) -> VolumePolicy {
     }
     let mut policy: VolumePolicy =
         decode(json!({"metadata": metadata(name, &json!({})), "spec": spec}));
-    policy.meta.created = at(created);
+    policy.meta.created = at(created).into();
     policy
 }
 

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use holdkeeper_e2e::{Object, Rig, Value, eventually_within, json, scratch_dir};
+use holdkeeper_e2e::{
+    CONTROLLER_NAMESPACE, Object, Rig, Value, eventually_within, json, scratch_dir,
+};
 
 use self::server::Server;
 use self::store::Store;
@@ -29,7 +31,7 @@ pub struct Figures {
     /// The peak in MiB over the whole run.
     pub memory: f64,
     /// Changes that wake a controller, and the microseconds of CPU time that one takes.
-    pub costs: [(&'static str, f64); 3],
+    pub costs: [(&'static str, f64); 4],
     /// The size in bytes and the resource of the largest object of Holdkeeper's own.
     pub largest_write: (usize, String),
 }
@@ -82,12 +84,12 @@ impl Simulation {
     fn converge(&self) {
         self.wait("every policy has a status, and every node a record", || {
             self.store.written("volumepolicies") >= self.shape.sets()
-                && self.store.written("configmaps") >= self.shape.nodes
+                && self.store.written("configmaps") > self.shape.nodes
         });
         self.note("converged");
     }
 
-    fn costs(&self) -> [(&'static str, f64); 3] {
+    fn costs(&self) -> [(&'static str, f64); 4] {
         let in_set = |name: &str, n: usize| {
             let claim = n * self.shape.claims / EVENTS;
             let namespace = namespace_of(claim / REPLICAS);
@@ -98,6 +100,12 @@ impl Simulation {
         let pod = |n| (in_set("", n), unready.clone());
         let claim = |n| (in_set("data-", n), label(n));
         let node = |n| (node_name(n % self.shape.nodes), label(n));
+        let cordon = |n| {
+            (
+                node_name(n / 2 % self.shape.nodes),
+                json!({"spec": {"unschedulable": n % 2 == 0}}),
+            )
+        };
         [
             ("a pod turns unready", self.cost("pods", pod)),
             (
@@ -105,6 +113,10 @@ impl Simulation {
                 self.cost("persistentvolumeclaims", claim),
             ),
             ("a node is labelled", self.cost("nodes", node)),
+            (
+                "a node is cordoned or uncordoned",
+                self.cost("nodes", cordon),
+            ),
         ]
     }
 
@@ -179,5 +191,11 @@ fn generate(shape: Shape) -> Store {
     for (plural, object) in samples::create_singletons(rig.api()) {
         store.put(plural, object);
     }
+    // The spare node takes the largest group one past the default limit.
+    let flags = json!({
+        "metadata": {"namespace": CONTROLLER_NAMESPACE, "name": "holdkeeper"},
+        "data": {"updates.max-nodes": (shape.nodes + 1).to_string()},
+    });
+    store.put("configmaps", flags);
     store
 }

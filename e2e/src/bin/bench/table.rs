@@ -95,13 +95,20 @@ impl Table {
             let cells = [
                 format!("{:.0} ms", fences.latency),
                 String::new(),
-                format!("{:.1} writes", fences.in_writes),
+                format!("{:.1} round trips", fences.in_round_trips),
             ];
             self.row(
                 &figure,
                 cells,
-                "Under 10 writes",
-                met(fences.in_writes < 10.0),
+                "Under 10",
+                met(fences.in_round_trips < 10.0),
+            );
+            let ratio = format!("{:.1} writes", fences.in_handler_times);
+            self.row(
+                "The same, against only the server's time in a write's handler",
+                [String::new(), String::new(), ratio],
+                "",
+                "",
             );
         }
         if let Some(writes) = &figures.writes {

@@ -110,3 +110,14 @@ fn input_past_a_limit_is_refused() {
     assert!(world.settle().wait("InvalidRequest").is_some());
     assert_eq!(world.run_until("2026-04-01T13:00:00Z").created.len(), 1);
 }
+
+#[test]
+fn a_schedule_behind_a_thousand_others_waits_for_one_to_go() {
+    let mut world = World::new(json!({"runOnCreate": true}));
+    world.elders = 1000;
+    assert!(world.settle().wait("TooManySchedules").is_some());
+    assert_eq!((world.created.len(), world.status().next_run), (0, None));
+
+    world.elders = 999;
+    assert_eq!(world.settle().created.len(), 1);
+}

@@ -282,7 +282,7 @@ fn a_backup_belongs_to_its_creator_or_else_to_the_oldest_heir() {
         let mut schedule =
             World::new(json!({"velero": {"template": {}}, "historyID": id})).schedule;
         schedule.meta.key = Key::new("velero", uid);
-        (schedule.meta.uid, schedule.meta.created) = (uid.into(), hours_ago(age));
+        (schedule.meta.uid, schedule.meta.created) = (uid.into(), hours_ago(age).into());
         Arc::new(schedule)
     };
     let mut world = velero(Value::Null, &[Good]);

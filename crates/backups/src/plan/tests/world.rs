@@ -23,6 +23,7 @@ pub const NOON: &str = "2026-04-01T12:00:00Z";
 
 pub struct World {
     pub schedule: BackupSchedule,
+    pub elders: usize,
     pub claims: Vec<Arc<Claim>>,
     pub unreadable_claim: Option<Wait>,
     pub backups: Vec<Arc<Backup>>,
@@ -56,6 +57,7 @@ impl World {
         let metadata = json!({"namespace": "velero", "name": "db", "uid": "ours", "generation": 1, "creationTimestamp": time});
         Self {
             schedule: decode(json!({"metadata": metadata, "spec": spec})),
+            elders: 0,
             claims: vec![claim("a", "Bound")],
             unreadable_claim: None,
             backups: Vec::new(),
@@ -125,6 +127,7 @@ impl World {
         let observed = Scheduled {
             schedule: Arc::new(self.schedule.clone()),
             peers: Vec::new(),
+            elders: self.elders,
             parts: parts
                 .map(|part| (part.name.clone(), Ok(find(&part.name).cloned())))
                 .collect(),

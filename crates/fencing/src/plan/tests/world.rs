@@ -130,8 +130,8 @@ impl World {
     }
 
     fn set_ready(&mut self, name: &str, ready: bool) -> &mut Self {
-        let since = Some(self.wait(1).now);
-        self.node(name).readiness = Readiness { ready, since };
+        let since = self.wait(1).now;
+        self.node(name).readiness = Readiness::new(ready, since);
         self
     }
 
@@ -198,7 +198,7 @@ impl World {
     }
 
     pub fn delete_fence(&mut self) -> &mut Self {
-        self.fence().meta.deleted = Some(self.now);
+        self.fence().meta.deleted = Some(self.now.into());
         self.collect_deleted();
         self
     }

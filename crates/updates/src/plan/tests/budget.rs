@@ -15,7 +15,7 @@ fn a_node_waits_for_one_that_is_unavailable_for_any_cause() {
         |world| world.change("c", |node| node.unschedulable = true),
         |world| {
             world.change("c", |node| {
-                node.meta.deleted = Some(jiff::Timestamp::UNIX_EPOCH);
+                node.meta.deleted = Some(jiff::Timestamp::UNIX_EPOCH.into());
             });
         },
         |world| world.fenced.extend(["c".into()]),

@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering;
 
 use holdkeeper_api::updates::handshake::{GRANTED, REQUESTED};
 use holdkeeper_api::updates::{Ledger, Slot};
-use holdkeeper_api::{Plan, Text, View};
+use holdkeeper_api::{Flags, Plan, Text, View};
 use serde_json::{Value, json};
 
-use super::world::{World, cause};
+use super::world::{World, cause, wait_of};
 use crate::step::{Action, Step};
 
 /// Nodes that all ask for an update, with names of this length.
@@ -88,4 +88,33 @@ fn blocked_nodes_are_searched_once_and_hold_up_no_other() {
     assert_eq!(searches(&world), 32);
     assert_eq!(cause(&world.converge(), "000"), ("UnmanagedPod", "000"));
     assert_eq!((world.granted(), searches(&world)), (vec!["199"], 0));
+}
+
+#[test]
+fn a_group_past_the_limit_starts_nothing_and_finishes_what_it_granted() {
+    let mut world = World::new(&["a", "b"], json!({"maxUnavailable": 2}));
+    world.flags = Flags::from([("updates.max-nodes", "2")]);
+    world.request("a");
+    world.add_node("c");
+    assert_eq!(cause(&world.request("b"), "b").0, "TooManyNodes");
+    assert_eq!(world.granted(), ["a"]);
+
+    let plan = world.finish("a");
+    assert_eq!(cause(&plan, "db").0, "TooManyNodes");
+    assert!(world.cordoned().is_empty() && world.slots().is_empty());
+
+    world.nodes.remove("c");
+    world.converge();
+    assert_eq!(world.granted(), ["b"]);
+}
+
+#[test]
+fn the_limit_is_the_largest_cluster_that_kubernetes_supports() {
+    let plan = fleet(5001, 4, json!({})).plan();
+    let wait = wait_of(&plan, "db");
+    assert_eq!(
+        wait.message,
+        "the group has 5001 nodes, and the limit is 5000"
+    );
+    assert_eq!(new_slots(&plan).count(), 0);
 }

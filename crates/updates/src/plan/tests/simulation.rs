@@ -270,12 +270,12 @@ impl Simulation {
         let mut not_ready = BTreeSet::new();
         match &step.action {
             Action::Write(purpose, _) => {
-                let plan = live.plan();
+                let plan = live.plan_live();
                 let (node, edit) = confirmation(&plan, &step.node, *purpose)?;
                 return Some(Task::WriteNode(Box::new(node.clone()), edit.clone()));
             }
             Action::Reserve(_) => {
-                slots.extend(reservations(&live.plan()));
+                slots.extend(reservations(&live.plan_live()));
                 not_ready.extend(
                     live.select(|node| !node.is_ready() || live.fenced.contains(node.name()))
                         .into_iter()
@@ -323,7 +323,7 @@ impl Simulation {
             );
         }
         for pod in &self.world.workloads.pods {
-            let node = &self.world.nodes[pod.node.as_ref().unwrap()];
+            let node = &self.world.nodes[pod.node.as_deref().unwrap()];
             assert!(
                 !has(node, GRANTED) && !has(node, d8::DISRUPTION_APPROVED),
                 "{} was granted undrained",

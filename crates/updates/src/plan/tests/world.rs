@@ -9,12 +9,13 @@ use holdkeeper_api::interlock::Surroundings;
 use holdkeeper_api::k8s::{DisruptionBudget, Node, Pod, Readiness, StatefulSet, VolumeAttachment};
 use holdkeeper_api::updates::deckhouse::{self as d8, Checksums, NodeGroup};
 use holdkeeper_api::updates::handshake::{DONE, GRANTED, REQUESTED};
-use holdkeeper_api::updates::{Ledger, NodeUpdateGroup, Phase, Progress, Slot};
+use holdkeeper_api::updates::{ASTIR, Ledger, NodeUpdateGroup, Phase, Progress, Slot};
 use holdkeeper_api::{Flags, Key, Plan, Step as _, Text, Version, View, Wait};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::census;
 use crate::observe::{Deckhouse, Fleet, Observed, Workloads};
 use crate::step::{Action, Edit, Step};
 
@@ -173,8 +174,8 @@ impl World {
     }
 
     pub fn set_ready(&mut self, node: &str, ready: bool) {
-        let since = Some(self.now);
-        self.change(node, |node| node.readiness = Readiness { ready, since });
+        let now = self.now;
+        self.change(node, |node| node.readiness = Readiness::new(ready, now));
     }
 
     pub fn request(&mut self, node: &str) -> Plan<Step> {
@@ -244,10 +245,22 @@ impl World {
         self.ledger = Some(Arc::new(ledger));
     }
 
+    /// Plans as a pass does, without the nodes that are at rest.
     pub fn plan(&self) -> Plan<Step> {
-        let fleet = Fleet {
+        self.plan_from(|node| !(ASTIR.keys)(node).is_empty())
+    }
+
+    /// Plans as after a live read, from every node.
+    pub fn plan_live(&self) -> Plan<Step> {
+        self.plan_from(|_| true)
+    }
+
+    fn plan_from(&self, pick: fn(&Node) -> bool) -> Plan<Step> {
+        let all: Vec<_> = self.nodes.values().cloned().collect();
+        let mut fleet = Fleet {
             ledger: self.ledger.clone(),
-            nodes: self.nodes.values().cloned().collect(),
+            nodes: matching(&all, pick),
+            sizes: census::count(&self.groups, &all),
             gap: self.gap.clone(),
             fenced: self.fenced.clone(),
             deckhouse: (!self.node_groups.is_empty()).then(|| Deckhouse {
@@ -258,6 +271,7 @@ impl World {
             own_pod: self.own_pod.clone(),
             workloads: Box::new(self.workloads.clone()),
         };
+        fleet.complete(|| all, |key| self.nodes.get(&key.name).cloned());
         let observed = Observed {
             groups: self.groups.clone(),
             fleet: Ok(fleet),
@@ -296,6 +310,11 @@ impl World {
     pub fn converge(&mut self) -> Plan<Step> {
         for _ in 0..100 {
             let plan = self.plan();
+            assert_eq!(
+                plan,
+                self.plan_live(),
+                "a node at rest has made a difference"
+            );
             if !self.take(&plan) {
                 return plan;
             }
@@ -327,7 +346,7 @@ impl World {
             .iter_mut()
             .find(|pod| pod.meta.uid == evicted.meta.uid)
         {
-            Arc::make_mut(pod).meta.deleted = Some(self.now);
+            Arc::make_mut(pod).meta.deleted = Some(self.now.into());
         }
     }
 

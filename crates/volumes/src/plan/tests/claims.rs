@@ -75,7 +75,7 @@ fn the_time_without_a_pod_does_not_count_towards_a_stall() {
     world.sets[0].ordinals = 0..3;
     assert_eq!(world.state_of("data-db-2"), Some(NodePending));
     world.pods.push(pod(2));
-    world.pods[2].meta.created = at(NOW - 100);
+    world.pods[2].meta.created = at(NOW - 100).into();
     assert_eq!(world.state_of("data-db-2"), Some(NodePending));
     assert_eq!(world.plan().wake, Some(at(NOW + 500)));
 }

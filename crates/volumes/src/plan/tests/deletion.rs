@@ -25,7 +25,7 @@ fn uninstalled() -> World {
     let mut world = World::new(json!({"claimDeletionPolicy": "Delete"}));
     world.flags = [("volumes.claim-deletion", "true")].into();
     world.policy.meta.finalizers = vec![VolumePolicySpec::FINALIZER.into()].into();
-    world.policy.meta.deleted = Some(at(NOW - 59));
+    world.policy.meta.deleted = Some(at(NOW - 59).into());
     (world.sets, world.pods, world.claims) = (vec![], vec![], vec![claim("data-db-7")]);
     mark(&mut world.claims[0], "db");
     world
@@ -57,7 +57,7 @@ fn a_claim_in_use_is_waited_for_and_then_kept_with_an_event() {
         );
         assert_eq!(world.plan().wake, Some(at(NOW + 1)), "row {row}");
 
-        world.policy.meta.deleted = Some(at(NOW - 60));
+        world.policy.meta.deleted = Some(at(NOW - 60).into());
         let Some(Step::RemoveFinalizer { notices, .. }) = world.plan().steps.pop() else {
             panic!("row {row} holds the policy for ever");
         };

@@ -32,7 +32,7 @@ fn succeed(world: &mut World) {
 }
 
 fn terminate(world: &mut World, finalizer: &str) {
-    world.sets[0].meta.deleted = Some(at(NOW));
+    world.sets[0].meta.deleted = Some(at(NOW).into());
     world.sets[0].meta.finalizers = vec![finalizer.into()].into();
 }
 
@@ -56,15 +56,15 @@ fn it_begins_only_when_everything_is_at_rest() {
         (|w| w.sets[0].ordinals = 0..2, "RolloutInProgress"),
         (|w| w.sets[0].ordinals = 0..4, "RolloutInProgress"),
         (
-            |w| w.pods[1].meta.deleted = Some(at(NOW)),
+            |w| w.pods[1].meta.deleted = Some(at(NOW).into()),
             "RolloutInProgress",
         ),
         (
             |w| own(&mut w.pods[1].meta, "predecessor"),
             "RolloutInProgress",
         ),
-        (|w| w.pods[1].meta.created = at(NOW - 9), "Settling"),
-        (|w| w.sets[0].meta.created = at(NOW - 9), "Settling"),
+        (|w| w.pods[1].meta.created = at(NOW - 9).into(), "Settling"),
+        (|w| w.sets[0].meta.created = at(NOW - 9).into(), "Settling"),
         (|w| w.claims[1].capacity = size("10Gi"), "Resizing"),
         (
             |w| w.limit("count/statefulsets.apps", "-1"),
@@ -131,7 +131,7 @@ fn each_phase_has_one_next_step_and_is_never_ready() {
         ),
         (
             "with a new pod",
-            |w| (w.sets[0].meta.version, w.pods[0].meta.created) = (2.into(), at(NOW)),
+            |w| (w.sets[0].meta.version, w.pods[0].meta.created) = (2.into(), at(NOW).into()),
             [Some(CLOSE), Some(REWIND)],
         ),
         (

@@ -37,14 +37,14 @@ fn no_restart_begins_without_need() {
         |w| {
             w.pods
                 .iter_mut()
-                .for_each(|pod| pod.meta.created = at(NOW - 299));
+                .for_each(|pod| pod.meta.created = at(NOW - 299).into());
         },
         |w| {
             w.pods
                 .iter_mut()
                 .for_each(|pod| pod.meta.owners = Vec::new().into());
         },
-        |w| w.pods[2].meta.deleted = Some(at(NOW)),
+        |w| w.pods[2].meta.deleted = Some(at(NOW).into()),
         |w| w.policy.spec.restart_pods = holdkeeper_api::volumes::RestartPods::Never,
         |w| w.policy.spec.suspend = true,
     ];
@@ -65,7 +65,7 @@ fn the_next_pod_waits_for_a_ready_replacement() {
     assert_eq!(world.steps(), [EVICT]);
 
     let stages: [Edit; 3] = [
-        |w| w.pods[0].meta.deleted = Some(at(NOW)),
+        |w| w.pods[0].meta.deleted = Some(at(NOW).into()),
         |w| drop(w.pods.remove(0)),
         |w| {
             w.pods.insert(0, pod(0));

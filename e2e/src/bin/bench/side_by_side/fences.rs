@@ -1,5 +1,6 @@
 //! How soon a tainted node is fenced while every claim is being resized.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
@@ -14,16 +15,23 @@ use crate::shape::{namespace_of, node_address, node_name, set_name};
 use crate::{percentile, real};
 
 const BETWEEN_TAINTS: Duration = Duration::from_millis(100);
+/// How long round trips are still timed after the last taint.
+const LAST_FENCE: Duration = Duration::from_secs(1);
 
 /// The 99th percentiles over the fenced nodes.
 pub struct Fences {
     /// Milliseconds from the taint to the NetworkFence.
     pub latency: f64,
-    /// The same, in mean durations of the writes that the server handled meanwhile.
-    pub in_writes: f64,
+    /// The same, in mean round trips of the writes that a client made meanwhile.
+    pub in_round_trips: f64,
+    /// The same, in mean times that the server spent inside its handlers of writes meanwhile.
+    pub in_handler_times: f64,
     /// How many nodes were tainted while claims were still being patched.
     pub under_load: usize,
 }
+
+/// When a write began and ended.
+type Span = (Timestamp, Timestamp);
 
 impl Bench {
     pub(super) fn fences(&mut self) -> Fences {
@@ -39,7 +47,9 @@ impl Bench {
 
         let start = Timestamp::now();
         let api = &self.api;
-        thread::scope(|scope| {
+        let done = AtomicBool::new(false);
+        let round_trips = thread::scope(|scope| {
+            let probe = scope.spawn(|| probe(api, &done));
             scope.spawn(|| in_parallel(shape.sets(), |set| resize(api, set, "30Gi")));
             for node in 0..shape.casualties() {
                 sleep(BETWEEN_TAINTS);
@@ -48,6 +58,9 @@ impl Bench {
                     node["spec"]["taints"] = json!([taint]);
                 });
             }
+            sleep(LAST_FENCE);
+            done.store(true, Ordering::Relaxed);
+            probe.join().expect("the probe ends")
         });
         let resized = eventually_within(PATIENCE, "every claim is patched", || {
             let calls = self.audit.since(start);
@@ -65,7 +78,8 @@ impl Bench {
             let call = calls.find(|call| call.is(sender, verb, resource) && call.name == name);
             call.expect("the audit log has every write").answered
         };
-        let (mut latencies, mut ratios, mut under_load) = (Vec::new(), Vec::new(), 0);
+        let handled: Vec<Span> = writes.iter().map(|c| (c.received, c.answered)).collect();
+        let (mut delays, mut under_load) = (Vec::new(), 0);
         for node in 0..shape.casualties() {
             let cidr = json!(format!("{}/32", node_address(node)));
             let mut fences = fences.iter();
@@ -73,22 +87,48 @@ impl Bench {
             let fence = fence.unwrap_or_else(|| panic!("no NetworkFence blocks {cidr}"));
             let tainted = answered(Sender::Bench, "update", "nodes", &node_name(node));
             let blocked = answered(Sender::Holdkeeper, "create", "networkfences", fence.name());
-            let meanwhile: Vec<_> = writes
-                .iter()
-                .filter(|call| call.answered >= tainted && call.received <= blocked)
-                .map(|call| milliseconds(call.received, call.answered))
-                .collect();
-            let latency = milliseconds(tainted, blocked);
-            latencies.push(latency);
-            ratios.push(latency * real(meanwhile.len()) / meanwhile.iter().sum::<f64>());
+            delays.push((tainted, blocked));
             under_load += usize::from(tainted < resized);
         }
+        let p99 =
+            |of: &dyn Fn(Span) -> f64| percentile(delays.iter().copied().map(of).collect(), 99);
         Fences {
-            latency: percentile(latencies, 99),
-            in_writes: percentile(ratios, 99),
+            latency: p99(&length),
+            in_round_trips: p99(&|delay| length(delay) / mean_during(delay, &round_trips)),
+            in_handler_times: p99(&|delay| length(delay) / mean_during(delay, &handled)),
             under_load,
         }
     }
+}
+
+/// Times the cheapest write there is, over and over on one open connection.
+fn probe(api: &Api, done: &AtomicBool) -> Vec<Span> {
+    let api = api.within("default");
+    api.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "probe"}}));
+    let rounds = (0_u64..).take_while(|_| !done.load(Ordering::Relaxed));
+    let write = |round: u64| {
+        let sent = Timestamp::now();
+        api.patch(
+            "configmap/probe",
+            json!({"data": {"round": round.to_string()}}),
+        );
+        (sent, Timestamp::now())
+    };
+    rounds.map(write).collect()
+}
+
+fn length((start, end): Span) -> f64 {
+    milliseconds(start, end)
+}
+
+/// The mean length of the `writes` that overlap a delay.
+fn mean_during((start, end): Span, writes: &[Span]) -> f64 {
+    let overlapping = writes
+        .iter()
+        .filter(|write| write.1 >= start && write.0 <= end);
+    let lengths: Vec<_> = overlapping.copied().map(length).collect();
+    assert!(!lengths.is_empty(), "no write was timed at {start}");
+    lengths.iter().sum::<f64>() / real(lengths.len())
 }
 
 /// Asks a StatefulSet's policy for a new size.

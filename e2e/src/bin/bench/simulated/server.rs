@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use holdkeeper_e2e::{CONTROLLER_NAMESPACE, Object, Value, json};
 use http::request::Parts;
 use http::{Request, Response};
@@ -145,11 +145,11 @@ impl Handler {
                 .collect(),
         };
         if option("watch") == "true" {
-            let frames = self
-                .store
-                .watch(plural, filter)
-                .map(|event| Ok(Frame::data(event)));
-            return Response::new(StreamBody::new(frames).boxed_unsync());
+            return in_parts(self.store.watch(plural, filter));
+        }
+        if option("resourceVersion") == "0" {
+            let parts = self.store.clone().whole_list(plural.to_owned(), filter);
+            return in_parts(futures::stream::iter(parts));
         }
         let limit = option("limit").parse().unwrap_or(usize::MAX);
         whole(self.store.page(plural, &filter, option("continue"), limit))
@@ -158,6 +158,11 @@ impl Handler {
 
 fn whole(json: Bytes) -> Answer {
     Response::new(Full::new(json).boxed_unsync())
+}
+
+fn in_parts(parts: impl Stream<Item = Bytes> + Send + 'static) -> Answer {
+    let frames = parts.map(|part| Ok(Frame::data(part)));
+    Response::new(StreamBody::new(frames).boxed_unsync())
 }
 
 fn refusal(code: u16, reason: &str) -> Answer {

@@ -1,6 +1,7 @@
 //! The simulated server's objects: generated on demand, unless they have been written.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::channel::mpsc;
@@ -12,6 +13,8 @@ use crate::stamp::{Stamp, uuid};
 
 /// The `resourceVersion` of every generated object.
 const FIRST_VERSION: u64 = 1_000_000_000;
+
+const ITEMS_AT_ONCE: usize = 100;
 
 /// Holdkeeper may patch these, but does not decide their size.
 const OTHERS_KINDS: [&str; 3] = ["nodes", "pods", "persistentvolumeclaims"];
@@ -147,8 +150,34 @@ impl Store {
 
     /// One page of a list, which starts at the key `from`.
     pub fn page(&self, plural: &str, filter: &Filter, from: &str, limit: usize) -> Bytes {
+        let (items, next) = self.items(plural, filter, from, limit);
+        [self.head(&next), items, "]}".into()].concat().into()
+    }
+
+    /// A whole list, in parts, as a watch cache sends it.
+    pub fn whole_list(
+        self: Arc<Self>,
+        plural: String,
+        filter: Filter,
+    ) -> impl Iterator<Item = Bytes> {
+        let (head, mut from) = (self.head(""), Some(String::new()));
+        let parts = std::iter::from_fn(move || {
+            let (items, next) = self.items(&plural, &filter, &from.take()?, ITEMS_AT_ONCE);
+            from = Some(next).filter(|next| !next.is_empty());
+            Some([items, if from.is_some() { "," } else { "]}" }.into()])
+        });
+        std::iter::once(head).chain(parts.flatten())
+    }
+
+    fn head(&self, next: &str) -> Bytes {
+        let version = self.0.lock().version().to_string();
+        let metadata = json!({"resourceVersion": version, "continue": next});
+        format!(r#"{{"metadata":{metadata},"items":["#).into()
+    }
+
+    /// Objects with commas between them, and the key of the next one, if any.
+    fn items(&self, plural: &str, filter: &Filter, from: &str, limit: usize) -> (Bytes, String) {
         let mut state = self.0.lock();
-        let version = state.version().to_string();
         let collection = state.collection(plural);
         let mut entries = collection
             .objects
@@ -157,9 +186,7 @@ impl Store {
         let page = entries.by_ref().take(limit);
         let items: Vec<_> = page.map(|(_, entry)| collection.json(entry)).collect();
         let next = entries.next().map_or("", |(key, _)| key);
-        let metadata = json!({"resourceVersion": version, "continue": next});
-        let head = format!(r#"{{"metadata":{metadata},"items":["#);
-        [head.as_bytes(), &items.join(&b','), b"]}"].concat().into()
+        (items.join(&b',').into(), next.to_owned())
     }
 
     /// The events from now on. Nobody writes between a list and its watch.

@@ -1,0 +1,72 @@
+//! Times, as views keep them and as statuses show them.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+/// A time to the microsecond, which is as fine as Kubernetes goes. It takes eight bytes even when
+/// optional, where a [`Timestamp`] takes 24.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(from = "Timestamp")]
+#[repr(C, packed)]
+pub struct Moment {
+    /// Counted from `i64::MIN`, which is long before the earliest [`Timestamp`].
+    microseconds: NonZeroU64,
+}
+
+impl Moment {
+    /// The same time, in the form that can be calculated with.
+    pub fn time(self) -> Timestamp {
+        let since_epoch = i64::MIN.wrapping_add_unsigned(self.microseconds.get());
+        Timestamp::from_microsecond(since_epoch).unwrap_or(Timestamp::MAX)
+    }
+}
+
+impl From<Timestamp> for Moment {
+    fn from(time: Timestamp) -> Self {
+        let microseconds = NonZeroU64::new(time.as_microsecond().abs_diff(i64::MIN));
+        Self {
+            microseconds: microseconds.unwrap_or(NonZeroU64::MIN),
+        }
+    }
+}
+
+impl Default for Moment {
+    fn default() -> Self {
+        Timestamp::UNIX_EPOCH.into()
+    }
+}
+
+impl fmt::Debug for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.time().fmt(f)
+    }
+}
+
+/// Cuts off the fraction, as for a slot or a time in a status.
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn times() -> impl Strategy<Value = Timestamp> {
+        let [first, last] = [Timestamp::MIN, Timestamp::MAX].map(Timestamp::as_second);
+        prop_oneof![first * 1_000_000..=last * 1_000_000, -2_i64..=2]
+            .prop_map(|microseconds| Timestamp::from_microsecond(microseconds).unwrap())
+    }
+
+    proptest! {
+        #[test]
+        fn a_time_keeps_its_value_and_its_order(a in times(), b in times()) {
+            prop_assert_eq!(Moment::from(a).time(), a);
+            prop_assert_eq!(Moment::from(a).cmp(&b.into()), a.cmp(&b));
+        }
+    }
+}

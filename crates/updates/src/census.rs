@@ -1,0 +1,213 @@
+//! Keeps count of each group's nodes, so that a pass need not look at those that are at rest.
+//!
+//! It serves statuses and first decisions. A reservation or a grant counts every Node again, live.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use holdkeeper_api::k8s::Node;
+use holdkeeper_api::updates::NodeUpdateGroup;
+use holdkeeper_api::updates::deckhouse::{self, NodeGroup};
+use holdkeeper_api::{Key, ObjectRef, Text, View};
+use holdkeeper_runtime::Change;
+use parking_lot::Mutex;
+
+/// How many nodes each NodeUpdateGroup and each NodeGroup has, if it has any.
+pub type Sizes = BTreeMap<ObjectRef, usize>;
+
+#[derive(Clone, Default)]
+pub struct Census(Arc<Mutex<Option<Rolls>>>);
+
+struct Rolls {
+    /// The groups as they were when the nodes were counted.
+    groups: Vec<Arc<NodeUpdateGroup>>,
+    members: BTreeMap<ObjectRef, BTreeSet<Text>>,
+    /// The nodes that have changed since they were entered.
+    outdated: BTreeSet<Key>,
+}
+
+/// Counts without a census.
+pub fn count(groups: &[Arc<NodeUpdateGroup>], nodes: &[Arc<Node>]) -> Sizes {
+    Rolls::new(groups, nodes).sizes()
+}
+
+impl Census {
+    /// Takes note of a change that the cache already shows.
+    pub fn note(&self, change: &Change<'_, Node>) {
+        let mut rolls = self.0.lock();
+        match (change, rolls.as_mut()) {
+            (Change::Object { old, new }, Some(rolls)) => {
+                rolls
+                    .outdated
+                    .extend(new.or(*old).map(|node| node.key().clone()));
+            }
+            _ => *rolls = None,
+        }
+    }
+
+    /// Asks for `all` nodes only at first and after a group's selection has changed, and otherwise
+    /// for each `one` that has changed.
+    pub fn sizes(
+        &self,
+        groups: &[Arc<NodeUpdateGroup>],
+        all: impl FnOnce() -> Vec<Arc<Node>>,
+        one: impl Fn(&Key) -> Option<Arc<Node>>,
+    ) -> Sizes {
+        // Held throughout, so that a change which these reads miss is noted after them.
+        let mut kept = self.0.lock();
+        kept.take_if(|rolls| {
+            !rolls
+                .groups
+                .iter()
+                .map(selection)
+                .eq(groups.iter().map(selection))
+        });
+        let rolls = kept.get_or_insert_with(|| Rolls::new(groups, &all()));
+        for key in std::mem::take(&mut rolls.outdated) {
+            rolls.strike(&key.name);
+            if let Some(node) = one(&key) {
+                rolls.enter(&node);
+            }
+        }
+        rolls.sizes()
+    }
+}
+
+fn selection(group: &Arc<NodeUpdateGroup>) -> impl PartialEq {
+    (group.key(), &group.spec.node_selector, group.spec.all_nodes)
+}
+
+impl Rolls {
+    fn new(groups: &[Arc<NodeUpdateGroup>], nodes: &[Arc<Node>]) -> Self {
+        let mut rolls = Self {
+            groups: groups.to_vec(),
+            members: BTreeMap::new(),
+            outdated: BTreeSet::new(),
+        };
+        for node in nodes {
+            rolls.enter(node);
+        }
+        rolls
+    }
+
+    fn enter(&mut self, node: &Node) {
+        let own = self.groups.iter().filter(|group| group.spec.selects(node));
+        let named = deckhouse::group_of(node).filter(|name| !name.is_empty());
+        let named = named.map(|name| NodeGroup::KIND.object(&Key::cluster(name)));
+        for group in own.map(|group| group.object_ref()).chain(named) {
+            let members = self.members.entry(group).or_default();
+            members.insert(node.key().name.clone());
+        }
+    }
+
+    fn strike(&mut self, node: &str) {
+        self.members.retain(|_, members| {
+            members.remove(node);
+            !members.is_empty()
+        });
+    }
+
+    fn sizes(&self) -> Sizes {
+        let members = self.members.iter();
+        members
+            .map(|(group, members)| (group.clone(), members.len()))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Cluster {
+        census: Census,
+        groups: Vec<Arc<NodeUpdateGroup>>,
+        nodes: BTreeMap<Key, Arc<Node>>,
+        reads: Cell<usize>,
+    }
+
+    impl Cluster {
+        fn select(&mut self, pool: &str) {
+            let spec = json!({"nodeSelector": {"matchLabels": {"pool": pool}}});
+            let group = json!({"metadata": {"name": "db"}, "spec": spec});
+            self.groups = vec![serde_json::from_value(group).unwrap()];
+        }
+
+        /// Null labels remove the node.
+        fn set(&mut self, name: &str, labels: &Value) {
+            let node = json!({"metadata": {"name": name, "labels": labels}});
+            let new =
+                (!labels.is_null()).then(|| serde_json::from_value::<Arc<Node>>(node).unwrap());
+            let old = self.nodes.remove(&Key::cluster(name));
+            self.nodes
+                .extend(new.clone().map(|node| (Key::cluster(name), node)));
+            self.census.note(&Change::Object {
+                old: old.as_deref(),
+                new: new.as_deref(),
+            });
+        }
+
+        fn sizes(&self) -> Vec<(String, usize)> {
+            let read = |node: &Arc<Node>| {
+                self.reads.set(self.reads.get() + 1);
+                node.clone()
+            };
+            let all = || self.nodes.values().map(read).collect();
+            let sizes = self
+                .census
+                .sizes(&self.groups, all, |key| self.nodes.get(key).map(read));
+            let nodes: Vec<_> = self.nodes.values().cloned().collect();
+            assert_eq!(sizes, count(&self.groups, &nodes));
+            sizes
+                .into_iter()
+                .map(|(group, size)| (group.to_string(), size))
+                .collect()
+        }
+    }
+
+    #[test]
+    fn the_sizes_follow_nodes_and_selectors() {
+        let [own, named] = ["NodeUpdateGroup db", "NodeGroup x"].map(String::from);
+        let mut cluster = Cluster::default();
+        cluster.select("db");
+        cluster.set("a", &json!({"pool": "db"}));
+        assert_eq!(cluster.sizes(), [(own.clone(), 1)]);
+
+        cluster.set("b", &json!({"pool": "db", deckhouse::GROUP: "x"}));
+        cluster.set("c", &json!({"pool": "db"}));
+        assert_eq!(cluster.sizes(), [(named, 1), (own.clone(), 3)]);
+
+        cluster.set("b", &json!({"pool": "web"}));
+        cluster.set("c", &Value::Null);
+        cluster.set("d", &json!({"pool": "web"}));
+        assert_eq!(cluster.sizes(), [(own.clone(), 1)]);
+
+        cluster.select("web");
+        assert_eq!(cluster.sizes(), [(own, 2)]);
+
+        cluster.nodes.clear();
+        cluster.census.note(&Change::Everything);
+        assert_eq!(cluster.sizes(), []);
+    }
+
+    #[test]
+    fn a_change_to_one_node_reads_no_other() {
+        let mut cluster = Cluster::default();
+        cluster.select("db");
+        for number in 0..100 {
+            cluster.set(&number.to_string(), &json!({"pool": "db"}));
+        }
+        cluster.sizes();
+        assert_eq!(cluster.reads.take(), 100);
+
+        cluster.set("7", &json!({}));
+        cluster.select("db");
+        cluster.sizes();
+        assert_eq!(cluster.reads.take(), 1);
+    }
+}
