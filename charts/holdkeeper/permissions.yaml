@@ -135,9 +135,12 @@ features:
       - resources: [nodes]
         verbs: [get, list, watch, patch]
         why: Follows readiness and reboots, and sets and lifts its own out-of-service taint.
-      - resources: [pods, persistentvolumeclaims, persistentvolumes]
+      - resources: [pods]
         verbs: [list, watch]
         why: Finds the storage that a node uses.
+      - resources: [persistentvolumeclaims, persistentvolumes]
+        verbs: [get, list, watch]
+        why: Follows a pod to its storage, live if the cache cannot.
       - group: storage.k8s.io
         resources: [volumeattachments]
         verbs: [get, list, watch]

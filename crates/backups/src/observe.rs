@@ -12,7 +12,7 @@ use holdkeeper_api::backups::{
 };
 use holdkeeper_api::k8s::{Claim, Pod};
 use holdkeeper_api::{Flags, Key, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Error, Found, Observer, readable};
+use holdkeeper_runtime::{Cache, Error, Observer, readable};
 
 use self::history::History;
 pub use self::kinds::Lookup;
@@ -91,7 +91,7 @@ async fn scheduled(
     let namespace = &schedule.key().namespace;
     let output = schedule.spec.output();
     let (claims, unreadable_claim) = match output.and_then(Output::claims) {
-        Some(_) => claims(namespace, cache),
+        Some(_) => claims(&schedule, observer).await?,
         None => (Ok(Vec::new()), None),
     };
     let peers = history::peers(&schedule, cache);
@@ -132,13 +132,40 @@ async fn scheduled(
     })
 }
 
-fn claims(namespace: &str, cache: &Cache) -> (Result<Vec<Arc<Claim>>, Wait>, Option<Wait>) {
-    let lookup = || cache.in_namespace::<Claim>(namespace);
-    match lookup().map(Found::complete) {
-        Ok(Err(unreadable)) => (lookup().map(Found::readable), Some(unreadable)),
-        Ok(claims) => (claims, None),
-        Err(wait) => (Err(wait), None),
+async fn claims(
+    schedule: &BackupSchedule,
+    observer: &Observer<'_>,
+) -> Result<(Result<Vec<Arc<Claim>>, Wait>, Option<Wait>), Error> {
+    let found = observer
+        .cache
+        .in_namespace::<Claim>(&schedule.key().namespace);
+    let (mut claims, unreadable) = match found {
+        Ok(found) => found.split(),
+        Err(wait) => return Ok((Err(wait), None)),
+    };
+    // An earlier leader may have planned a part for a claim that our cache has yet to show.
+    let parts = schedule
+        .status
+        .details
+        .runs
+        .iter()
+        .flat_map(|run| &run.parts);
+    for part in parts.filter(|part| part.state == PartState::Planned && unreadable.is_none()) {
+        let [wanted] = part.claims.as_slice() else {
+            continue;
+        };
+        let position = claims.binary_search_by(|claim| claim.name().cmp(&wanted.name));
+        let cached = position.ok().and_then(|position| claims.get(position));
+        if cached.is_some_and(|claim| claim.meta.uid == wanted.uid) {
+            continue;
+        }
+        let key = schedule.key().sibling(wanted.name.clone());
+        if let Some(live) = observer.live.get(&key).await? {
+            let replaced = position.map_or_else(|gap| gap..gap, |taken| taken..taken + 1);
+            claims.splice(replaced, [Arc::new(live)]);
+        }
     }
+    Ok((Ok(claims), unreadable))
 }
 
 async fn parts(

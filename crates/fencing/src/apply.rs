@@ -1,5 +1,6 @@
 //! The writes behind each step.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use holdkeeper_api::fencing::{
@@ -7,8 +8,8 @@ use holdkeeper_api::fencing::{
     NodeFence, NodeFenceDetails, OWN_TAINT_VALUE, Phase, Route, Storage, TRIGGER, Trigger,
 };
 use holdkeeper_api::interlock::automatic_fence;
-use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, Taint, VolumeAttachment};
-use holdkeeper_api::{Key, Notice, Text, View};
+use holdkeeper_api::k8s::{Claim, Node, OUT_OF_SERVICE, Pod, Taint, Volume, VolumeAttachment};
+use holdkeeper_api::{Key, Notice, Text, Uid, View};
 use holdkeeper_runtime::{Client, Context, Error, Query, Write};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -52,7 +53,15 @@ pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<
             });
             Write::create(NodeFence::KIND, &Key::cluster(name.clone()), manifest)
         }
-        Step::Taint { node, change, .. } => {
+        Step::Taint {
+            node,
+            change,
+            traced,
+            ..
+        } => {
+            if let Some(traced) = traced {
+                check_pods(client, node, traced).await?;
+            }
             let taints = json!({"spec": {"taints": taints_after(node, *change)}});
             Write::patch(node.target(), taints)
         }
@@ -118,6 +127,31 @@ async fn check_not_rebooting(context: &Context, node: &Node) -> Result<(), Error
     let live = context.client.get::<Node>(node.key()).await?;
     let now = jiff::Timestamp::now();
     fresh(live.is_some_and(|live| automatic_fence(&live, &context.flags, now).is_ok()))
+}
+
+/// The cache may lack a pod or its volume, and with them a storage system that is not fenced.
+async fn check_pods(client: &Client, node: &Node, traced: &BTreeSet<Uid>) -> Result<(), Error> {
+    let on_node = Query::all().with_field("spec.nodeName", node.name());
+    for pod in client.list::<Pod>(&on_node).await? {
+        if !pod.is_finished() && !traced.contains(&pod.meta.uid) {
+            fresh(!may_use_storage(client, &pod).await?)?;
+        }
+    }
+    Ok(())
+}
+
+/// A pod does not start while one of its claims lacks a volume.
+async fn may_use_storage(client: &Client, pod: &Pod) -> Result<bool, Error> {
+    for key in pod.claim_keys() {
+        let claim = client.get::<Claim>(&key).await?;
+        let Some(name) = claim.and_then(|claim| claim.volume) else {
+            return Ok(false);
+        };
+        if client.get::<Volume>(&Key::cluster(name)).await?.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(pod.claim_keys().next().is_some())
 }
 
 async fn check_cap(client: &Client, trigger: Trigger, cap: u32) -> Result<(), Error> {
@@ -255,6 +289,7 @@ pub fn announcement(step: &Step) -> Option<Notice> {
             node,
             change: TaintChange::OutOfService,
             fence,
+            ..
         } => {
             let message = format!("set the out-of-service taint for the NodeFence {fence}");
             Some(Notice::normal(&**node, "OutOfService", message))

@@ -9,7 +9,7 @@ use holdkeeper_api::fencing::{
     NodeFenceDetails, Phase, Storage, Trigger,
 };
 use holdkeeper_api::k8s::{Node, VolumeAttachment};
-use holdkeeper_api::{Effect, Key, Kind, Target, Text, View};
+use holdkeeper_api::{Effect, Key, Kind, Target, Text, Uid, View};
 
 use crate::machine::Machine;
 
@@ -36,6 +36,8 @@ pub enum Step {
         fence: Key,
         node: Arc<Node>,
         change: TaintChange,
+        /// The pods whose storage the fence covers, if the node must have no other that uses any.
+        traced: Option<BTreeSet<Uid>>,
     },
     Save(Box<Save>),
     DeleteRecord(Target),

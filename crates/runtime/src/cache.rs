@@ -100,6 +100,11 @@ impl<T> Found<T> {
     pub fn readable(self) -> Vec<Arc<T>> {
         self.objects
     }
+
+    /// The same, and why one may be missing, as of one moment.
+    pub fn split(self) -> (Vec<Arc<T>>, Option<Wait>) {
+        (self.objects, self.gap)
+    }
 }
 
 /// What a lookup found, where overlooking an object or a whole kind does no harm.

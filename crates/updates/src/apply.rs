@@ -125,6 +125,13 @@ async fn evict(node: &Node, pod: &Pod, context: &Context) -> Result<(), Error> {
     {
         return Err(Error::Stale);
     }
+    // If it has become Ready, it must be on record as a pod to await before it goes.
+    if !pod.readiness.ready {
+        let live = context.client.get::<Pod>(pod.key()).await?;
+        if live.is_some_and(|live| plan::drain::is_to_await(&live)) {
+            return Err(Error::Stale);
+        }
+    }
     let Err(error) = context.client.write(Write::evict(pod.target())).await else {
         return Ok(());
     };

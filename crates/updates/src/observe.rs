@@ -10,7 +10,7 @@ use holdkeeper_api::updates::deckhouse::{Checksums, NodeGroup};
 use holdkeeper_api::updates::{ASTIR, Ledger, NodeUpdateGroup};
 use holdkeeper_api::volumes::Journal;
 use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Context, Error, Observer, Query, Reader, readable};
+use holdkeeper_runtime::{Cache, Context, Error, Found, Observer, Query, Reader, readable};
 
 use crate::census::{self, Census, Sizes};
 use crate::flags::{DECKHOUSE, WAIT_FOR_FENCE};
@@ -105,18 +105,16 @@ impl Fleet {
 
 pub fn cached(observer: &Observer<'_>, own: &Whereabouts, census: &Census) -> Observed {
     let Observer { cache, live, flags } = *observer;
-    let groups = readable(cache.all());
+    let (groups, group_gap) = match cache.all().map(Found::split) {
+        Ok((groups, gap)) => (groups, Ok(gap)),
+        Err(wait) => (Vec::new(), Err(wait)),
+    };
     let all = || readable(cache.all());
     let one = |key: &Key| cache.get(key).ok().flatten();
     let fleet = || {
-        let astir = || cache.find(&ASTIR, &Key::default());
-        let gap = cache
-            .all::<NodeUpdateGroup>()?
-            .complete()
-            .and(astir()?.complete())
-            .err();
+        let group_gap = group_gap?;
         let ledger = cache.get(&ledger_key(live))?;
-        let nodes = astir()?.readable();
+        let (nodes, node_gap) = cache.find(&ASTIR, &Key::default())?.split();
         let sizes = census.sizes(&groups, all, one);
         let deckhouse = serves_deckhouse(flags).then(|| Deckhouse {
             groups: node_groups(&sizes)
@@ -129,7 +127,7 @@ pub fn cached(observer: &Observer<'_>, own: &Whereabouts, census: &Census) -> Ob
             ledger,
             nodes,
             sizes,
-            gap,
+            gap: group_gap.or(node_gap),
             fenced: if heeds_fences(flags) {
                 fenced(&cache.all()?.complete()?)
             } else {

@@ -253,9 +253,9 @@ fn claims_near(
     Ok(claims)
 }
 
-/// Each change to a claim costs a pass over all of its policy's. A deleted policy must still end.
+/// Each change to a claim costs a pass over all of its policy's. What has begun must still end.
 fn check_count(policy: &VolumePolicy, count: usize, flags: &Flags) -> Result<(), Wait> {
-    if policy.meta.is_terminating() {
+    if policy.meta.is_terminating() || policy.status.details.restarting.is_some() {
         return Ok(());
     }
     let limit = flags.get(&flags::MAX_CLAIMS)?;

@@ -127,6 +127,29 @@ fn a_snapshot_that_neither_reply_nor_cache_shows_keeps_its_place() {
 }
 
 #[test]
+fn a_new_leader_snapshots_a_planned_claim_that_its_cache_lacks() {
+    let cluster = cluster();
+    let leader = cluster.start_holdkeeper();
+    let standby = cluster.holdkeeper().start_standby();
+    standby.proxy().freeze_watches("persistentvolumeclaims");
+    add_claims(&cluster, &["data-0", "data-1"]);
+    leader.settle();
+    cluster.apply(schedule(
+        json!({"runOnCreate": true, "snapshots": {"maxConcurrent": 1}}),
+    ));
+    wait_count(&cluster, SNAPSHOTS, 1);
+    leader.terminate();
+    standby.wait_leading();
+
+    cluster.simulate_snapshots();
+    cluster.wait_field(
+        SCHEDULE,
+        "/status/lastRun/message",
+        "2 of 2 backups are ready",
+    );
+}
+
+#[test]
 fn a_velero_schedule_sees_a_pause_that_the_cache_lacks() {
     let cluster = cluster();
     let velero = cluster.velero();

@@ -76,6 +76,39 @@ fn a_node_that_has_recovered_behind_a_stale_cache_is_not_fenced() {
 }
 
 #[test]
+fn a_pod_that_the_cache_lacks_holds_back_the_taint_until_its_storage_is_fenced() {
+    let cluster = Cluster::start();
+    let a = node_at(&cluster, "a", "10.0.0.11");
+    let class = cluster.apply(fixtures::ceph_storage_class());
+    let spec = json!({"spec": {"storageClassName": class.name()}});
+    cluster.apply(fixtures::claim("db", "1Gi").with(spec));
+    cluster.wait_field("pvc/db", "/status/phase", "Bound");
+    a.die();
+    let holdkeeper = cluster.start_holdkeeper();
+    let proxy = holdkeeper.proxy();
+    // So that only the pod could show the volume, as with a driver that needs no attaching.
+    proxy.freeze_watches("volumeattachments");
+    proxy.freeze_watches("pods");
+    cluster.apply(fixtures::pod("db", "a", &["db"]));
+    // It cannot have started, so it is no reason to wait.
+    cluster.apply(fixtures::pod("unbound", "a", &["absent"]));
+
+    let lists = || proxy.count(Requests::to("list", "pods"));
+    let is_tainted = || cluster.get("node/a").has_taint(OUT_OF_SERVICE);
+    let before = lists();
+    request_fence(&cluster, "a");
+    eventually("it has had second thoughts, or tainted", || {
+        lists() >= before + 4 || is_tainted()
+    });
+    assert!(!is_tainted());
+
+    proxy.thaw_watches("pods");
+    cluster.simulate_csi_addons();
+    wait_taint(&cluster, "a", OUT_OF_SERVICE);
+    assert_eq!(cluster.list("networkfences").len(), 1);
+}
+
+#[test]
 fn a_monitor_in_ceph_csis_config_is_never_put_in_a_network_fence() {
     let cluster = Cluster::start();
     let a = node_at(&cluster, "a", "10.0.0.11, 10.0.0.1");

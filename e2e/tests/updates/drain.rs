@@ -1,10 +1,10 @@
 //! Drains against the real Eviction API, and the ways in which they fail.
 
-use holdkeeper_e2e::{Cluster, Node, Object, Requests, Value, fixtures, json};
+use holdkeeper_e2e::{Cluster, Node, Object, Requests, Value, eventually, fixtures, json};
 
 use crate::support::{
-    GROUP, complete, evictions, group, is_cordoned, is_granted, keep_granted_nodes_empty, pool,
-    request, wait_blocker, wait_granted, wait_second_thoughts,
+    GROUP, complete, evictions, group, is_cordoned, is_granted, keep_granted_nodes_empty, key,
+    pool, request, wait_blocker, wait_granted, wait_second_thoughts,
 };
 
 /// The node `a`, which runs the Deployment `web`.
@@ -57,6 +57,30 @@ fn a_pod_that_the_cache_has_missed_holds_back_the_grant() {
     wait_second_thoughts(&holdkeeper, "pods", || request(&cluster, &a));
     holdkeeper.proxy().thaw_watches("pods");
     wait_granted(&cluster, &a);
+}
+
+#[test]
+fn a_pod_that_is_ready_behind_a_stale_cache_is_awaited_after_its_eviction() {
+    let cluster = Cluster::start();
+    let [a] = pool(&cluster, ["a"]);
+    cluster.kubelets().hold_unready("db-0");
+    cluster.apply(fixtures::stateful_set("db", 1, &[]));
+    cluster.wait_field("pod/db-0", "/spec/nodeName", "a");
+    cluster.apply(group(json!({})));
+    let holdkeeper = cluster.start_holdkeeper();
+    holdkeeper.proxy().freeze_watches("pods");
+    cluster.kubelets().release("db-0");
+    cluster.wait_ready("pod/db-0");
+
+    request(&cluster, &a);
+    eventually("it has had second thoughts, or evicted", || {
+        holdkeeper.proxy().count(Requests::to("get", "pods")) >= 4 || evictions(&holdkeeper) > 0
+    });
+    assert_eq!(evictions(&holdkeeper), 0);
+    holdkeeper.proxy().thaw_watches("pods");
+    let granted = wait_granted(&cluster, &a);
+    let progress = granted.annotation(&key("progress")).unwrap();
+    assert!(progress.contains("db-0"), "{progress}");
 }
 
 #[test]

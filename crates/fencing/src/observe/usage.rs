@@ -7,7 +7,7 @@ use holdkeeper_api::fencing::{NetworkFenceClass, SecretRef, Storage};
 use holdkeeper_api::k8s::{
     Claim, Node, Pod, PodPhase, StorageClass, Volume, VolumeAttachment, VolumeId,
 };
-use holdkeeper_api::{Key, Labels, Reason, Text, View, Wait};
+use holdkeeper_api::{Key, Labels, Reason, Text, Uid, View, Wait};
 
 use crate::lookup::Lookup;
 use crate::reasons;
@@ -20,6 +20,8 @@ pub struct Usage {
     pub volumes: BTreeMap<Text, Used>,
     /// The drivers of all other attached volumes.
     pub other_drivers: BTreeSet<Text>,
+    /// The node's pods whose every claim led to a volume.
+    pub traced: BTreeSet<Uid>,
     /// Why there may be more.
     pub unknown: Vec<Wait>,
 }
@@ -94,12 +96,18 @@ impl<L: Lookup> Gatherer<'_, L> {
     fn add_mounted(&mut self) -> Result<(), Wait> {
         let pods = self.objects.find(&Pod::ON_NODE, self.node)?;
         for pod in pods.iter().filter(|pod| !pod.is_finished()) {
+            let mut traced = true;
             for key in pod.claim_keys() {
                 let claim = self.objects.get::<Claim>(&key)?;
                 let name = claim.as_ref().and_then(|claim| claim.volume.as_ref());
                 if let Some(volume) = self.volume(name)? {
                     self.add(volume, pod.phase == PodPhase::Running)?;
+                } else {
+                    traced = false;
                 }
+            }
+            if traced {
+                self.usage.traced.insert(pod.meta.uid.clone());
             }
         }
         Ok(())

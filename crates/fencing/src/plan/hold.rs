@@ -260,10 +260,12 @@ impl Fence<'_> {
                 }
             }
         }
+        let vouches = change == Some(TaintChange::OutOfService) && !self.stored.spec.force;
         self.plan.steps.extend(change.map(|change| Step::Taint {
             fence: self.stored.key().clone(),
             node: node.clone(),
             change,
+            traced: vouches.then(|| self.scene.profile.usage.traced.clone()),
         }));
     }
 }

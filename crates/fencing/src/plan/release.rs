@@ -222,6 +222,7 @@ impl Fence<'_> {
                 fence: self.stored.key().clone(),
                 node: node.clone(),
                 change: TaintChange::Clear,
+                traced: None,
             });
         }
     }

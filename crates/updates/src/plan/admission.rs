@@ -150,6 +150,12 @@ impl<'a> Planner<'a> {
         progress: &Progress,
         look_ahead: bool,
     ) -> Result<(), Wait> {
+        let mut ruling = member.ruling(progress.protocol);
+        if !member.has_slot()
+            && let Some(wait) = ruling.find_map(|policy| policy.oversize.clone())
+        {
+            return Err(wait);
+        }
         match progress.protocol {
             Protocol::Holdkeeper => self.check_disruption(member, progress)?,
             Protocol::Deckhouse => self.check_node_group(member)?,

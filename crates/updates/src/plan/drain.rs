@@ -122,16 +122,7 @@ impl Planner<'_> {
             round: round.saturating_add(1),
             pods: pods.to_evict().map(|pod| short_uid(pod)).collect(),
         });
-        // Only a NodeUpdateGroup settles.
-        if member.settle().is_some() {
-            progress.awaited.extend(
-                pods.to_evict()
-                    .filter(|pod| is_to_await(pod))
-                    .map(|pod| name_of(pod)),
-            );
-            progress.awaited.sort();
-            progress.awaited.dedup();
-        }
+        note_awaited(member, &pods, progress);
         Ok(())
     }
 
@@ -216,7 +207,11 @@ impl Planner<'_> {
         };
         let mut running = pods.to_evict().filter(|pod| !pod.meta.is_terminating());
         let Some(arrival) = running.find(|pod| !listed.contains(&short_uid(pod))) else {
-            return Ok(None);
+            // A listed pod may have become Ready since.
+            let mut next = progress.clone();
+            note_awaited(member, pods, &mut next);
+            let wait = || member.wait(&reasons::DRAINING, "a pod became Ready during the drain");
+            return Ok((next.awaited != progress.awaited).then(|| noting(&next, wait())));
         };
         if round >= MAX_ROUNDS {
             let owner = arrival.meta.controller().map_or_else(
@@ -238,8 +233,7 @@ impl Planner<'_> {
         let wait = member
             .wait(&reasons::DRAINING, message)
             .behind(arrival.object_ref());
-        let write = Action::Write(Move::ListPods, Edit::default().record(&next));
-        Ok(Some(Drain::Pending(wait, vec![write])))
+        Ok(Some(noting(&next, wait)))
     }
 
     fn sort_pods(&self, member: &Member<'_>, rules: DrainSpec) -> Result<Pods, Wait> {
@@ -355,6 +349,21 @@ impl Planner<'_> {
     }
 }
 
+fn noting(progress: &Progress, wait: Wait) -> Drain {
+    let write = Action::Write(Move::ListPods, Edit::default().record(progress));
+    Drain::Pending(wait, vec![write])
+}
+
+fn note_awaited(member: &Member<'_>, pods: &Pods, progress: &mut Progress) {
+    // Only a NodeUpdateGroup settles.
+    if member.settle().is_some() {
+        let ready = pods.to_evict().filter(|pod| is_to_await(pod));
+        progress.awaited.extend(ready.map(|pod| name_of(pod)));
+        progress.awaited.sort();
+        progress.awaited.dedup();
+    }
+}
+
 /// Whether a pod with these budgets could fail the preflight, under any rules.
 pub fn may_obstruct(pod: &Pod, budgets: &[Arc<DisruptionBudget>]) -> bool {
     !stays(pod)
@@ -380,7 +389,7 @@ fn is_replica_of(pod: &Pod, own: &Pod) -> bool {
             .is_some_and(|owner| pod.meta.controller() == Some(owner))
 }
 
-fn is_to_await(pod: &Pod) -> bool {
+pub fn is_to_await(pod: &Pod) -> bool {
     pod.readiness.ready
         && pod
             .meta

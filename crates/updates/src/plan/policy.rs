@@ -23,6 +23,8 @@ pub struct Policy<'a> {
     /// How many nodes it has.
     pub size: usize,
     pub limit: Limit,
+    /// Set if it has too many. It then reserves no slot, but those that it has reserved stand.
+    pub oversize: Option<Wait>,
     /// An error if the group cannot serve requests at all.
     pub window: Result<WindowState, Wait>,
 }
@@ -45,11 +47,12 @@ pub fn all<'a>(
         let size = fleet.sizes.get(&object).copied().unwrap_or(0);
         policies.push(Policy {
             index: policies.len(),
-            window: check_size(&object, size, flags).and(window),
+            oversize: check_size(&object, size, flags).err(),
             object,
             source,
             size,
             limit,
+            window,
         });
     };
     for group in groups {
@@ -149,6 +152,11 @@ impl<'a> Policy<'a> {
             Source::Own(_) => Protocol::Holdkeeper,
             Source::Deckhouse(_) => Protocol::Deckhouse,
         }
+    }
+
+    /// What is wrong with the group itself.
+    pub fn faults(&self) -> impl Iterator<Item = &Wait> {
+        self.oversize.iter().chain(self.window.as_ref().err())
     }
 
     pub fn own(&self) -> Option<&'a NodeUpdateGroup> {

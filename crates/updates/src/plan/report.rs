@@ -42,8 +42,9 @@ impl Planner<'_> {
                 self.plan
                     .reports
                     .push(self.group_report(policy, group, &waits));
-            } else if let (Some(group), Err(wait)) = (policy.node_group(), &policy.window) {
-                self.plan.notices.push(notice(group, wait));
+            } else if let Some(group) = policy.node_group() {
+                let notices = policy.faults().map(|wait| notice(group, wait));
+                self.plan.notices.extend(notices);
             }
         }
         if let Err(wait) = self.flags.get(&DECKHOUSE) {
@@ -94,7 +95,7 @@ impl Planner<'_> {
                     .clone()
                     .map(|gap| gap.holding_up(group.object_ref())),
             )
-            .with_waits(policy.window.clone().err())
+            .with_waits(policy.faults().cloned())
             .with_waits(waits.iter().map(|(_, wait)| (*wait).clone()))
             .when_ready(reason, message)
     }

@@ -109,6 +109,22 @@ fn a_group_past_the_limit_starts_nothing_and_finishes_what_it_granted() {
 }
 
 #[test]
+fn a_drain_goes_on_when_its_group_outgrows_the_limit() {
+    let mut world = World::new(&["a", "b"], json!({}));
+    world.flags = Flags::from([("updates.max-nodes", "2")]);
+    let slow = world.add_pod("slow", "a", "ReplicaSet/slow");
+    slow.meta.finalizers = vec!["hold".into()].into();
+    world.request("a");
+    world.add_node("c");
+    world.converge();
+    assert_eq!((world.cordoned(), world.granted()), (vec!["a"], vec![]));
+
+    world.workloads.pods.clear();
+    world.converge();
+    assert_eq!(world.granted(), ["a"]);
+}
+
+#[test]
 fn the_limit_is_the_largest_cluster_that_kubernetes_supports() {
     let plan = fleet(5001, 4, json!({})).plan();
     let wait = wait_of(&plan, "db");
