@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures::future::join;
 use holdkeeper_api::fencing::{
     AddressRecord, Block, BlockedEntry, Direction, Entry, FENCED_TAINT, FINALIZER, NetworkFence,
     NodeFence, NodeFenceDetails, OWN_TAINT_VALUE, Phase, Route, Storage, TRIGGER, Trigger,
@@ -16,12 +17,18 @@ use serde_json::{Value, json};
 
 use crate::ceph::{Ceph, CephError, Keyring, LIFETIME};
 use crate::machine::{Machine, is_own};
+use crate::read_ahead::ReadAhead;
 use crate::step::{Action, Save, Step, TaintChange};
 
 /// A restore must not replay a fence.
 pub const EXCLUDE_FROM_BACKUP: &str = "velero.io/exclude-from-backup";
 
-pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<(), Error> {
+pub async fn apply(
+    step: &Step,
+    keyring: &Keyring,
+    ahead: &ReadAhead,
+    context: &Context,
+) -> Result<(), Error> {
     let client = &context.client;
     let write = match step {
         Step::Fence {
@@ -29,7 +36,11 @@ pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<
             seen,
             action,
         } => {
-            check_node(client, &fence.spec.node_name, seen.clone()).await?;
+            let node = &fence.spec.node_name;
+            let begins = fence.phase() == Phase::Pending && matches!(action, Action::Record { .. });
+            if !(begins && ahead.confirms(node, seen.as_ref())) {
+                check_node(client, node, seen.clone()).await?;
+            }
             return act(fence, action, keyring, context).await;
         }
         Step::Open {
@@ -51,7 +62,9 @@ pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<
                 "metadata": {"labels": labels, "finalizers": [FINALIZER]},
                 "spec": {"nodeName": node.name()},
             });
-            Write::create(NodeFence::KIND, &Key::cluster(name.clone()), manifest)
+            let create = Write::create(NodeFence::KIND, &Key::cluster(name.clone()), manifest);
+            let (created, ()) = join(send(client, create), ahead.read(node, context)).await;
+            return created;
         }
         Step::Taint {
             node,
@@ -71,7 +84,12 @@ pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<
             Write::patch(fence.clone(), label)
         }
         Step::RemoveFinalizer(fence) => {
-            let others = fence.meta.finalizers.iter().filter(|f| *f != FINALIZER);
+            let others = fence
+                .meta
+                .lifecycle
+                .finalizers
+                .iter()
+                .filter(|f| *f != FINALIZER);
             Write::patch(fence.target(), finalizers(others.map(Text::as_str)))
         }
         Step::DeleteRecord(target) | Step::Prune(target) => Write::delete(target.clone()),
@@ -186,7 +204,7 @@ async fn record(
     if fence.meta.has_finalizer(FINALIZER) || fence.meta.is_terminating() {
         return send(client, Write::status(fence, details)).await;
     }
-    let held = fence.meta.finalizers.iter().map(Text::as_str);
+    let held = fence.meta.lifecycle.finalizers.iter().map(Text::as_str);
     let mut patch = finalizers(held.chain([FINALIZER]));
     patch["metadata"]["labels"] = json!({EXCLUDE_FROM_BACKUP: "true"});
     let reply = client.write(Write::patch(fence.target(), patch)).await?;

@@ -19,6 +19,7 @@ use tokio::sync::Semaphore;
 
 use crate::ceph::Keyring;
 use crate::observe::{self, Observed, Scene, Survey};
+use crate::read_ahead::ReadAhead;
 use crate::step::Step;
 use crate::{apply, flags, metrics, plan};
 
@@ -28,6 +29,7 @@ const CONCURRENT_SURVEYS: usize = 4;
 pub struct Fencing {
     own_addresses: BTreeSet<IpAddr>,
     keyring: Keyring,
+    ahead: ReadAhead,
     surveys: Semaphore,
     /// Known from the first pass on, so only the leader reports on addresses.
     namespace: OnceLock<Text>,
@@ -61,6 +63,7 @@ impl Fencing {
         Self {
             own_addresses,
             keyring: Keyring::default(),
+            ahead: ReadAhead::default(),
             surveys: Semaphore::new(CONCURRENT_SURVEYS),
             namespace: OnceLock::new(),
         }
@@ -145,7 +148,7 @@ impl Controller for Fencing {
             Work::Node(name) => {
                 let mut scene = Scene::gather(cache, namespace, name, flags)?;
                 scene.own.clone_from(&self.own_addresses);
-                scene.probe(&self.keyring, live, flags).await;
+                scene.probe(&self.keyring, &self.ahead, live, flags).await;
                 Observed::Node(Box::new(scene))
             }
             Work::Survey(name) => {
@@ -169,7 +172,7 @@ impl Controller for Fencing {
     }
 
     async fn apply(&self, step: &Step, context: &Context) -> Result<(), Error> {
-        apply::apply(step, &self.keyring, context).await?;
+        apply::apply(step, &self.keyring, &self.ahead, context).await?;
         if let Some(notice) = apply::announcement(step) {
             context.announce(notice);
         }

@@ -22,6 +22,7 @@ mod metrics;
 mod observe;
 mod own_addresses;
 mod plan;
+mod read_ahead;
 mod reasons;
 mod step;
 

@@ -205,3 +205,27 @@ fn case_10_a_taint_that_only_the_cache_still_shows_fences_nothing() {
     holdkeeper.settle();
     assert_eq!(created.created(), [""; 0]);
 }
+
+#[test]
+fn a_read_that_was_made_ahead_is_not_trusted_after_a_slow_create() {
+    let cluster = Cluster::start();
+    let [a, _] = two_nodes(&cluster);
+    let holdkeeper = cluster.start_holdkeeper();
+    wait_recorded(&cluster, "a", fixtures::RBD_DRIVER);
+    a.die();
+    holdkeeper.settle();
+    let proxy = holdkeeper.proxy();
+    let create = proxy.hold(Requests::to("create", "nodefences"));
+    a.taint_out_of_service();
+    create.wait_hits(1);
+    holdkeeper.wait_renewals(3);
+
+    proxy.freeze_watches("nodes");
+    a.recover();
+    let reads = || proxy.count(Requests::to("get", "nodes"));
+    let before = reads();
+    create.lift();
+    let fence = fence_of(&cluster, "a");
+    eventually("it has had second thoughts", || reads() >= before + 4);
+    assert!(cluster.get(&fence).items("/status/blocks").is_empty());
+}

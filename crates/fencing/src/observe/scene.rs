@@ -19,6 +19,7 @@ use crate::flags::{self, Backend};
 use crate::knowledge::{Known, hosts_of, know};
 use crate::lookup::Lookup;
 use crate::machine::{Machine, Tainted};
+use crate::read_ahead::ReadAhead;
 use crate::reasons;
 
 pub struct Scene {
@@ -171,14 +172,24 @@ impl Scene {
     }
 
     /// Asks Ceph about each site that has blocks, and about its daemons where one may be added.
-    pub async fn probe(&mut self, keyring: &Keyring, live: &Reader, flags: &Flags) {
-        let needs: Vec<_> = self.sites.iter().map(|site| self.need(site)).collect();
+    pub async fn probe(
+        &mut self,
+        keyring: &Keyring,
+        ahead: &ReadAhead,
+        live: &Reader,
+        flags: &Flags,
+    ) {
+        let needs: Vec<_> = self
+            .sites
+            .iter()
+            .map(|site| self.need(site, ahead))
+            .collect();
         let subject = self.profile.object_ref();
         let sites = self.sites.iter_mut().zip(needs);
         join_all(sites.map(|(site, need)| site.probe(need, &subject, keyring, live, flags))).await;
     }
 
-    fn need(&self, site: &Site) -> Need {
+    fn need(&self, site: &Site, ahead: &ReadAhead) -> Need {
         let here = |block: &&Block| block.storage.is(&site.storage);
         let is_ready = self.profile.machine().is_some_and(|machine| machine.ready);
         let may_add = |fence: &NodeFence| {
@@ -198,6 +209,7 @@ impl Scene {
             daemons: self.unreleased().any(may_add),
             blocklist: blocks.any(|block| block.state != BlockState::Lifted),
             held: held.flat_map(Block::entries).collect(),
+            monitors: ahead.monitors(&self.profile.name, &site.storage),
         }
     }
 
@@ -236,6 +248,8 @@ struct Need {
     blocklist: bool,
     /// The entries that should be on the blocklist.
     held: Vec<Entry>,
+    /// Set if ceph-csi's config has been read already.
+    monitors: Option<BTreeSet<IpAddr>>,
 }
 
 impl Need {
@@ -252,17 +266,25 @@ impl Need {
 }
 
 impl Site {
+    /// Whether a new block here is checked against ceph-csi's config, since Ceph is not asked.
+    pub fn relies_on_config(&self) -> bool {
+        self.storage.is_ceph() && matches!(self.way, Ok(Way::Classes(_) | Way::Driver))
+    }
+
     async fn probe(
         &mut self,
-        need: Need,
+        mut need: Need,
         subject: &ObjectRef,
         keyring: &Keyring,
         live: &Reader,
         flags: &Flags,
     ) {
         let direct = self.way == Ok(Way::Ceph);
-        if need.daemons && self.way.is_ok() && !direct && self.storage.is_ceph() {
-            self.monitors = ceph::monitor_addresses(&self.storage, live).await;
+        if need.daemons && self.relies_on_config() {
+            self.monitors = match need.monitors.take() {
+                Some(monitors) => monitors,
+                None => ceph::monitor_addresses(&self.storage, live).await,
+            };
         }
         if need.daemons && direct || need.blocklist {
             let state = match keyring.open(&self.storage, live, flags).await {
