@@ -24,7 +24,7 @@ use crate::contender::{Contender, Holdkeeper, PATIENCE};
 use crate::shape::Shape;
 use crate::{Step, median, note, samples};
 
-const STARTS: usize = 3;
+const STARTS: usize = 5;
 /// The kinds that both programs list, and that are large.
 const RELISTED: [&str; 3] = ["pods", "persistentvolumeclaims", "persistentvolumes"];
 
