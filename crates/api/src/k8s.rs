@@ -91,6 +91,6 @@ mod tests {
             size_of::<Volume>(),
             size_of::<VolumeAttachment>(),
         ];
-        assert_eq!(sizes, [168, 272, 200, 176]);
+        assert_eq!(sizes, [144, 248, 176, 152]);
     }
 }

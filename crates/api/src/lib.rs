@@ -38,7 +38,7 @@ pub use duration::TimeSpan;
 pub use flags::{AnyFlag, Flag, FlagProblem, FlagValue, Flags};
 pub use key::{Key, Kind, ObjectRef, Scope};
 pub use labels::Labels;
-pub use meta::{Meta, Owner, Version};
+pub use meta::{Lifecycle, Meta, Owner, Version};
 pub use moment::{Moment, whole_second};
 pub use name::Name;
 pub use plan::{Effect, Notice, Plan, Step, Tone};

@@ -78,36 +78,46 @@ pub struct Meta {
     pub uid: Uid,
     /// The `resourceVersion`.
     pub version: Version,
-    /// Counts changes to the spec.
-    pub generation: i64,
     /// When the object was created.
     pub created: Moment,
-    /// Set once deletion has been asked for.
-    pub deleted: Option<Moment>,
     /// All labels.
     pub labels: Labels,
     /// The annotations; a view may keep only some.
     pub annotations: Labels,
+    /// The generation, the owners and the state of its deletion.
+    pub lifecycle: Shared<Lifecycle>,
+}
+
+/// The metadata that most objects have in common with their siblings, and so share.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Lifecycle {
+    /// Counts changes to the spec.
+    pub generation: i64,
+    /// Set once deletion has been asked for.
+    pub deleted: Option<Moment>,
     /// The finalizers, in order.
-    pub finalizers: Shared<Vec<Text>>,
+    pub finalizers: Vec<Text>,
     /// The owners.
-    pub owners: Shared<Vec<Owner>>,
+    pub owners: Vec<Owner>,
 }
 
 impl Meta {
     /// The owner that manages the object.
     pub fn controller(&self) -> Option<&Owner> {
-        self.owners.iter().find(|owner| owner.controller)
+        self.lifecycle.owners.iter().find(|owner| owner.controller)
     }
 
     /// Whether `name` is among the finalizers.
     pub fn has_finalizer(&self, name: &str) -> bool {
-        self.finalizers.iter().any(|finalizer| finalizer == name)
+        self.lifecycle
+            .finalizers
+            .iter()
+            .any(|finalizer| finalizer == name)
     }
 
     /// Whether deletion has been asked for.
     pub fn is_terminating(&self) -> bool {
-        self.deleted.is_some()
+        self.lifecycle.deleted.is_some()
     }
 }
 
@@ -117,24 +127,14 @@ impl PartialEq for Meta {
             key,
             uid,
             version: _,
-            generation,
             created,
-            deleted,
             labels,
             annotations,
-            finalizers,
-            owners,
+            lifecycle,
         } = self;
-        (key, uid, generation, created, deleted)
-            == (
-                &other.key,
-                &other.uid,
-                &other.generation,
-                &other.created,
-                &other.deleted,
-            )
+        (key, uid, created) == (&other.key, &other.uid, &other.created)
             && (labels, annotations) == (&other.labels, &other.annotations)
-            && (finalizers, owners) == (&other.finalizers, &other.owners)
+            && *lifecycle == other.lifecycle
     }
 }
 
@@ -164,13 +164,15 @@ impl From<Wire> for Meta {
             key: Key::new(pooled(wire.namespace), wire.name),
             uid: wire.uid,
             version: wire.resource_version,
-            generation: wire.generation,
             created: wire.creation_timestamp.unwrap_or_default(),
-            deleted: wire.deletion_timestamp,
             labels: wire.labels,
             annotations: wire.annotations,
-            finalizers: wire.finalizers.into(),
-            owners: wire.owner_references.into(),
+            lifecycle: Shared::from(Lifecycle {
+                generation: wire.generation,
+                deleted: wire.deletion_timestamp,
+                finalizers: wire.finalizers,
+                owners: wire.owner_references,
+            }),
         }
     }
 }

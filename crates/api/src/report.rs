@@ -171,7 +171,7 @@ impl Report {
 
         Status {
             standing: Standing {
-                observed_generation: Some(self.meta.generation),
+                observed_generation: Some(self.meta.lifecycle.generation),
                 conditions: self.conditions(waits.first(), now),
                 waits,
                 omitted_waits: (omitted > 0).then_some(omitted),
@@ -200,7 +200,7 @@ impl Report {
                 status,
                 reason: reason.into(),
                 message: message.to_owned(),
-                observed_generation: self.meta.generation,
+                observed_generation: self.meta.lifecycle.generation,
                 last_transition_time: unchanged.map_or(now, |stored| stored.last_transition_time),
             }
         };

@@ -16,6 +16,15 @@ pub type Text = smol_str::SmolStr;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shared<T: Eq + Hash + Send + Sync + 'static>(ArcIntern<T>);
 
+impl<T: Eq + Hash + Send + Sync + Clone> Shared<T> {
+    /// Changes the value for this holder alone.
+    pub fn edit(&mut self, change: impl FnOnce(&mut T)) {
+        let mut value = T::clone(self);
+        change(&mut value);
+        *self = value.into();
+    }
+}
+
 impl<T: Eq + Hash + Send + Sync> From<T> for Shared<T> {
     fn from(value: T) -> Self {
         Self(ArcIntern::new(value))

@@ -95,7 +95,7 @@ async fn evict(client: &Client, pod: &Target, claim: &Text) -> Result<(), Error>
 }
 
 async fn set_finalizer(client: &Client, policy: &VolumePolicy, present: bool) -> Result<(), Error> {
-    let all = policy.meta.finalizers.iter().map(Text::as_str);
+    let all = policy.meta.lifecycle.finalizers.iter().map(Text::as_str);
     let others = all.filter(|name| *name != VolumePolicySpec::FINALIZER);
     let finalizers: Vec<_> = others
         .chain(present.then_some(VolumePolicySpec::FINALIZER))

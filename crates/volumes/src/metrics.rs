@@ -1,7 +1,7 @@
 //! Each claim's state, derived from the cache at each scrape.
 
 use holdkeeper_api::volumes::VolumePolicy;
-use holdkeeper_api::{Flags, View};
+use holdkeeper_api::{Flags, Key, Text, View};
 use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
@@ -18,17 +18,18 @@ const CLAIM_STATE: Metric<4> = Metric {
 pub const METRICS: &[&dyn AnyMetric] = &[&CLAIM_STATE];
 
 pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Samples) {
-    for policy in readable(cache.all::<VolumePolicy>()) {
-        let Ok(reach) = Reach::of(&policy, cache, flags) else {
-            continue;
+    let policies = readable(cache.all::<VolumePolicy>()).into_iter();
+    let (cache, flags) = (cache.clone(), flags.clone());
+    let series = policies.flat_map(move |policy| {
+        let Ok(reach) = Reach::of(&policy, &cache, &flags) else {
+            return Vec::new();
         };
-        let key = policy.key();
-        for (claim, state) in plan::claim_states(&policy, &reach, flags, now) {
-            samples.add(
-                &CLAIM_STATE,
-                [&key.namespace, &key.name, claim, &state.to_string()],
-                1,
-            );
-        }
-    }
+        let Key { namespace, name } = policy.key();
+        let states = plan::claim_states(&policy, &reach, &flags, now).map(|(claim, state)| {
+            let state = Text::from(state.to_string());
+            ([namespace.clone(), name.clone(), claim.into(), state], 1.0)
+        });
+        states.collect()
+    });
+    samples.stream(&CLAIM_STATE, series);
 }

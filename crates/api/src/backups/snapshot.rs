@@ -105,7 +105,7 @@ impl Wire {
             spec,
             status,
         } = self;
-        let mut owners = metadata.owners.iter();
+        let mut owners = metadata.lifecycle.owners.iter();
         let owning_group = owners.find(|owner| owner.is(&VolumeGroupSnapshot::KIND));
         Backup {
             kind,

@@ -101,7 +101,7 @@ fn keep_time(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
     let edited = details
         .marked_under
         .as_ref()
-        .map_or(meta.generation > 1, |before| *before != terms);
+        .map_or(meta.lifecycle.generation > 1, |before| *before != terms);
     let mut mark = details.mark.unwrap_or(meta.created.time());
     if edited {
         mark = mark.max(whole_second(*now));

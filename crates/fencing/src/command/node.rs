@@ -88,7 +88,7 @@ async fn follow(client: &Client, key: &Key) -> anyhow::Result<bool> {
         let fence = client.get::<NodeFence>(key).await?;
         let fence = fence.context("the NodeFence was deleted")?;
         let standing = &fence.status.standing;
-        if standing.observed_generation == Some(fence.meta.generation) {
+        if standing.observed_generation == Some(fence.meta.lifecycle.generation) {
             for wait in standing
                 .waits
                 .iter()

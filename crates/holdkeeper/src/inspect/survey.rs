@@ -136,7 +136,7 @@ impl<'a> Record<'a> {
 
     /// Whether the status is about an earlier spec, or has never been written.
     pub fn is_behind(&self) -> bool {
-        self.standing.observed_generation != Some(self.meta.generation)
+        self.standing.observed_generation != Some(self.meta.lifecycle.generation)
     }
 }
 

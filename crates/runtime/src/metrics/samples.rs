@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use holdkeeper_api::Text;
 use prometheus::{TextEncoder, proto};
 
-/// The encoder's form of a series is several times its text, and there may be one for each claim.
+/// The encoder's form of a series is several times its text.
 const SERIES_AT_ONCE: usize = 500;
 /// `HELP` and `TYPE`.
 const HEADER_LINES: usize = 2;
@@ -29,7 +30,10 @@ pub(super) fn is_counter(name: &str) -> bool {
 
 /// The series of one scrape.
 #[derive(Default)]
-pub struct Samples(BTreeMap<&'static str, Family>);
+pub struct Samples {
+    families: BTreeMap<&'static str, Family>,
+    streams: Vec<Box<dyn Iterator<Item = prometheus::Result<String>> + Send>>,
+}
 
 struct Family {
     help: &'static str,
@@ -53,20 +57,26 @@ impl Samples {
         labels: [&str; N],
         value: impl Into<f64>,
     ) {
-        let family = self.0.entry(metric.name).or_insert_with(|| Family {
-            help: metric.help,
-            labels: metric.labels.into(),
-            values: Vec::new(),
-            series: Vec::new(),
+        let family = self.families.entry(metric.name);
+        let family = family.or_insert_with(|| Family::new(metric));
+        family.push(labels, value.into());
+    }
+
+    /// Gives all of a metric's series, each once. They are asked for as the scrape is sent, so
+    /// there may be one for each claim.
+    pub fn stream<const N: usize>(
+        &mut self,
+        metric: &'static Metric<N>,
+        mut series: impl Iterator<Item = ([Text; N], f64)> + Send + 'static,
+    ) {
+        let parts = (0_usize..).map_while(move |number| {
+            let mut family = Family::new(metric);
+            for (labels, value) in series.by_ref().take(SERIES_AT_ONCE) {
+                family.push(labels.each_ref().map(Text::as_str), value);
+            }
+            (!family.series.is_empty()).then(|| text_of(family.part(metric.name, 0), number))
         });
-        let start = family.values.len();
-        for label in labels {
-            family.values.extend(label.bytes().chain([END]));
-        }
-        family.series.push(Series {
-            labels: start..family.values.len(),
-            value: value.into(),
-        });
+        self.streams.push(Box::new(parts));
     }
 
     /// Adds a number of things.
@@ -86,19 +96,41 @@ impl Samples {
 
     /// The series in Prometheus' text format, in parts. A registry would hold each several times over.
     pub(super) fn encode(self) -> impl Iterator<Item = prometheus::Result<String>> {
-        self.0.into_iter().flat_map(|(name, mut family)| {
+        let added = self.families.into_iter().flat_map(|(name, mut family)| {
             family.add_up();
-            let starts = (0..family.series.len()).step_by(SERIES_AT_ONCE);
-            starts.map(move |start| {
-                let text = TextEncoder::new().encode_to_string(&[family.part(name, start)])?;
-                let repeated = if start == 0 { 0 } else { HEADER_LINES };
-                Ok(text.split_inclusive('\n').skip(repeated).collect())
-            })
-        })
+            let starts = (0..family.series.len()).step_by(SERIES_AT_ONCE).enumerate();
+            starts.map(move |(number, start)| text_of(family.part(name, start), number))
+        });
+        added.chain(self.streams.into_iter().flatten())
     }
 }
 
+/// Only a family's first part keeps the header.
+fn text_of(part: proto::MetricFamily, number: usize) -> prometheus::Result<String> {
+    let text = TextEncoder::new().encode_to_string(&[part])?;
+    let repeated = if number == 0 { 0 } else { HEADER_LINES };
+    Ok(text.split_inclusive('\n').skip(repeated).collect())
+}
+
 impl Family {
+    fn new<const N: usize>(metric: &Metric<N>) -> Self {
+        Self {
+            help: metric.help,
+            labels: metric.labels.into(),
+            values: Vec::new(),
+            series: Vec::new(),
+        }
+    }
+
+    fn push<const N: usize>(&mut self, labels: [&str; N], value: f64) {
+        let start = self.values.len();
+        for label in labels {
+            self.values.extend(label.bytes().chain([END]));
+        }
+        let labels = start..self.values.len();
+        self.series.push(Series { labels, value });
+    }
+
     /// Sorts the series, and makes one of those that have the same labels.
     fn add_up(&mut self) {
         let labels = |series: &Series| &self.values[series.labels.clone()];
@@ -156,20 +188,24 @@ mod tests {
 
     #[test]
     fn a_large_family_has_one_header_and_all_its_series() {
-        let metric = Metric {
+        const LEVEL: Metric<1> = Metric {
             name: "level",
             help: "Help.",
             labels: ["n"],
         };
-        let mut samples = Samples::default();
-        for number in 0..1234 {
-            samples.add(&metric, [&number.to_string()], 1);
+        let series = (0..1234).map(|number| ([Text::from(number.to_string())], 1.0));
+        let (mut added, mut streamed) = (Samples::default(), Samples::default());
+        for ([number], value) in series.clone() {
+            added.add(&LEVEL, [&number], value);
         }
-        let text: String = samples.encode().map(Result::unwrap).collect();
-        assert_eq!(
-            (text.matches('#').count(), text.matches("level{").count()),
-            (2, 1234)
-        );
+        streamed.stream(&LEVEL, series);
+        for samples in [added, streamed] {
+            let text: String = samples.encode().map(Result::unwrap).collect();
+            assert_eq!(
+                (text.matches('#').count(), text.matches("level{").count()),
+                (2, 1234)
+            );
+        }
     }
 
     #[test]

@@ -40,7 +40,14 @@ impl TryFrom<Value> for Owned {
 pub async fn hold(client: &Client, journal: &OpenJournal, set: &StatefulSet) -> Result<(), Error> {
     let namespace_uid = &journal.recreation.namespace_uid;
     for mut claim in claims(client, journal).await? {
-        let owned_by = |uid: &Uid| claim.meta.owners.iter().any(|owner| owner.uid == *uid);
+        let owned_by = |uid: &Uid| {
+            claim
+                .meta
+                .lifecycle
+                .owners
+                .iter()
+                .any(|owner| owner.uid == *uid)
+        };
         let ordinal = set
             .template_of(&claim.meta.key.name)
             .map(|(_, ordinal)| ordinal);

@@ -90,7 +90,7 @@ pub fn finalize(situation: Situation<'_>, users: Option<&Users>, draft: &mut Dra
         return;
     }
 
-    let deadline = grace.after(policy.meta.deleted.map_or(now, Moment::time));
+    let deadline = grace.after(policy.meta.lifecycle.deleted.map_or(now, Moment::time));
     let (mut unused, mut kept) = (Vec::new(), Vec::new());
     for Candidate { claim, .. } in reach
         .claims

@@ -108,7 +108,7 @@ fn verify(
                     .is_some_and(|owner| owner.uid != recreation.old_uid)
         })
     });
-    if !adopted || set.observed_generation < set.meta.generation {
+    if !adopted || set.observed_generation < set.meta.lifecycle.generation {
         return false;
     }
     if set.update_revision != recreation.revision {
@@ -137,7 +137,7 @@ fn verify(
     policy.filter(affected).is_none_or(|policy| {
         draft.details.overruled = Some(Overruled {
             uid: set.meta.uid.clone(),
-            generation: policy.meta.generation,
+            generation: policy.meta.lifecycle.generation,
         });
         draft.details.overruled == policy.status.details.overruled
     })

@@ -22,7 +22,7 @@ pub fn next(
     draft
         .details
         .overruled
-        .take_if(|overruled| overruled.generation != policy.meta.generation);
+        .take_if(|overruled| overruled.generation != policy.meta.lifecycle.generation);
     if policy.spec.template_update == TemplateUpdate::Never {
         return None;
     }
@@ -72,7 +72,7 @@ fn obstacle(set: &StatefulSet, pods: &[Arc<Pod>]) -> Option<Wait> {
         );
         return Some(reasons::FOREIGN_OWNER.wait(set.object_ref(), message));
     }
-    if let Some(finalizer) = set.meta.finalizers.first() {
+    if let Some(finalizer) = set.meta.lifecycle.finalizers.first() {
         let message = format!("deleting it would set off the finalizer {finalizer}");
         return Some(reasons::FOREIGN_FINALIZER.wait(set.object_ref(), message));
     }
@@ -82,7 +82,7 @@ fn obstacle(set: &StatefulSet, pods: &[Arc<Pod>]) -> Option<Wait> {
             format!("its claim templates wait, since {cause}"),
         )
     };
-    if set.meta.is_terminating() || set.observed_generation < set.meta.generation {
+    if set.meta.is_terminating() || set.observed_generation < set.meta.lifecycle.generation {
         return Some(wait(
             "its controller has yet to act on its last change".to_owned(),
         ));

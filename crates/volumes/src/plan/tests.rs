@@ -250,7 +250,7 @@ fn own(meta: &mut Meta, controller: &str) {
         controller: true,
         ..Owner::default()
     };
-    meta.owners = vec![owner].into();
+    meta.lifecycle.edit(|it| it.owners = vec![owner]);
 }
 
 /// Sets or removes one key.

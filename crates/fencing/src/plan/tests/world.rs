@@ -198,7 +198,10 @@ impl World {
     }
 
     pub fn delete_fence(&mut self) -> &mut Self {
-        self.fence().meta.deleted = Some(self.now.into());
+        self.fence()
+            .meta
+            .lifecycle
+            .edit(|it| it.deleted = Some(self.now.into()));
         self.collect_deleted();
         self
     }
@@ -373,7 +376,10 @@ impl World {
                 *labels = all.collect();
             }
             Step::RemoveFinalizer(fence) => {
-                self.stored(fence.key()).meta.finalizers = Vec::new().into();
+                self.stored(fence.key())
+                    .meta
+                    .lifecycle
+                    .edit(|it| it.finalizers = Vec::new());
                 self.collect_deleted();
             }
             Step::Prune(target) => self.fences.retain(|fence| *fence.key() != target.key),
@@ -384,7 +390,10 @@ impl World {
         match action {
             Action::Record { details, .. } => {
                 let stored = self.stored(fence.key());
-                stored.meta.finalizers = vec![Text::from(FINALIZER)].into();
+                stored
+                    .meta
+                    .lifecycle
+                    .edit(|it| it.finalizers = vec![Text::from(FINALIZER)]);
                 stored.status.details = (**details).clone();
             }
             Action::CreateNetworkFence {

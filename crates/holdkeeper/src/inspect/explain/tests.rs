@@ -136,7 +136,7 @@ fn a_stateful_set_and_a_node_answer_with_their_resources_waits() {
 fn what_cannot_be_known_is_said() {
     let mut group: holdkeeper_api::updates::NodeUpdateGroup =
         resource("db", &json!({}), json!({"omittedWaits": 400}));
-    group.meta.generation = 2;
+    group.meta.lifecycle.edit(|it| it.generation = 2);
     let survey = Survey {
         groups: vec![group],
         leadership: Leadership::Vacant,

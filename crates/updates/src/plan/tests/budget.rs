@@ -15,7 +15,9 @@ fn a_node_waits_for_one_that_is_unavailable_for_any_cause() {
         |world| world.change("c", |node| node.unschedulable = true),
         |world| {
             world.change("c", |node| {
-                node.meta.deleted = Some(jiff::Timestamp::UNIX_EPOCH.into());
+                node.meta
+                    .lifecycle
+                    .edit(|it| it.deleted = Some(jiff::Timestamp::UNIX_EPOCH.into()));
             });
         },
         |world| world.fenced.extend(["c".into()]),
@@ -236,7 +238,8 @@ fn while_an_object_is_unreadable_nothing_starts_and_granted_nodes_finish() {
     world
         .add_pod("slow", "b", "ReplicaSet/slow")
         .meta
-        .finalizers = vec!["hold".into()].into();
+        .lifecycle
+        .edit(|it| it.finalizers = vec!["hold".into()]);
     for node in ["a", "b", "c"] {
         world.request(node);
     }

@@ -185,7 +185,11 @@ fn some_nodes_are_not_drained() {
 #[test]
 fn a_failed_drain_approves_no_disruption_and_is_tried_again() {
     let mut world = disrupting(&json!({"nodeDrainTimeoutSecond": 30}));
-    world.pod("bare").meta.finalizers = vec!["hold".into()].into();
+    world
+        .pod("bare")
+        .meta
+        .lifecycle
+        .edit(|it| it.finalizers = vec!["hold".into()]);
     world.converge();
     world.after(30);
     assert!(

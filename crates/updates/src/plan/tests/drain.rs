@@ -52,7 +52,8 @@ fn a_drain_that_times_out_names_the_pod_backs_off_and_lets_the_next_node_go() {
     world
         .add_pod("stuck", "a", "ReplicaSet/stuck")
         .meta
-        .finalizers = vec!["hold".into()].into();
+        .lifecycle
+        .edit(|it| it.finalizers = vec!["hold".into()]);
     world.request("a");
     assert_eq!(world.request("b").wake, "2026-01-05T12:00:10Z".parse().ok());
     assert_eq!(cause(&world.after(10), "a"), ("DrainTimedOut", "stuck"));

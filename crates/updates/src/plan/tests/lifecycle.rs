@@ -14,7 +14,8 @@ fn draining(spec: Value) -> World {
     world
         .add_pod("slow", "a", "ReplicaSet/slow")
         .meta
-        .finalizers = vec!["hold".into()].into();
+        .lifecycle
+        .edit(|it| it.finalizers = vec!["hold".into()]);
     world.request("a");
     assert_eq!(world.phase("a"), Some(Phase::Draining));
     world

@@ -113,7 +113,9 @@ fn a_drain_goes_on_when_its_group_outgrows_the_limit() {
     let mut world = World::new(&["a", "b"], json!({}));
     world.flags = Flags::from([("updates.max-nodes", "2")]);
     let slow = world.add_pod("slow", "a", "ReplicaSet/slow");
-    slow.meta.finalizers = vec!["hold".into()].into();
+    slow.meta
+        .lifecycle
+        .edit(|it| it.finalizers = vec!["hold".into()]);
     world.request("a");
     world.add_node("c");
     world.converge();

@@ -159,7 +159,9 @@ impl Simulation {
             let name = self.world.nodes[node].meta.uid.to_string();
             let pod = self.world.add_pod(&name, node, "ReplicaSet/web");
             if self.random.u8(..4) == 0 {
-                pod.meta.finalizers = vec!["stuck".into()].into();
+                pod.meta
+                    .lifecycle
+                    .edit(|it| it.finalizers = vec!["stuck".into()]);
             }
         }
     }
@@ -356,7 +358,7 @@ impl Simulation {
         self.world
             .workloads
             .pods
-            .retain(|pod| pod.meta.finalizers.is_empty());
+            .retain(|pod| pod.meta.lifecycle.finalizers.is_empty());
         for _ in 0..300 {
             let plan = self.world.plan();
             if self.world.take(&plan) {

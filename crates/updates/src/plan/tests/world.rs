@@ -336,7 +336,7 @@ impl World {
     /// A pod with a finalizer stays, terminating.
     pub fn evict(&mut self, evicted: &Pod) {
         self.evicted.push(evicted.name().into());
-        if evicted.meta.finalizers.is_empty() {
+        if evicted.meta.lifecycle.finalizers.is_empty() {
             self.workloads
                 .pods
                 .retain(|pod| pod.meta.uid != evicted.meta.uid);
@@ -346,7 +346,10 @@ impl World {
             .iter_mut()
             .find(|pod| pod.meta.uid == evicted.meta.uid)
         {
-            Arc::make_mut(pod).meta.deleted = Some(self.now.into());
+            Arc::make_mut(pod)
+                .meta
+                .lifecycle
+                .edit(|it| it.deleted = Some(self.now.into()));
         }
     }
 

@@ -24,8 +24,16 @@ fn mark(claim: &mut Claim, policy: &str) {
 fn uninstalled() -> World {
     let mut world = World::new(json!({"claimDeletionPolicy": "Delete"}));
     world.flags = [("volumes.claim-deletion", "true")].into();
-    world.policy.meta.finalizers = vec![VolumePolicySpec::FINALIZER.into()].into();
-    world.policy.meta.deleted = Some(at(NOW - 59).into());
+    world
+        .policy
+        .meta
+        .lifecycle
+        .edit(|it| it.finalizers = vec![VolumePolicySpec::FINALIZER.into()]);
+    world
+        .policy
+        .meta
+        .lifecycle
+        .edit(|it| it.deleted = Some(at(NOW - 59).into()));
     (world.sets, world.pods, world.claims) = (vec![], vec![], vec![claim("data-db-7")]);
     mark(&mut world.claims[0], "db");
     world
@@ -57,7 +65,11 @@ fn a_claim_in_use_is_waited_for_and_then_kept_with_an_event() {
         );
         assert_eq!(world.plan().wake, Some(at(NOW + 1)), "row {row}");
 
-        world.policy.meta.deleted = Some(at(NOW - 60).into());
+        world
+            .policy
+            .meta
+            .lifecycle
+            .edit(|it| it.deleted = Some(at(NOW - 60).into()));
         let Some(Step::RemoveFinalizer { notices, .. }) = world.plan().steps.pop() else {
             panic!("row {row} holds the policy for ever");
         };
@@ -90,7 +102,10 @@ fn nothing_is_deleted_unasked() {
 fn a_change_of_mind_that_the_cache_has_missed_counts() {
     let world = uninstalled();
     let mut observed = world.observed();
-    observed.users.as_mut().unwrap().policies[0].meta.generation += 1;
+    observed.users.as_mut().unwrap().policies[0]
+        .meta
+        .lifecycle
+        .edit(|it| it.generation += 1);
     assert!(
         crate::plan::plan(&observed, &world.flags, at(NOW))
             .steps

@@ -32,8 +32,14 @@ fn succeed(world: &mut World) {
 }
 
 fn terminate(world: &mut World, finalizer: &str) {
-    world.sets[0].meta.deleted = Some(at(NOW).into());
-    world.sets[0].meta.finalizers = vec![finalizer.into()].into();
+    world.sets[0]
+        .meta
+        .lifecycle
+        .edit(|it| it.deleted = Some(at(NOW).into()));
+    world.sets[0]
+        .meta
+        .lifecycle
+        .edit(|it| it.finalizers = vec![finalizer.into()]);
 }
 
 #[test]
@@ -45,10 +51,18 @@ fn it_begins_only_when_everything_is_at_rest() {
     let rows: [(Edit, &str); 16] = [
         (|w| own(&mut w.sets[0].meta, "operator"), "StatefulSetOwned"),
         (
-            |w| w.sets[0].meta.finalizers = vec!["example.com/x".into()].into(),
+            |w| {
+                w.sets[0]
+                    .meta
+                    .lifecycle
+                    .edit(|it| it.finalizers = vec!["example.com/x".into()])
+            },
             "StatefulSetHasFinalizer",
         ),
-        (|w| w.sets[0].meta.generation = 2, "RolloutInProgress"),
+        (
+            |w| w.sets[0].meta.lifecycle.edit(|it| it.generation = 2),
+            "RolloutInProgress",
+        ),
         (
             |w| w.sets[0].update_revision = "r2".into(),
             "RolloutInProgress",
@@ -56,7 +70,12 @@ fn it_begins_only_when_everything_is_at_rest() {
         (|w| w.sets[0].ordinals = 0..2, "RolloutInProgress"),
         (|w| w.sets[0].ordinals = 0..4, "RolloutInProgress"),
         (
-            |w| w.pods[1].meta.deleted = Some(at(NOW).into()),
+            |w| {
+                w.pods[1]
+                    .meta
+                    .lifecycle
+                    .edit(|it| it.deleted = Some(at(NOW).into()))
+            },
             "RolloutInProgress",
         ),
         (
@@ -126,7 +145,10 @@ fn each_phase_has_one_next_step_and_is_never_ready() {
         ),
         (
             "rolling",
-            |w| (w.sets[0].meta.version, w.sets[0].meta.generation) = (2.into(), 2),
+            |w| {
+                w.sets[0].meta.version = 2.into();
+                w.sets[0].meta.lifecycle.edit(|it| it.generation = 2);
+            },
             [Some(CLOSE), Some(REWIND)],
         ),
         (
@@ -173,8 +195,14 @@ fn the_journal_closes_once_the_successor_has_taken_over() {
     let rows: [(Edit, Option<&str>); 5] = [
         (|_| {}, Some(CLOSE)),
         (|w| w.sets.clear(), Some(CLOSE)),
-        (|w| w.sets[0].meta.generation = 1, None),
-        (|w| w.pods[0].meta.owners = Vec::new().into(), None),
+        (
+            |w| w.sets[0].meta.lifecycle.edit(|it| it.generation = 1),
+            None,
+        ),
+        (
+            |w| w.pods[0].meta.lifecycle.edit(|it| it.owners = Vec::new()),
+            None,
+        ),
         (|w| own(&mut w.pods[0].meta, "db"), None),
     ];
     for (row, (edit, step)) in rows.into_iter().enumerate() {
@@ -217,6 +245,6 @@ fn an_overruled_recreation_is_recorded_first_and_outlasts_a_stale_cache() {
         (world.reason().as_str(), world.steps()),
         ("RecreationOverruled", vec![])
     );
-    world.policy.meta.generation += 1;
+    world.policy.meta.lifecycle.edit(|it| it.generation += 1);
     assert_eq!(world.steps(), [BEGIN]);
 }

@@ -42,9 +42,14 @@ fn no_restart_begins_without_need() {
         |w| {
             w.pods
                 .iter_mut()
-                .for_each(|pod| pod.meta.owners = Vec::new().into());
+                .for_each(|pod| pod.meta.lifecycle.edit(|it| it.owners = Vec::new()));
         },
-        |w| w.pods[2].meta.deleted = Some(at(NOW).into()),
+        |w| {
+            w.pods[2]
+                .meta
+                .lifecycle
+                .edit(|it| it.deleted = Some(at(NOW).into()))
+        },
         |w| w.policy.spec.restart_pods = holdkeeper_api::volumes::RestartPods::Never,
         |w| w.policy.spec.suspend = true,
     ];
@@ -65,7 +70,12 @@ fn the_next_pod_waits_for_a_ready_replacement() {
     assert_eq!(world.steps(), [EVICT]);
 
     let stages: [Edit; 3] = [
-        |w| w.pods[0].meta.deleted = Some(at(NOW).into()),
+        |w| {
+            w.pods[0]
+                .meta
+                .lifecycle
+                .edit(|it| it.deleted = Some(at(NOW).into()))
+        },
         |w| drop(w.pods.remove(0)),
         |w| {
             w.pods.insert(0, pod(0));
