@@ -84,12 +84,8 @@ pub async fn apply(
             Write::patch(fence.clone(), label)
         }
         Step::RemoveFinalizer(fence) => {
-            let others = fence
-                .meta
-                .lifecycle
-                .finalizers
-                .iter()
-                .filter(|f| *f != FINALIZER);
+            let held = fence.meta.lifecycle.finalizers.iter();
+            let others = held.filter(|f| *f != FINALIZER);
             Write::patch(fence.target(), finalizers(others.map(Text::as_str)))
         }
         Step::DeleteRecord(target) | Step::Prune(target) => Write::delete(target.clone()),

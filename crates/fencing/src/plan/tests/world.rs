@@ -198,10 +198,9 @@ impl World {
     }
 
     pub fn delete_fence(&mut self) -> &mut Self {
-        self.fence()
-            .meta
-            .lifecycle
-            .edit(|it| it.deleted = Some(self.now.into()));
+        let now = self.now.into();
+        let lifecycle = &mut self.fence().meta.lifecycle;
+        lifecycle.edit(|it| it.deleted = Some(now));
         self.collect_deleted();
         self
     }
