@@ -52,3 +52,31 @@ fn pods_restart_only_after_the_grace_one_at_a_time_within_their_budget() {
     assert_eq!(restarted, ["db-0", "db-1", "db-2"]);
     holdkeeper.assert_silent();
 }
+
+/// Its record would otherwise hold up other policies' restarts for ever.
+#[test]
+fn a_restart_ends_when_its_policy_outgrows_the_limit_and_no_other_begins() {
+    let cluster = Cluster::start();
+    run(&cluster, db());
+    cluster.csi().set_expansion(Expansion::OnMount);
+    cluster.set_flags(&[("volumes.restart-grace", "1s")]);
+    let first = cluster.get("pod/db-0");
+    cluster.apply(fixtures::disruption_budget("db", 3));
+    cluster.wait_field("poddisruptionbudget/db", "/status/currentHealthy", 3);
+    let pods = cluster.record(&["pod"]);
+    let holdkeeper = cluster.start_holdkeeper();
+    cluster.apply(grow_to("20Gi").with(json!({"spec": {"restartPods": "IfNeeded"}})));
+    cluster.wait_blocked(POLICY, "DisruptionBudget");
+    cluster.kubelets().hold_unready("db-0");
+    cluster.delete("poddisruptionbudget/db");
+    cluster.wait_until("pod/db-0", "is replaced", |pod| pod.uid() != first.uid());
+
+    cluster.set_flags(&[("volumes.max-claims", "2")]);
+    holdkeeper.settle();
+    cluster.kubelets().release("db-0");
+
+    cluster.wait_reason(POLICY, "Stalled", "TooManyClaims");
+    holdkeeper.assert_silent();
+    assert_eq!(cluster.get(POLICY).pointer("/status/restarting"), None);
+    assert_eq!(pods.deleted(), ["db-0"]);
+}
