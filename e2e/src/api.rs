@@ -271,6 +271,15 @@ impl Api {
         )
     }
 
+    /// An object in protobuf, in its envelope.
+    #[track_caller]
+    pub fn get_protobuf(&self, object: &str) -> Bytes {
+        let head = self.head(Method::GET, &self.path(object));
+        let head = head.header(header::ACCEPT, "application/vnd.kubernetes.protobuf");
+        self.exchange(head, Bytes::new())
+            .expect("the object exists")
+    }
+
     /// The URL path of `kind/name`.
     #[track_caller]
     pub fn path(&self, object: &str) -> String {

@@ -18,6 +18,8 @@ pub trait View: DeserializeOwned + Clone + PartialEq + Debug + Send + Sync + 'st
     const EXTENT: Extent = Extent::All;
     /// How fresh the cache must be when it starts.
     const FIRST_LIST: Freshness = Freshness::Current;
+    /// A second decoder, for a long first list: the server writes protobuf much faster than JSON.
+    const FROM_PROTOBUF: Option<Decoder<Self>> = None;
 
     /// The object's metadata.
     fn meta(&self) -> &Meta;
@@ -42,6 +44,9 @@ pub trait View: DeserializeOwned + Clone + PartialEq + Debug + Send + Sync + 'st
         Self::KIND.object(self.key())
     }
 }
+
+/// Reads one object, if it is readable.
+pub type Decoder<T> = fn(&[u8]) -> Option<T>;
 
 /// Finds the objects of a kind that refer to something, such as the pods on a node.
 pub struct Index<T> {

@@ -4,6 +4,7 @@ mod cache;
 mod election;
 mod first_list;
 mod flags;
+mod protobuf;
 mod requests;
 mod startup;
 mod together;

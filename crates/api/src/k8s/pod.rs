@@ -1,11 +1,14 @@
 //! Pods.
 
+mod protobuf;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Readiness;
+use crate::view::Decoder;
 use crate::{Freshness, Index, Key, Kind, Labels, Meta, Name, Selector, Text, View};
 
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
@@ -125,6 +128,7 @@ impl View for Pod {
     const KIND: Kind = Kind::namespaced("", &["v1"], "Pod", "pods");
     const INDEXES: &'static [Index<Self>] = &[Self::ON_NODE, Self::USING_CLAIM];
     const FIRST_LIST: Freshness = Freshness::AsWatched;
+    const FROM_PROTOBUF: Option<Decoder<Self>> = Some(protobuf::decode);
 
     fn meta(&self) -> &Meta {
         &self.meta

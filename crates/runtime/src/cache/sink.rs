@@ -31,7 +31,7 @@ pub(super) enum EventType {
 /// Says which object failed to decode, given its JSON and the failure.
 pub(super) type Skip<'a> = &'a dyn Fn(&[u8], &Error) -> Result<Box<Unreadable>, Error>;
 
-/// [`Store`]'s methods for following the server, with objects as JSON.
+/// [`Store`]'s methods for following the server, with objects as it sends them.
 pub(super) trait Sink: Send + Sync {
     fn availability(&self) -> Availability;
     /// How fresh the next list must be. A relist must not take the cache back in time.
@@ -42,6 +42,9 @@ pub(super) trait Sink: Send + Sync {
     fn listed(&self, json: &[u8], skip: Skip<'_>) -> Result<(), Error>;
     /// Takes a readable item from the start of `json` in one pass, and returns its length.
     fn take_listed(&self, json: &[u8]) -> Option<usize>;
+    fn reads_protobuf(&self) -> bool;
+    /// Takes an item in protobuf, and says whether it was readable.
+    fn take_protobuf(&self, message: &[u8]) -> bool;
     fn end_list(&self, version: Version);
     /// Takes a watch's line if it is a readable change, as nearly all are, in one pass over its bytes.
     fn take_change(&self, line: &[u8]) -> bool;
@@ -89,6 +92,18 @@ impl<T: View> Sink for Slot<T> {
         let object = objects.next()?.ok()?;
         self.update(|store| store.listed(Ok(object)));
         Some(objects.byte_offset())
+    }
+
+    fn reads_protobuf(&self) -> bool {
+        T::FROM_PROTOBUF.is_some()
+    }
+
+    fn take_protobuf(&self, message: &[u8]) -> bool {
+        let Some(object) = T::FROM_PROTOBUF.and_then(|decode| decode(message)) else {
+            return false;
+        };
+        self.update(|store| store.listed(Ok(object)));
+        true
     }
 
     fn end_list(&self, version: Version) {

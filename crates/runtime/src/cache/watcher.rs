@@ -253,4 +253,12 @@ impl Items for Watcher {
         self.sink
             .listed(json, &|json, error| self.skip(json, error))
     }
+
+    fn reads_protobuf(&self) -> bool {
+        self.sink.reads_protobuf()
+    }
+
+    fn take_protobuf(&self, message: &[u8]) -> bool {
+        self.sink.take_protobuf(message)
+    }
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use holdkeeper_api::{Extent, Key, Kind, Meta, Text, Version, View};
 use http::Request;
+use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +16,7 @@ use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
 use super::splitter::{Items, Splitter};
-use super::transport::{read, unanswered};
+use super::transport::{PROTOBUF_OR_JSON, is_protobuf, read, unanswered};
 use super::{Limiter, Transport, url};
 use crate::Error;
 use crate::error::{decode, undecodable};
@@ -106,7 +107,7 @@ pub(crate) struct PageMeta {
     #[serde(rename = "resourceVersion")]
     pub version: Version,
     #[serde(rename = "continue", default)]
-    next: String,
+    pub(super) next: String,
 }
 
 /// How much of a list to read.
@@ -283,10 +284,18 @@ impl Reader {
     ) -> Result<Listed, Error> {
         let options = [("resourceVersion", "0"), ("limit", PAGE_SIZE)];
         let path = url::collection(kind, self.transport.version_of(kind), &query.namespace);
-        let request = get(&url::with_query(&path, query.selectors().chain(options)))?;
+        let mut request = get(&url::with_query(&path, query.selectors().chain(options)))?;
+        if items.reads_protobuf() {
+            request.headers_mut().insert(ACCEPT, PROTOBUF_OR_JSON);
+        }
         self.limiter.admit().await;
-        let mut body = self.exchange(self.transport.open(request)).await?;
-        let mut splitter = Splitter::new(kind, items);
+        let response = self.exchange(self.transport.open(request)).await?;
+        let mut splitter = if is_protobuf(&response) {
+            Splitter::protobuf(kind, items)
+        } else {
+            Splitter::json(kind, items)
+        };
+        let mut body = response.into_body();
         loop {
             // The whole may take any time, so the deadline is for each frame.
             let next = async { body.frame().await.transpose().map_err(|e| unanswered(&e)) };
@@ -320,7 +329,7 @@ impl Reader {
             self.limiter.admit().await;
             self.exchange(self.transport.open(request)).await
         };
-        let body = self.in_any_version(kind, open).await?;
+        let body = self.in_any_version(kind, open).await?.into_body();
         Ok(StreamReader::new(
             body.into_data_stream().map_err(std::io::Error::other),
         ))
@@ -328,7 +337,7 @@ impl Reader {
 
     /// Sends a request that the limiter has admitted, and reads the whole answer.
     pub(super) async fn fetch(&self, request: Request<Vec<u8>>) -> Result<Bytes, Error> {
-        self.exchange(async { read(self.transport.open(request).await?).await })
+        self.exchange(async { read(self.transport.open(request).await?.into_body()).await })
             .await
     }
 

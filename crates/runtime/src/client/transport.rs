@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use holdkeeper_api::{Kind, Text};
-use http::{Request, Response, header};
+use http::{HeaderValue, Request, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -14,6 +14,9 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::metrics::Metrics;
 use crate::{ApiError, Error};
+
+pub(super) const PROTOBUF_OR_JSON: HeaderValue =
+    HeaderValue::from_static("application/vnd.kubernetes.protobuf, application/json");
 
 /// One pool of connections, shared by every [`Reader`](super::Reader) of the process.
 pub(crate) struct Transport {
@@ -67,8 +70,8 @@ impl Transport {
         self.versions.lock().insert(kind, version);
     }
 
-    /// Sends a request, and returns the body of a successful response unread.
-    pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Body, Error> {
+    /// Sends a request, and returns a successful response with its body unread.
+    pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, Error> {
         let client = self.pool.lock().client.clone();
         let method = request.method().clone();
         let response = client.send(request.map(Body::from)).await;
@@ -80,15 +83,21 @@ impl Transport {
             .with_label_values(&[code, method.as_str(), &self.host])
             .inc();
 
-        let (head, body) = response.map_err(|error| unanswered(&error))?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
+        let response = response.map_err(|error| unanswered(&error))?;
+        if response.status().is_success() {
+            return Ok(response);
         }
+        let is_text = !is_protobuf(&response);
+        let (head, body) = response.into_parts();
         let seconds = head
             .headers
             .get(header::RETRY_AFTER)
             .and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = read(body).await?;
+        let body = if is_text {
+            read(body).await?
+        } else {
+            head.status.canonical_reason().unwrap_or_default().into()
+        };
         Err(ApiError::new(
             head.status.as_u16(),
             &body,
@@ -122,6 +131,15 @@ impl Transport {
         }
         Err(Error::Unanswered("the request timed out".to_owned()))
     }
+}
+
+pub(super) fn is_protobuf(response: &Response<Body>) -> bool {
+    let media = response.headers().get(header::CONTENT_TYPE);
+    media.is_some_and(|media| {
+        media
+            .as_bytes()
+            .starts_with(b"application/vnd.kubernetes.protobuf")
+    })
 }
 
 /// Copies each frame as it comes, so that the connection can reuse its buffer.
