@@ -6,7 +6,9 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use futures::stream;
 use holdkeeper_runtime::Monitor;
+use tokio::task::spawn_blocking;
 
 pub fn routes(monitor: Monitor) -> Router {
     Router::new()
@@ -29,18 +31,18 @@ async fn ready(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
     }
 }
 
+/// All of it is computed off the worker threads, which renew the Lease.
 async fn metrics(State(monitor): State<Monitor>) -> Response {
-    // Off the worker threads, which renew the Lease.
-    let parts = tokio::task::spawn_blocking(move || monitor.metrics()).await;
-    match parts {
-        Ok(parts) => (
-            [(
-                header::CONTENT_TYPE,
-                "text/plain; version=0.0.4; charset=utf-8",
-            )],
-            Body::from_stream(futures::stream::iter(parts)),
-        )
-            .into_response(),
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-    }
+    let parts = match spawn_blocking(move || monitor.metrics()).await {
+        Ok(parts) => parts,
+        Err(error) => {
+            return (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response();
+        }
+    };
+    let parts = stream::try_unfold(parts, |mut parts| async {
+        let next = move || anyhow::Ok(parts.next().transpose()?.map(|part| (part, parts)));
+        spawn_blocking(next).await?
+    });
+    let text = "text/plain; version=0.0.4; charset=utf-8";
+    ([(header::CONTENT_TYPE, text)], Body::from_stream(parts)).into_response()
 }
