@@ -4,6 +4,7 @@
 //! `Retry-After` header, and no hidden retries.
 
 mod connect;
+mod encoding;
 mod limiter;
 mod reader;
 mod splitter;
@@ -18,6 +19,7 @@ use holdkeeper_api::Kind;
 use serde::de::DeserializeOwned;
 
 pub use self::connect::ClusterArgs;
+pub(crate) use self::encoding::Encoding;
 pub(crate) use self::limiter::Limiter;
 pub(crate) use self::reader::{Listed, Page, Pages};
 pub use self::reader::{Query, Reader};

@@ -122,4 +122,6 @@ fn an_unreadable_pod_is_found_by_listing_again_in_json() {
     let holdkeeper = cluster.start_holdkeeper();
     holdkeeper.wait_metric("holdkeeper_cache_objects", PODS, 100);
     holdkeeper.wait_metric("holdkeeper_cache_unreadable_objects", PODS, 1);
+    let logs = holdkeeper.logs();
+    assert!(!logs.contains("cannot follow a kind"), "{logs}");
 }

@@ -16,7 +16,7 @@ use tracing::{debug, info, warn};
 use super::pace::{Pace, Trouble};
 use super::sink::{Event, EventType, Sink};
 use super::store::{Availability, Unreadable};
-use crate::client::{Items, Listed, Page, Pages};
+use crate::client::{Encoding, Items, Listed, Page, Pages};
 use crate::error::{decode, undecodable};
 use crate::{ApiError, Error, Query, Reader, Settings};
 
@@ -139,9 +139,7 @@ impl Watcher {
         if self.sink.freshness() == Freshness::AsWatched {
             listed = self.list_pages(Pages::First).await?;
             if listed == Listed::Part {
-                self.sink.begin_list(Version::default());
-                let (kind, query) = (&self.kind, &self.query);
-                listed = self.reader.list_as_watched(kind, query, self).await?;
+                listed = self.list_long().await?;
             }
         }
         let version = loop {
@@ -153,6 +151,27 @@ impl Watcher {
         self.sink.note_contact();
         self.sink.end_list(version);
         Ok(())
+    }
+
+    /// Only JSON can say which object is unreadable, and keep the others.
+    async fn list_long(&self) -> Result<Listed, Error> {
+        if self.sink.reads_protobuf() {
+            match self.list_as_watched(Encoding::Protobuf).await {
+                Err(error @ Error::Decode { .. }) => {
+                    info!(kind = %self.kind, %error, "listing again in JSON");
+                }
+                result => return result,
+            }
+        }
+        self.list_as_watched(Encoding::Json).await
+    }
+
+    async fn list_as_watched(&self, encoding: Encoding) -> Result<Listed, Error> {
+        self.sink.begin_list(Version::default());
+        let (kind, query) = (&self.kind, &self.query);
+        self.reader
+            .list_as_watched(kind, query, encoding, self)
+            .await
     }
 
     async fn list_pages(&self, wanted: Pages) -> Result<Listed, Error> {
@@ -252,10 +271,6 @@ impl Items for Watcher {
     fn take(&self, json: &[u8]) -> Result<(), Error> {
         self.sink
             .listed(json, &|json, error| self.skip(json, error))
-    }
-
-    fn reads_protobuf(&self) -> bool {
-        self.sink.reads_protobuf()
     }
 
     fn take_protobuf(&self, message: &[u8]) -> bool {

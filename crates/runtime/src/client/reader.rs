@@ -16,8 +16,8 @@ use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
 use super::splitter::{Items, Splitter};
-use super::transport::{PROTOBUF_OR_JSON, is_protobuf, read, unanswered};
-use super::{Limiter, Transport, url};
+use super::transport::{read, unanswered};
+use super::{Encoding, Limiter, Transport, url};
 use crate::Error;
 use crate::error::{decode, undecodable};
 
@@ -280,20 +280,18 @@ impl Reader {
         &self,
         kind: &Kind,
         query: &Query,
+        preferred: Encoding,
         items: &dyn Items,
     ) -> Result<Listed, Error> {
         let options = [("resourceVersion", "0"), ("limit", PAGE_SIZE)];
         let path = url::collection(kind, self.transport.version_of(kind), &query.namespace);
         let mut request = get(&url::with_query(&path, query.selectors().chain(options)))?;
-        if items.reads_protobuf() {
-            request.headers_mut().insert(ACCEPT, PROTOBUF_OR_JSON);
-        }
+        request.headers_mut().insert(ACCEPT, preferred.or_json());
         self.limiter.admit().await;
         let response = self.exchange(self.transport.open(request)).await?;
-        let mut splitter = if is_protobuf(&response) {
-            Splitter::protobuf(kind, items)
-        } else {
-            Splitter::json(kind, items)
+        let mut splitter = match Encoding::of(&response) {
+            Encoding::Json => Splitter::json(kind, items),
+            Encoding::Protobuf => Splitter::protobuf(kind, items),
         };
         let mut body = response.into_body();
         loop {

@@ -19,7 +19,6 @@ pub(crate) trait Items: Sync {
     fn take_readable(&self, json: &[u8]) -> Option<usize>;
     /// Takes a whole item, readable or not.
     fn take(&self, json: &[u8]) -> Result<(), Error>;
-    fn reads_protobuf(&self) -> bool;
     /// Takes a whole item, and says whether it was readable.
     fn take_protobuf(&self, message: &[u8]) -> bool;
 }
@@ -86,7 +85,7 @@ impl<'a> Splitter<'a> {
 fn malformed(kind: &Kind) -> Error {
     Error::Decode {
         kind: kind.name,
-        cause: "the list is cut short or malformed".to_owned(),
+        cause: "the list is cut short, or part of it is unreadable".to_owned(),
     }
 }
 

@@ -6,17 +6,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use holdkeeper_api::{Kind, Text};
-use http::{HeaderValue, Request, Response, header};
+use http::{Request, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
+use super::Encoding;
 use crate::metrics::Metrics;
 use crate::{ApiError, Error};
-
-pub(super) const PROTOBUF_OR_JSON: HeaderValue =
-    HeaderValue::from_static("application/vnd.kubernetes.protobuf, application/json");
 
 /// One pool of connections, shared by every [`Reader`](super::Reader) of the process.
 pub(crate) struct Transport {
@@ -87,16 +85,16 @@ impl Transport {
         if response.status().is_success() {
             return Ok(response);
         }
-        let is_text = !is_protobuf(&response);
+        let encoding = Encoding::of(&response);
         let (head, body) = response.into_parts();
         let seconds = head
             .headers
             .get(header::RETRY_AFTER)
             .and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = if is_text {
-            read(body).await?
-        } else {
-            head.status.canonical_reason().unwrap_or_default().into()
+        let body = match encoding {
+            Encoding::Json => read(body).await?,
+            // The next attempt asks for JSON, and gets the server's own words.
+            Encoding::Protobuf => head.status.canonical_reason().unwrap_or_default().into(),
         };
         Err(ApiError::new(
             head.status.as_u16(),
@@ -131,15 +129,6 @@ impl Transport {
         }
         Err(Error::Unanswered("the request timed out".to_owned()))
     }
-}
-
-pub(super) fn is_protobuf(response: &Response<Body>) -> bool {
-    let media = response.headers().get(header::CONTENT_TYPE);
-    media.is_some_and(|media| {
-        media
-            .as_bytes()
-            .starts_with(b"application/vnd.kubernetes.protobuf")
-    })
 }
 
 /// Copies each frame as it comes, so that the connection can reuse its buffer.

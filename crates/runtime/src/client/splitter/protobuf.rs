@@ -84,9 +84,12 @@ impl<'a> Protobuf<'a> {
     }
 
     fn list<'b>(&mut self, bytes: &'b [u8], left: usize) -> Result<Option<&'b [u8]>, Error> {
-        let field = header(bytes)
-            .and_then(|(key, length, rest)| Some((key, rest.split_at_checked(length)?)));
-        let Some((key, (value, rest))) = field else {
+        let Some((key, length, rest)) = header(bytes) else {
+            return Ok(None);
+        };
+        let size = length.saturating_add(bytes.len() - rest.len());
+        let left = left.checked_sub(size).ok_or_else(|| malformed(self.kind))?;
+        let Some((value, rest)) = rest.split_at_checked(length) else {
             return Ok(None);
         };
         let readable = match key {
@@ -97,9 +100,10 @@ impl<'a> Protobuf<'a> {
             SECOND => self.items.take_protobuf(value),
             _ => false,
         };
-        let left = left.checked_sub(bytes.len() - rest.len());
-        let left = left.filter(|_| readable);
-        self.place = Place::List(left.ok_or_else(|| malformed(self.kind))?);
+        if !readable {
+            return Err(malformed(self.kind));
+        }
+        self.place = Place::List(left);
         Ok(Some(rest))
     }
 }

@@ -22,10 +22,6 @@ impl Items for Taken {
         Ok(())
     }
 
-    fn reads_protobuf(&self) -> bool {
-        true
-    }
-
     fn take_protobuf(&self, message: &[u8]) -> bool {
         self.take_readable(message) == Some(message.len())
     }
@@ -98,7 +94,7 @@ fn a_list_gives_the_same_items_wherever_it_is_divided() {
             let parts = [&list[..at], &list[at..]];
             assert_eq!(split(start, &parts).unwrap(), expected, "{at}");
         }
-        let bytes = Vec::from_iter(list.chunks(1));
+        let bytes: Vec<_> = list.chunks(1).collect();
         assert_eq!(split(start, &bytes).unwrap(), expected);
     }
 }
