@@ -37,7 +37,7 @@ replicas: 2
 # docs/performance.md has the figures behind these.
 resources:
   requests:
-    cpu: 30m
+    cpu: 50m
     memory: 64Mi
   limits:
     memory: 512Mi

@@ -110,7 +110,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 30m
+              cpu: 50m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false

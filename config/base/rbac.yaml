@@ -231,9 +231,16 @@ rules:
     - ""
     resources:
     - pods
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
     - persistentvolumeclaims
     - persistentvolumes
     verbs:
+    - get
     - list
     - watch
   - apiGroups:
@@ -292,13 +299,6 @@ rules:
     - persistentvolumeclaims
     verbs:
     - get
-    - list
-    - watch
-  - apiGroups:
-    - ""
-    resources:
-    - pods
-    verbs:
     - list
     - watch
   - apiGroups:
