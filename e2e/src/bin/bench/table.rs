@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::shape::{REPLICAS, Shape};
-use crate::side_by_side::{Figures, Pair};
+use crate::side_by_side::{Fences, Figures, Pair};
 use crate::{real, simulated};
 
 /// etcd's default limit on a request, in bytes.
@@ -87,29 +87,7 @@ impl Table {
             );
         }
         if let Some(fences) = &figures.fences {
-            let figure = format!(
-                "Taint to NetworkFence, p99 of {} nodes, {} of them during the resize",
-                shape.casualties(),
-                fences.under_load
-            );
-            let cells = [
-                format!("{:.0} ms", fences.latency),
-                String::new(),
-                format!("{:.1} round trips", fences.in_round_trips),
-            ];
-            self.row(
-                &figure,
-                cells,
-                "Under 10",
-                met(fences.in_round_trips < 10.0),
-            );
-            let ratio = format!("{:.1} writes", fences.in_handler_times);
-            self.row(
-                "The same, against only the server's time in a write's handler",
-                [String::new(), String::new(), ratio],
-                "",
-                "",
-            );
+            self.add_fences(shape, fences);
         }
         if let Some(writes) = &figures.writes {
             for (figure, tally) in [
@@ -126,6 +104,32 @@ impl Table {
                 self.row(&figure, alone(tally), "Counted", "");
             }
         }
+    }
+
+    fn add_fences(&mut self, shape: Shape, fences: &Fences) {
+        let figure = format!(
+            "Taint to NetworkFence, p99 of {} nodes, {} of them during the resize",
+            shape.casualties(),
+            fences.under_load
+        );
+        let cells = [
+            format!("{:.0} ms", fences.latency),
+            String::new(),
+            format!("{:.1} round trips", fences.in_round_trips),
+        ];
+        self.row(
+            &figure,
+            cells,
+            "Under 10",
+            met(fences.in_round_trips < 10.0),
+        );
+        let ratio = format!("{:.1} writes", fences.in_handler_times);
+        self.row(
+            "The same, against only the server's time in a write's handler",
+            [String::new(), String::new(), ratio],
+            "",
+            "",
+        );
     }
 
     pub fn add_growth(&mut self, small: &Figures, large: &Figures) {

@@ -55,7 +55,7 @@ fn it_begins_only_when_everything_is_at_rest() {
                 w.sets[0]
                     .meta
                     .lifecycle
-                    .edit(|it| it.finalizers = vec!["example.com/x".into()])
+                    .edit(|it| it.finalizers = vec!["example.com/x".into()]);
             },
             "StatefulSetHasFinalizer",
         ),
@@ -74,7 +74,7 @@ fn it_begins_only_when_everything_is_at_rest() {
                 w.pods[1]
                     .meta
                     .lifecycle
-                    .edit(|it| it.deleted = Some(at(NOW).into()))
+                    .edit(|it| it.deleted = Some(at(NOW).into()));
             },
             "RolloutInProgress",
         ),

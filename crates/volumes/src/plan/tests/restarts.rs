@@ -48,7 +48,7 @@ fn no_restart_begins_without_need() {
             w.pods[2]
                 .meta
                 .lifecycle
-                .edit(|it| it.deleted = Some(at(NOW).into()))
+                .edit(|it| it.deleted = Some(at(NOW).into()));
         },
         |w| w.policy.spec.restart_pods = holdkeeper_api::volumes::RestartPods::Never,
         |w| w.policy.spec.suspend = true,
@@ -74,7 +74,7 @@ fn the_next_pod_waits_for_a_ready_replacement() {
             w.pods[0]
                 .meta
                 .lifecycle
-                .edit(|it| it.deleted = Some(at(NOW).into()))
+                .edit(|it| it.deleted = Some(at(NOW).into()));
         },
         |w| drop(w.pods.remove(0)),
         |w| {
