@@ -127,6 +127,21 @@ fn a_drain_goes_on_when_its_group_outgrows_the_limit() {
 }
 
 #[test]
+fn a_reserved_slot_stands_when_its_group_outgrows_the_limit() {
+    let mut world = World::new(&["a", "b"], json!({}));
+    world.flags = Flags::from([("updates.max-nodes", "2")]);
+    world.annotate("a", REQUESTED, "t");
+    while world.slots().is_empty() {
+        assert!(world.take(&world.plan()));
+    }
+    assert!(world.cordoned().is_empty());
+
+    world.add_node("c");
+    world.converge();
+    assert_eq!(world.granted(), ["a"]);
+}
+
+#[test]
 fn the_limit_is_the_largest_cluster_that_kubernetes_supports() {
     let plan = fleet(5001, 4, json!({})).plan();
     let wait = wait_of(&plan, "db");
