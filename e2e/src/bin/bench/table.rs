@@ -8,7 +8,7 @@ use crate::{real, simulated};
 
 /// etcd's default limit on a request, in bytes.
 const ETCD_LIMIT: usize = 1536 * 1024;
-/// How much dearer one event may be in a larger cluster before that counts as growth and not noise.
+/// How much dearer one event may be in a larger cluster before the table marks it. Runs differ.
 const NOISE: f64 = 1.25;
 
 pub struct Table(Vec<[String; 6]>);
