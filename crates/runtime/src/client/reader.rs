@@ -289,10 +289,7 @@ impl Reader {
         request.headers_mut().insert(ACCEPT, preferred.or_json());
         self.limiter.admit().await;
         let response = self.exchange(self.transport.open(request)).await?;
-        let mut splitter = match Encoding::of(&response) {
-            Encoding::Json => Splitter::json(kind, items),
-            Encoding::Protobuf => Splitter::protobuf(kind, items),
-        };
+        let mut splitter = Splitter::new(Encoding::of(&response), kind, items);
         let mut body = response.into_body();
         loop {
             // The whole may take any time, so the deadline is for each frame.

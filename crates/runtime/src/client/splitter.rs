@@ -7,6 +7,7 @@ use holdkeeper_api::Kind;
 
 use self::json::Json;
 use self::protobuf::Protobuf;
+use super::Encoding;
 use super::reader::PageMeta;
 use crate::Error;
 
@@ -23,35 +24,44 @@ pub(crate) trait Items: Sync {
     fn take_protobuf(&self, message: &[u8]) -> bool;
 }
 
-/// How a list is written.
-trait Format: Send {
+/// A place in a list of one encoding.
+trait Cursor: Send {
     /// Reads one piece, and returns what follows. `None` if it has not all arrived.
-    fn advance<'b>(&mut self, bytes: &'b [u8]) -> Result<Option<&'b [u8]>, Error>;
-    /// The list's metadata, if its end has been read.
-    fn finish(&mut self) -> Option<PageMeta>;
+    fn advance<'b>(
+        &mut self,
+        list: &mut List<'_>,
+        bytes: &'b [u8],
+    ) -> Result<Option<&'b [u8]>, Error>;
+    fn is_at_end(&self) -> bool;
+}
+
+/// Receives what a cursor reads.
+struct List<'a> {
+    kind: &'a Kind,
+    items: &'a dyn Items,
+    metadata: Option<PageMeta>,
 }
 
 pub(super) struct Splitter<'a> {
-    kind: &'a Kind,
-    format: Box<dyn Format + 'a>,
+    list: List<'a>,
+    cursor: Box<dyn Cursor>,
     pending: Vec<u8>,
     /// The length of `pending` at which it is next parsed.
     batch: usize,
 }
 
 impl<'a> Splitter<'a> {
-    pub fn json(kind: &'a Kind, items: &'a dyn Items) -> Self {
-        Self::new(kind, Json::new(kind, items))
-    }
-
-    pub fn protobuf(kind: &'a Kind, items: &'a dyn Items) -> Self {
-        Self::new(kind, Protobuf::new(kind, items))
-    }
-
-    fn new(kind: &'a Kind, format: impl Format + 'a) -> Self {
+    pub fn new(encoding: Encoding, kind: &'a Kind, items: &'a dyn Items) -> Self {
         Self {
-            kind,
-            format: Box::new(format),
+            list: List {
+                kind,
+                items,
+                metadata: None,
+            },
+            cursor: match encoding {
+                Encoding::Json => Box::new(Json::Start),
+                Encoding::Protobuf => Box::new(Protobuf::Start),
+            },
             pending: Vec::new(),
             batch: BATCH_BYTES,
         }
@@ -68,12 +78,13 @@ impl<'a> Splitter<'a> {
     /// Fails unless the list was whole: what it lacks would pass for absent.
     pub fn finish(mut self) -> Result<PageMeta, Error> {
         self.parse()?;
-        self.format.finish().ok_or_else(|| malformed(self.kind))
+        let metadata = self.list.metadata.filter(|_| self.cursor.is_at_end());
+        metadata.ok_or_else(|| malformed(self.list.kind))
     }
 
     fn parse(&mut self) -> Result<(), Error> {
         let mut rest = self.pending.as_slice();
-        while let Some(after) = self.format.advance(rest)? {
+        while let Some(after) = self.cursor.advance(&mut self.list, rest)? {
             rest = after;
         }
         self.pending.drain(..self.pending.len() - rest.len());

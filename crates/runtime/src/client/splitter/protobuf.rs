@@ -2,10 +2,10 @@
 //!
 //! Every field of the envelope and of the list is a key, a length and that many bytes.
 
-use holdkeeper_api::{Kind, Text, Version};
+use holdkeeper_api::{Text, Version};
 use prost::{Message, decode_length_delimiter};
 
-use super::{Format, Items, PageMeta, malformed};
+use super::{Cursor, List, PageMeta, malformed};
 use crate::Error;
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -13,15 +13,8 @@ const MAGIC: &[u8] = b"k8s\0";
 const FIRST: usize = 0x0a;
 const SECOND: usize = 0x12;
 
-pub(super) struct Protobuf<'a> {
-    kind: &'a Kind,
-    items: &'a dyn Items,
-    place: Place,
-    metadata: Option<PageMeta>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+pub(super) enum Protobuf {
     Start,
     Envelope,
     /// With this many bytes to go.
@@ -36,40 +29,33 @@ struct ListMeta {
     next: String,
 }
 
-impl Format for Protobuf<'_> {
-    fn advance<'b>(&mut self, bytes: &'b [u8]) -> Result<Option<&'b [u8]>, Error> {
-        match self.place {
-            Place::Start => self.magic(bytes),
-            Place::Envelope => Ok(self.envelope(bytes)),
-            Place::List(0) => Ok(None),
-            Place::List(left) => self.list(bytes, left),
+impl Cursor for Protobuf {
+    fn advance<'b>(
+        &mut self,
+        list: &mut List<'_>,
+        bytes: &'b [u8],
+    ) -> Result<Option<&'b [u8]>, Error> {
+        match *self {
+            Self::Start => self.magic(list, bytes),
+            Self::Envelope => Ok(self.envelope(bytes)),
+            Self::List(0) => Ok(None),
+            Self::List(left) => self.field(list, bytes, left),
         }
     }
 
-    fn finish(&mut self) -> Option<PageMeta> {
-        self.metadata
-            .take()
-            .filter(|_| self.place == Place::List(0))
+    fn is_at_end(&self) -> bool {
+        *self == Self::List(0)
     }
 }
 
-impl<'a> Protobuf<'a> {
-    pub fn new(kind: &'a Kind, items: &'a dyn Items) -> Self {
-        Self {
-            kind,
-            items,
-            place: Place::Start,
-            metadata: None,
-        }
-    }
-
-    fn magic<'b>(&mut self, bytes: &'b [u8]) -> Result<Option<&'b [u8]>, Error> {
+impl Protobuf {
+    fn magic<'b>(&mut self, list: &List<'_>, bytes: &'b [u8]) -> Result<Option<&'b [u8]>, Error> {
         match bytes.split_at_checked(MAGIC.len()) {
             Some((MAGIC, rest)) => {
-                self.place = Place::Envelope;
+                *self = Self::Envelope;
                 Ok(Some(rest))
             }
-            Some(_) => Err(malformed(self.kind)),
+            Some(_) => Err(malformed(list.kind)),
             None => Ok(None),
         }
     }
@@ -79,31 +65,36 @@ impl<'a> Protobuf<'a> {
         if key != SECOND {
             return rest.get(length..);
         }
-        self.place = Place::List(length);
+        *self = Self::List(length);
         Some(rest)
     }
 
-    fn list<'b>(&mut self, bytes: &'b [u8], left: usize) -> Result<Option<&'b [u8]>, Error> {
+    fn field<'b>(
+        &mut self,
+        list: &mut List<'_>,
+        bytes: &'b [u8],
+        left: usize,
+    ) -> Result<Option<&'b [u8]>, Error> {
         let Some((key, length, rest)) = header(bytes) else {
             return Ok(None);
         };
         let size = length.saturating_add(bytes.len() - rest.len());
-        let left = left.checked_sub(size).ok_or_else(|| malformed(self.kind))?;
+        let left = left.checked_sub(size).ok_or_else(|| malformed(list.kind))?;
         let Some((value, rest)) = rest.split_at_checked(length) else {
             return Ok(None);
         };
         let readable = match key {
             FIRST => {
-                self.metadata = metadata(value);
-                self.metadata.is_some()
+                list.metadata = metadata(value);
+                list.metadata.is_some()
             }
-            SECOND => self.items.take_protobuf(value),
+            SECOND => list.items.take_protobuf(value),
             _ => false,
         };
         if !readable {
-            return Err(malformed(self.kind));
+            return Err(malformed(list.kind));
         }
-        self.place = Place::List(left);
+        *self = Self::List(left);
         Ok(Some(rest))
     }
 }

@@ -28,14 +28,13 @@ impl Items for Taken {
 }
 
 type Split = (String, Vec<(bool, Value)>);
-type Start = for<'a> fn(&'a Kind, &'a dyn Items) -> Splitter<'a>;
-const JSON: Start = |kind, items| Splitter::json(kind, items);
-const PROTOBUF: Start = |kind, items| Splitter::protobuf(kind, items);
+const JSON: Encoding = Encoding::Json;
+const PROTOBUF: Encoding = Encoding::Protobuf;
 
 /// Parses after each part, however short.
-fn split(start: Start, parts: &[&[u8]]) -> Result<Split, Error> {
+fn split(encoding: Encoding, parts: &[&[u8]]) -> Result<Split, Error> {
     let taken = Taken::default();
-    let mut splitter = start(&CONFIG_MAP, &taken);
+    let mut splitter = Splitter::new(encoding, &CONFIG_MAP, &taken);
     for part in parts {
         splitter.feed(part)?;
         splitter.parse()?;
@@ -61,7 +60,7 @@ fn list_meta(version: &str) -> Vec<u8> {
 }
 
 /// JSON as the server writes its own kinds, and a CRD's with white space added. Then protobuf.
-fn lists() -> [(Start, Vec<u8>, Split); 3] {
+fn lists() -> [(Encoding, Vec<u8>, Split); 3] {
     let mixed = [
         json!({"n": -1.5e-7, "text": "]}\"\\,{\u{1}é😀", "items": [{}]}),
         json!({"n": "odd", "more": [true, null, -7]}),
@@ -88,22 +87,22 @@ fn lists() -> [(Start, Vec<u8>, Split); 3] {
 
 #[test]
 fn a_list_gives_the_same_items_wherever_it_is_divided() {
-    for (start, mut list, expected) in lists() {
+    for (encoding, mut list, expected) in lists() {
         list.push(b'\n');
         for at in 0..list.len() {
             let parts = [&list[..at], &list[at..]];
-            assert_eq!(split(start, &parts).unwrap(), expected, "{at}");
+            assert_eq!(split(encoding, &parts).unwrap(), expected, "{at}");
         }
         let bytes: Vec<_> = list.chunks(1).collect();
-        assert_eq!(split(start, &bytes).unwrap(), expected);
+        assert_eq!(split(encoding, &bytes).unwrap(), expected);
     }
 }
 
 #[test]
 fn a_list_that_is_cut_short_is_refused() {
-    for (start, list, _) in lists() {
+    for (encoding, list, _) in lists() {
         for at in 0..list.len() {
-            assert!(split(start, &[&list[..at]]).is_err(), "{at}");
+            assert!(split(encoding, &[&list[..at]]).is_err(), "{at}");
         }
     }
 }
@@ -146,9 +145,9 @@ fn a_long_list_is_not_held() {
     let item = format!(r#"{{"n":1,"text":"{:1000}"}}"#, "");
     let json = format!(r#"{{"items":[{}"#, format!("{item},").repeat(1000));
     let binary = envelope(&vec![field(2, item); 1000]);
-    for (start, list) in [(JSON, json.into_bytes()), (PROTOBUF, binary)] {
+    for (encoding, list) in [(JSON, json.into_bytes()), (PROTOBUF, binary)] {
         let taken = Taken::default();
-        let mut splitter = start(&CONFIG_MAP, &taken);
+        let mut splitter = Splitter::new(encoding, &CONFIG_MAP, &taken);
         for frame in list.chunks(1000) {
             splitter.feed(frame).unwrap();
             assert!(splitter.pending.len() < BATCH_BYTES);
