@@ -60,7 +60,7 @@ pub struct Unreadable;
 
 impl ObjectMeta {
     pub fn read(self) -> Result<Meta, Unreadable> {
-        let version = self.resource_version.parse().map_err(|_| Unreadable)?;
+        let version = Version::try_from(Text::from(self.resource_version));
         let owners = self.owner_references.into_iter().map(|owner| Owner {
             api_version: owner.api_version.into(),
             kind: owner.kind.into(),
@@ -72,7 +72,7 @@ impl ObjectMeta {
             namespace: self.namespace.into(),
             name: self.name.into(),
             uid: self.uid.as_str().into(),
-            resource_version: Version(version),
+            resource_version: version.map_err(|_| Unreadable)?,
             generation: self.generation,
             creation_timestamp: self.creation_timestamp.read()?,
             deletion_timestamp: self.deletion_timestamp.read()?,
