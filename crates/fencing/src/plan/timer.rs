@@ -86,7 +86,12 @@ pub(super) fn plan(failures: &Failures, flags: &Flags, now: Timestamp) -> Plan<S
 
 /// A NotReady node that needs a fence and that nobody has dealt with, and when it failed.
 fn candidate(scene: &Scene) -> Option<(&Scene, &Arc<Node>, Timestamp)> {
-    let node = scene.profile.node.as_ref()?;
+    // The scene was read after the list of nodes, and the node may have recovered in between.
+    let node = scene
+        .profile
+        .node
+        .as_ref()
+        .filter(|node| !node.is_ready())?;
     let mut fences = scene.profile.own_fences();
     let dealt_with = Machine::of(node).taint != Tainted::No
         || fences.any(|fence| fence.phase() != Phase::Released || is_since_failure(fence, node));

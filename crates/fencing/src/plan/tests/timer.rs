@@ -1,9 +1,12 @@
 //! `fencing.auto-after`.
 
+use std::sync::Arc;
+
 use holdkeeper_api::TimeSpan;
 use holdkeeper_api::fencing::Phase;
 
 use super::world::{RBD, World};
+use crate::observe::{Failures, Observed};
 
 /// Nodes n1, n2 and so on, each with a volume, under a timer of a minute.
 fn fleet(size: usize) -> World {
@@ -24,6 +27,26 @@ fn a_node_is_fenced_when_its_time_is_up_and_not_before() {
     assert_eq!(world.wait(59).plan_timer().wake, Some(due));
     assert!(world.settle().fences.is_empty());
     assert_eq!(world.wait(1).settle().blocked(), ["10.0.0.1"]);
+}
+
+#[test]
+fn a_node_that_recovers_in_the_middle_of_a_pass_is_not_fenced() {
+    let mut world = fleet(3);
+    let nodes = world
+        .die("n1")
+        .nodes
+        .values()
+        .cloned()
+        .map(Arc::new)
+        .collect();
+    // As it looks if the kubelet's clock is a minute behind ours.
+    world.recover("n1").wait(60);
+    let plan = world.plan(&Observed::Timer(Failures {
+        nodes,
+        fences: Vec::new(),
+        failed: vec![world.scene("n1")],
+    }));
+    assert!(plan.steps.is_empty());
 }
 
 #[test]
