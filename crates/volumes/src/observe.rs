@@ -143,7 +143,7 @@ impl Reach {
         let claims = claims_near(policy, set.as_deref(), cache, flags)?;
         let claims: Vec<_> = claims
             .into_iter()
-            .map(|claim| Candidate::of(claim, cache))
+            .map(|claim| Candidate::of(claim, policy, set.as_ref(), cache))
             .collect::<Result<_, _>>()?;
 
         let sets = claims
@@ -200,13 +200,25 @@ impl Reach {
 }
 
 impl Candidate {
-    fn of(claim: Arc<Claim>, cache: &Cache) -> Result<Self, Wait> {
-        let sets = match StatefulSet::split_ordinal(claim.name()) {
+    /// `named` is the policy's StatefulSet as this pass first read it.
+    fn of(
+        claim: Arc<Claim>,
+        policy: &VolumePolicy,
+        named: Option<&Arc<StatefulSet>>,
+        cache: &Cache,
+    ) -> Result<Self, Wait> {
+        let mut sets = match StatefulSet::split_ordinal(claim.name()) {
             Some((stem, _)) => cache
                 .find(&StatefulSet::WITH_CLAIM_STEM, &claim.key().sibling(stem))?
                 .complete()?,
             None => Vec::new(),
         };
+        // It may have gone since. The claim would then seem to have left a StatefulSet that is
+        // still there, and lose its labels and its mark.
+        sets.retain(|set| Some(set.name()) != policy.spec.stateful_set_name.as_deref());
+        let named = named.filter(|set| set.template_of(claim.name()).is_some());
+        sets.extend(named.cloned());
+
         let mut pods = cache.find(&Pod::USING_CLAIM, claim.key())?.readable();
         pods.retain(|pod| !pod.is_finished());
         Ok(Self { claim, sets, pods })

@@ -1,6 +1,6 @@
 //! Which claims a policy touches.
 
-use holdkeeper_e2e::{Cluster, Object, fixtures, json};
+use holdkeeper_e2e::{Cluster, Object, eventually_eq, fixtures, json};
 
 use crate::support::{POLICY, capacities, claim_writes, db, grow_to, named, policy, run};
 
@@ -48,4 +48,35 @@ fn a_claim_that_two_stateful_sets_name_is_left_alone() {
     cluster.delete("sts/main-db");
     cluster.wait_ready(POLICY);
     assert_eq!(capacities(&cluster), ["20Gi"]);
+}
+
+#[test]
+fn claims_keep_their_labels_when_their_stateful_set_goes_in_the_middle_of_a_pass() {
+    // So many that a pass takes long enough to be overtaken.
+    const CLAIMS: usize = 200;
+    let cluster = Cluster::start();
+    for ordinal in 0..CLAIMS {
+        let retained =
+            json!({"metadata": {"labels": {"app": "db"}}, "spec": {"volumeName": "absent"}});
+        cluster.create(fixtures::claim(&format!("data-db-{ordinal}"), "10Gi").with(retained));
+    }
+    let set = db().with(json!({"spec": {"replicas": 0}}));
+    cluster.create(set.clone());
+    let holdkeeper = cluster.start_holdkeeper();
+    cluster.apply(policy(json!({"claims": [{"labels": {"tier": "gold"}}]})));
+    let labelled = || cluster.select("pvc", "tier=gold").len();
+    eventually_eq("every claim is labelled", CLAIMS, labelled);
+    holdkeeper.settle();
+    let writes = holdkeeper.proxy().count(claim_writes());
+
+    // Each creation starts a pass, which the deletion then races.
+    cluster.delete("sts/db");
+    for _ in 0..100 {
+        cluster.create(set.clone());
+        cluster.delete("sts/db");
+    }
+    cluster.wait_reason(POLICY, "Ready", "StatefulSetMissing");
+    holdkeeper.settle();
+    assert_eq!(holdkeeper.proxy().count(claim_writes()), writes);
+    assert_eq!(labelled(), CLAIMS);
 }
