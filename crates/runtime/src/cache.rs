@@ -1,13 +1,19 @@
 //! The shared cache: one watch per kind, for as long as someone subscribes to it.
 //!
+//! ```text
+//! kube's watcher ─► Informer ─► Store and its indexes
+//!                      └──────► each subscriber's handler
+//! ```
+//!
 //! kube's reflector is not used. It has no indexes, lets one subscriber stall the rest, loses
 //! deletes in a relist, and holds two copies of a kind while relisting.
 
+mod backoff;
+mod found;
+mod informer;
 mod objects;
-mod pace;
-mod sink;
-mod slot;
 mod store;
+mod watch_service;
 mod watcher;
 
 use std::any::{Any, TypeId};
@@ -19,15 +25,18 @@ use parking_lot::RwLock;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub(crate) use self::slot::Health;
-use self::slot::{AnySlot, Slot};
+pub use self::found::{Found, readable};
+pub use self::informer::Change;
+pub(crate) use self::informer::Health;
+use self::informer::{AnyInformer, Informer};
 pub(crate) use self::store::Availability;
-use self::store::Store;
+use self::store::{Store, not_listed};
 use self::watcher::Watcher;
+use crate::client::RawObject;
 use crate::tasks::Tasks;
 use crate::{Query, Reader, Settings};
 
-/// What is known of the cluster, perhaps a little late.
+/// The informer cache. It may lag behind the API server.
 ///
 /// Every read fails with a [`Wait`] while its kind is syncing, missing or forbidden, so nothing can
 /// mistake such a kind for an empty one.
@@ -39,28 +48,14 @@ struct Inner {
     settings: Settings,
     tasks: Tasks,
     watched: RwLock<HashMap<TypeId, Weak<Watched>>>,
-    /// Ticks when a kind's [`Health`] changes.
+    /// Signalled when a kind's [`Health`] changes.
     health: watch::Sender<()>,
 }
 
-/// A kind that is watched until the last subscription lets go.
+/// An informer, whose watcher stops when the last subscription is dropped.
 struct Watched {
-    slot: Arc<dyn AnySlot>,
+    informer: Arc<dyn AnyInformer>,
     _stop: DropGuard,
-}
-
-/// What a subscriber is told.
-#[derive(Debug, PartialEq)]
-pub enum Change<'a, T> {
-    /// An object appeared, changed or went.
-    Object {
-        /// The object before, unless it is new.
-        old: Option<&'a T>,
-        /// The object after, unless it is gone.
-        new: Option<&'a T>,
-    },
-    /// The kind as a whole became readable or unreadable, or one of its objects did.
-    Everything,
 }
 
 /// Keeps a kind watched and a handler called, until it is dropped.
@@ -70,46 +65,16 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// Whether the kind's first list has ended, one way or another.
-    pub(crate) fn is_settled(&self) -> bool {
-        self.watched.slot.is_settled()
+    /// Whether the kind's first list has succeeded or failed.
+    pub(crate) fn has_listed(&self) -> bool {
+        self.watched.informer.availability() != Availability::Syncing
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.watched.slot.unsubscribe(self.id);
+        self.watched.informer.unsubscribe(self.id);
     }
-}
-
-/// The result of a lookup, to which an undecodable object might belong.
-#[derive(Debug)]
-#[must_use]
-pub struct Found<T> {
-    objects: Vec<Arc<T>>,
-    gap: Option<Wait>,
-}
-
-impl<T> Found<T> {
-    /// The objects, by key, unless one may be missing. Use this before a deletion or a grant.
-    pub fn complete(self) -> Result<Vec<Arc<T>>, Wait> {
-        self.gap.map_or(Ok(self.objects), Err)
-    }
-
-    /// The objects that could be decoded, by key. Use this where overlooking one does no harm.
-    pub fn readable(self) -> Vec<Arc<T>> {
-        self.objects
-    }
-
-    /// The same, and why one may be missing, as of one moment.
-    pub fn split(self) -> (Vec<Arc<T>>, Option<Wait>) {
-        (self.objects, self.gap)
-    }
-}
-
-/// What a lookup found, where overlooking an object or a whole kind does no harm.
-pub fn readable<T>(found: Result<Found<T>, Wait>) -> Vec<Arc<T>> {
-    found.map(Found::readable).unwrap_or_default()
 }
 
 impl Cache {
@@ -128,9 +93,10 @@ impl Cache {
         self.read(|store: &Store<T>| store.get(key))
     }
 
-    /// The objects that `index` files under `key`.
+    /// The objects that `index` has under `key`. An index that is not among the view's own is built
+    /// on its first use, and kept up to date from then on.
     pub fn find<T: View>(&self, index: &Index<T>, key: &Key) -> Result<Found<T>, Wait> {
-        self.read(|store: &Store<T>| store.find(index, key))
+        self.with_informer(|informer| informer.find(index, key))
     }
 
     /// The objects in `namespace`.
@@ -143,7 +109,7 @@ impl Cache {
         self.read(|store: &Store<T>| store.with_prefix(namespace, prefix))
     }
 
-    /// Every object of the kind. Not for pods or claims: look those up.
+    /// Every object of the kind. Pods and claims are too many for this: use an index.
     pub fn all<T: View>(&self) -> Result<Found<T>, Wait> {
         self.read(Store::<T>::all)
     }
@@ -162,25 +128,25 @@ impl Cache {
             .and_then(Weak::upgrade)
             .unwrap_or_else(|| self.start::<T>());
         kinds.insert(TypeId::of::<T>(), Arc::downgrade(&watched));
-        let id = slot_of::<T>(&watched).map_or(0, |slot| slot.subscribe(Arc::new(handler)));
+        let id = watched
+            .informer()
+            .map_or(0, |informer| informer.subscribe(Arc::new(handler)));
         Subscription { watched, id }
     }
 
-    /// Takes in what a write returned, ahead of the watch.
-    pub(crate) fn absorb(&self, kind: &Kind, json: &[u8]) {
-        for watched in self
-            .watched()
-            .iter()
-            .filter(|watched| watched.slot.kind() == *kind)
-        {
-            watched.slot.absorb(&self.0.reader, json);
+    /// Stores what a write returned, so that the next reconcile sees it even if the watch lags.
+    pub(crate) fn written(&self, kind: &Kind, object: &RawObject) {
+        for watched in self.watched() {
+            if watched.informer.kind() == *kind {
+                watched.informer.written(object);
+            }
         }
     }
 
     pub(crate) fn health(&self) -> Vec<Health> {
         self.watched()
             .iter()
-            .map(|watched| watched.slot.health())
+            .map(|watched| watched.informer.health())
             .collect()
     }
 
@@ -198,44 +164,50 @@ impl Cache {
     }
 
     fn start<T: View>(&self) -> Arc<Watched> {
-        let slot = Arc::new(Slot::<T>::new(self.0.health.clone()));
-        self.follow(slot, self.0.reader.extent_of::<T>())
+        let informer = Informer::<T>::new(self.0.reader.clone(), self.0.health.clone());
+        self.spawn_watcher(Arc::new(informer), self.0.reader.extent_of::<T>())
     }
 
-    fn follow(&self, slot: Arc<dyn AnySlot>, query: Query) -> Arc<Watched> {
-        let Inner {
-            reader,
-            settings,
-            tasks,
-            ..
-        } = &*self.0;
-        let stop = CancellationToken::new();
-        let watcher = Watcher::new(slot.clone(), slot.kind(), query, reader.clone(), *settings);
-        tasks.spawn_until(
-            format!("the watch on {}", slot.kind()),
-            stop.clone(),
-            watcher.run(),
+    fn spawn_watcher(&self, informer: Arc<dyn AnyInformer>, query: Query) -> Arc<Watched> {
+        let (name, stop) = (
+            format!("the watch on {}", informer.kind()),
+            CancellationToken::new(),
         );
+        let watcher = Watcher::new(
+            informer.clone(),
+            query,
+            self.0.reader.clone(),
+            &self.0.settings,
+        );
+        self.0.tasks.spawn_until(name, stop.clone(), watcher.run());
         Arc::new(Watched {
-            slot,
+            informer,
             _stop: stop.drop_guard(),
         })
     }
 
     fn read<T: View, R>(&self, read: impl FnOnce(&Store<T>) -> Result<R, Wait>) -> Result<R, Wait> {
+        self.with_informer(|informer| informer.read(read))
+    }
+
+    /// A kind that nobody subscribes to counts as syncing.
+    fn with_informer<T: View, R>(
+        &self,
+        read: impl FnOnce(&Informer<T>) -> Result<R, Wait>,
+    ) -> Result<R, Wait> {
         let watched = self
             .0
             .watched
             .read()
             .get(&TypeId::of::<T>())
             .and_then(Weak::upgrade);
-        match watched.as_deref().and_then(slot_of::<T>) {
-            Some(slot) => slot.read(read),
-            None => read(&Store::default()),
-        }
+        let informer = watched.as_deref().and_then(Watched::informer);
+        read(informer.ok_or_else(|| not_listed(&T::KIND))?)
     }
 }
 
-fn slot_of<T: View>(watched: &Watched) -> Option<&Slot<T>> {
-    (&*watched.slot as &dyn Any).downcast_ref()
+impl Watched {
+    fn informer<T: View>(&self) -> Option<&Informer<T>> {
+        (&*self.informer as &dyn Any).downcast_ref()
+    }
 }

@@ -1,7 +1,7 @@
-//! The shape that all four controllers have.
+//! The trait that every controller implements.
 
-mod pass;
 mod planners;
+mod reconcile;
 mod runner;
 mod watches;
 
@@ -11,7 +11,7 @@ use std::time::Duration;
 use holdkeeper_api::{AnyFlag, Area, Flags, Plan, Spec, Step};
 use jiff::Timestamp;
 
-pub(crate) use self::runner::{Inspect, Runner};
+pub(crate) use self::runner::{AnyRunner, Runner};
 pub use self::watches::Watches;
 use crate::{Cache, Context, Error, Lane, Observer, Reader, Samples};
 
@@ -21,8 +21,10 @@ use crate::{Cache, Context, Error, Lane, Observer, Reader, Samples};
 /// has been listed or found unavailable. It holds steps back in a dry run, writes the reports, and
 /// retries a key that failed. None of the methods may sleep or poll.
 pub trait Controller: Send + Sync + 'static {
-    /// Which of the four this is.
+    /// The area whose flags `enabled` and `dry-run` apply.
     const AREA: Area;
+    /// The name in logs and metrics. A second controller in one area must choose another.
+    const NAME: &'static str = Self::AREA.name();
     /// The controller's flags, besides `enabled` and `dry-run`.
     const FLAGS: &'static [&'static dyn AnyFlag];
     /// How many keys may be worked on at once. One namespace gets half of that at most.
@@ -30,21 +32,21 @@ pub trait Controller: Send + Sync + 'static {
 
     /// The spec of the resource whose status the controller reports.
     type Spec: Spec;
-    /// One unit of work.
+    /// What one reconcile is about.
     type Key: Clone + Ord + Display + Send + Sync + 'static;
     /// Everything that a decision about one key depends on.
     type Observed: Send;
     /// What the controller can do.
     type Step: Step;
 
-    /// Names each kind that is read under these flags, and the keys that its objects concern.
+    /// Subscribes to each kind that is read under these flags, and maps its objects to keys.
     fn watch(&self, flags: &Flags, watches: &mut Watches<Self::Key>);
 
     /// Every key that could have work, as after a fresh start. Asked again whenever the flags
     /// change, or a watched kind becomes readable or unreadable.
     fn keys(&self, cache: &Cache, flags: &Flags) -> Vec<Self::Key>;
 
-    /// Whose work `key` is. It must be quick.
+    /// The lane that `key` is queued in. It must be quick.
     fn lane(&self, _key: &Self::Key, _cache: &Cache) -> Lane {
         Lane::Cluster
     }
@@ -59,8 +61,8 @@ pub trait Controller: Send + Sync + 'static {
         observer: &Observer<'_>,
     ) -> impl Future<Output = Result<Self::Observed, Error>> + Send;
 
-    /// How long the key's next pass waits after this one. Where a pass is costly and changes come
-    /// in bursts, they then share one.
+    /// The least time between this reconcile and the key's next. It lets a burst of changes share one
+    /// costly reconcile.
     fn pause_after(_observed: &Self::Observed) -> Duration {
         Duration::ZERO
     }
@@ -75,8 +77,8 @@ pub trait Controller: Send + Sync + 'static {
         context: &Context,
     ) -> impl Future<Output = Result<(), Error>> + Send;
 
-    /// The keys with recorded work that must be finished although the controller is off, by a live
-    /// read. An off controller watches nothing unless there are some.
+    /// Reads live which keys have recorded work that must be finished although the controller is off.
+    /// If there are none, a controller that is off watches nothing.
     fn unfinished(
         &self,
         _live: &Reader,

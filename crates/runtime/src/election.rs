@@ -12,38 +12,21 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use holdkeeper_api::{Key, Text, View};
 use jiff::Timestamp;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 pub use self::lease::Lease;
 pub(crate) use self::lease::NAME as LEASE_NAME;
-use self::lease::{Record, Sighting};
-use crate::context::Hub;
+use self::lease::{Expiry, claim_manifest, release_patch};
+use crate::shared::SharedState;
 use crate::{Client, Error, Settings, Write};
-
-/// Whether this process leads. Holds the time at which it must stop unless it has renewed.
-#[derive(Clone, Default)]
-pub(crate) struct Leadership(watch::Sender<Option<Instant>>);
-
-impl Leadership {
-    /// Asks the clock and not the elector, which may not have run since the process was frozen.
-    pub fn is_held(&self) -> bool {
-        self.0.borrow().is_some_and(|until| Instant::now() < until)
-    }
-
-    /// Resolves once this process has been elected.
-    pub async fn acquired(&self) {
-        // The sender is ours, so the channel cannot close.
-        let _ = self.0.subscribe().wait_for(Option::is_some).await;
-    }
-}
 
 pub(crate) struct Elector {
     client: Client,
     identity: Text,
-    hub: Hub,
+    shared: SharedState,
 }
 
 /// A Lease that we hold, and the time at which we must stop unless we renew it.
@@ -53,15 +36,15 @@ struct Term {
 }
 
 impl Elector {
-    pub fn new(client: Client, identity: Text, hub: Hub) -> Self {
+    pub fn new(client: Client, identity: Text, shared: SharedState) -> Self {
         Self {
             client,
             identity,
-            hub,
+            shared,
         }
     }
 
-    /// Stands by, then leads until `resign` is cancelled. Fails if the Lease is lost.
+    /// Waits for the Lease, then leads until `resign` is cancelled. Fails if the Lease is lost.
     pub async fn run(self, resign: CancellationToken) -> anyhow::Result<()> {
         let Some(term) = resign.run_until_cancelled(self.acquire()).await else {
             return Ok(());
@@ -69,10 +52,7 @@ impl Elector {
         let term = term?;
         info!(identity = %self.identity, "leading");
         let outcome = resign.run_until_cancelled(self.hold(term)).await;
-        self.hub
-            .leadership
-            .0
-            .send_modify(|until| *until = Some(Instant::now()));
+        self.shared.leadership.hold_until(Instant::now());
         if let Some(lost) = outcome {
             return Err(lost);
         }
@@ -85,17 +65,17 @@ impl Elector {
     async fn acquire(&self) -> anyhow::Result<Term> {
         let changed = Arc::new(Notify::new());
         let notify = changed.clone();
-        // Only a wake-up call: the decision is made on a live read.
+        // The watch only triggers an attempt. The attempt reads the Lease live.
         let _watch = self
-            .hub
+            .shared
             .cache
             .subscribe::<Lease>(move |_| notify.notify_one());
-        let mut sighting = Sighting::new(Instant::now());
+        let mut expiry = Expiry::new(Instant::now());
         loop {
-            let mut next_try = Instant::now() + self.hub.settings.retry_period;
+            let mut next_try = Instant::now() + self.shared.settings.retry_period;
             match self.read().await {
                 Ok(lease) => {
-                    let free_at = sighting.free_at(lease.as_ref(), &self.identity, Instant::now());
+                    let free_at = expiry.free_at(lease.as_ref(), &self.identity, Instant::now());
                     if free_at > Instant::now() {
                         next_try = next_try.min(free_at);
                     } else {
@@ -115,12 +95,12 @@ impl Elector {
         }
     }
 
-    /// Renews until the Lease is lost, and says how.
+    /// Renews until the Lease is lost, and returns the cause.
     async fn hold(&self, mut term: Term) -> anyhow::Error {
         loop {
-            self.hub.leadership.0.send_replace(Some(term.until));
+            self.shared.leadership.hold_until(term.until);
             term = match timeout_at(term.until, self.renew(&term.lease)).await {
-                // A renewal that comes after the deadline, as after a freeze, is no renewal.
+                // A renewal that ends after the deadline, as when the process was frozen, does not count.
                 Ok(Ok(next)) if Instant::now() < term.until => next,
                 Ok(Err(deposed)) => return deposed,
                 _ => return anyhow!("lost the Lease: it was not renewed within the deadline"),
@@ -130,7 +110,7 @@ impl Elector {
 
     /// Tries until a renewal succeeds or someone else holds the Lease.
     async fn renew(&self, known: &Lease) -> anyhow::Result<Term> {
-        sleep(self.hub.settings.retry_period).await;
+        sleep(self.shared.settings.retry_period).await;
         if let Ok(term) = self.claim(Some(known)).await {
             return Ok(term);
         }
@@ -152,17 +132,17 @@ impl Elector {
                 Ok(term) => return Ok(term),
                 Err(error) => warn!(%error, "cannot renew the Lease"),
             }
-            sleep(self.hub.settings.retry_period).await;
+            sleep(self.shared.settings.retry_period).await;
         }
     }
 
-    /// Writes our name into the Lease, if it still is as it was seen.
+    /// Makes this process the holder, unless the Lease has changed since it was seen.
     async fn claim(&self, seen: Option<&Lease>) -> Result<Term, Error> {
         // Counted from before the request: a standby may see the write before we see the reply.
-        let until = Instant::now() + self.hub.settings.renew_deadline;
-        let (duration, flags) = (self.hub.settings.lease_duration, self.hub.flags());
-        let waits = self.hub.board.excerpt(Timestamp::now());
-        let manifest = Record::claim(seen, &self.identity, duration, flags.as_deref(), &waits);
+        let until = Instant::now() + self.shared.settings.renew_deadline;
+        let (duration, flags) = (self.shared.settings.lease_duration, self.shared.flags());
+        let waits = self.shared.lease_waits.top(Timestamp::now());
+        let manifest = claim_manifest(seen, &self.identity, duration, flags.as_deref(), &waits);
         let write = match seen {
             Some(lease) => Write::patch(lease.target(), manifest),
             None => Write::create(Lease::KIND, &self.key(), manifest),
@@ -185,7 +165,7 @@ impl Elector {
             };
             match self
                 .client
-                .write(Write::patch(lease.target(), Record::release()))
+                .write(Write::patch(lease.target(), release_patch()))
                 .await
             {
                 Err(error) if error.is_stale() => {}

@@ -1,21 +1,21 @@
 //! Why a request or a step failed.
 
-use std::time::Duration;
-
 use holdkeeper_api::{Kind, Text, Wait, k8s, truncate};
+use kube::core::Status;
+use kube::core::response::{StatusCause, StatusDetails};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 /// Why a request, an observation or a step failed. The key is retried with backoff.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The API server said no.
+    /// The API server answered with an error.
     #[error(transparent)]
     Api(Box<ApiError>),
     /// No answer arrived. A write may have been carried out all the same.
     #[error("no answer from the API server: {0}")]
     Unanswered(String),
-    /// The answer is not what its kind should look like.
+    /// The answer cannot be decoded.
     #[error("cannot decode {kind}: {cause}")]
     Decode {
         /// The kind's name.
@@ -26,7 +26,7 @@ pub enum Error {
     /// This process does not hold the Lease, so the write was not sent.
     #[error("this replica does not lead")]
     NotLeader,
-    /// A live read no longer supports the step. It is planned afresh, without a report.
+    /// A live read differs from what the planner saw. The key is planned again, and nothing is reported.
     #[error("the cluster changed since the step was planned")]
     Stale,
     /// The step cannot be taken yet. The wait goes into the resource's status.
@@ -35,6 +35,22 @@ pub enum Error {
 }
 
 impl Error {
+    /// Converts what kube returned for a request about `kind`.
+    pub(crate) fn from_kube(kind: &Kind, error: kube::Error) -> Self {
+        match error {
+            // Our middleware's errors come back through kube.
+            kube::Error::Service(error) => error
+                .downcast()
+                .map_or_else(|error| unanswered(&*error), |error| *error),
+            kube::Error::Api(status) => ApiError::from_status(*status).into(),
+            kube::Error::BuildRequest(error) => {
+                ApiError::new(400, error.to_string().as_bytes()).into()
+            }
+            kube::Error::SerdeError(error) => undecodable(kind, &error),
+            error => unanswered(&error),
+        }
+    }
+
     /// The server's answer, if it gave one.
     pub fn api(&self) -> Option<&ApiError> {
         match self {
@@ -50,13 +66,20 @@ impl Error {
 
     /// Whether the kind is served, and the named object (or its namespace) does not exist.
     pub fn is_not_found(&self) -> bool {
-        self.api()
-            .is_some_and(|error| error.code == 404 && !error.details.name.is_empty())
+        self.api().is_some_and(|error| {
+            error.code == 404 && error.details.as_ref().is_some_and(|it| !it.name.is_empty())
+        })
     }
 
     /// Whether the server does not know the kind at all.
     pub fn is_kind_missing(&self) -> bool {
         self.code() == Some(404) && !self.is_not_found()
+    }
+
+    /// Whether a ResourceQuota refused the request. The Status has no cause for that, only a message.
+    pub fn is_quota_exceeded(&self) -> bool {
+        self.api()
+            .is_some_and(|error| error.code == 403 && error.message.contains("exceeded quota"))
     }
 
     /// Whether a create met an object of the same name.
@@ -65,7 +88,8 @@ impl Error {
             .is_some_and(|error| error.reason == "AlreadyExists")
     }
 
-    /// For a create under a derived name: an object that exists is one that the cache has yet to show.
+    /// Turns AlreadyExists into [`Self::Stale`]. For a create under a derived name, where it means
+    /// that the cache does not show the object yet.
     pub fn stale_if_exists(self) -> Self {
         if self.is_already_exists() {
             Self::Stale
@@ -74,68 +98,58 @@ impl Error {
         }
     }
 
-    /// Whether the object changed, went or was replaced after it was seen.
+    /// Whether the object was changed, deleted or replaced after it was seen.
     pub fn is_stale(&self) -> bool {
         let Some(error) = self.api() else {
             return matches!(self, Self::Stale);
         };
         match error.code {
-            404 => self.is_not_found() && error.details.kind != "namespaces",
+            404 => {
+                self.is_not_found()
+                    && error
+                        .details
+                        .as_ref()
+                        .is_some_and(|it| it.kind != "namespaces")
+            }
             409 => !self.is_already_exists(),
             // How a patch fails its UID precondition.
-            422 => error
-                .details
-                .causes
-                .iter()
-                .any(|cause| cause.field == "metadata.uid"),
+            422 => error.causes().any(|cause| cause.field == "metadata.uid"),
             _ => false,
         }
     }
 }
 
-/// A refusal by the API server.
+/// An error response from the API server.
 #[derive(Debug, Default, Deserialize, thiserror::Error)]
 #[error("{message}")]
 #[serde(default)]
 pub struct ApiError {
     /// The HTTP status.
     pub code: u16,
-    /// The server's word for the cause, such as `Forbidden`.
+    /// The machine-readable cause, such as `Forbidden`.
     pub reason: Text,
     /// The server's explanation.
     pub message: String,
-    details: Details,
-    #[serde(skip)]
-    pub(crate) retry_after: Option<Duration>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    kind: Text,
-    name: Text,
-    causes: Vec<Cause>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Cause {
-    reason: Text,
-    field: Text,
+    details: Option<StatusDetails>,
 }
 
 impl ApiError {
     /// Reads a failed response, whose body need not be a Status.
-    pub(crate) fn new(code: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
-        let mut error: Self = serde_json::from_slice(body).unwrap_or_default();
-        if error.message.is_empty() {
+    pub(crate) fn new(code: u16, body: &[u8]) -> Self {
+        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+        if status.message.is_empty() {
             let text = String::from_utf8_lossy(body);
-            error.message = truncate(format!("HTTP {code}: {}", text.trim()), 256);
+            status.message = truncate(format!("HTTP {code}: {}", text.trim()), 256);
         }
+        Self::from_status(status.with_code(code))
+    }
+
+    pub(crate) fn from_status(status: Status) -> Self {
         Self {
-            code,
-            retry_after,
-            ..error
+            code: status.code,
+            reason: status.reason.into(),
+            message: status.message,
+            details: status.details,
         }
     }
 
@@ -150,7 +164,11 @@ impl ApiError {
     }
 
     fn has_cause(&self, reason: &str) -> bool {
-        self.details.causes.iter().any(|it| it.reason == reason)
+        self.causes().any(|cause| cause.reason == reason)
+    }
+
+    fn causes(&self) -> impl Iterator<Item = &StatusCause> {
+        self.details.iter().flat_map(|details| &details.causes)
     }
 }
 
@@ -165,12 +183,18 @@ pub(crate) fn decode<T: DeserializeOwned>(kind: &Kind, json: &[u8]) -> Result<T,
     serde_json::from_slice(json).map_err(|error| undecodable(kind, &error))
 }
 
-pub(crate) fn undecodable(kind: &Kind, error: &serde_json::Error) -> Error {
+/// Keeps only the innermost cause, which is the one that a person can act on.
+pub(crate) fn unanswered(error: &(dyn std::error::Error + 'static)) -> Error {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    Error::Unanswered(causes.last().unwrap_or(error).to_string())
+}
+
+fn undecodable(kind: &Kind, error: &serde_json::Error) -> Error {
     let cause = if *kind == k8s::SECRET {
         // serde quotes the offending value.
         "its contents have an unexpected form".to_owned()
     } else {
-        // The position shifts with unrelated changes, and would rewrite statuses.
+        // The line and column change with unrelated fields, which would cause status writes.
         let text = error.to_string();
         text.rsplit_once(" at line ")
             .map_or(text.as_str(), |(cause, _)| cause)
@@ -187,7 +211,7 @@ mod tests {
     use super::*;
 
     fn error(code: u16, body: &str) -> Error {
-        ApiError::new(code, body.as_bytes(), None).into()
+        ApiError::new(code, body.as_bytes()).into()
     }
 
     #[test]

@@ -1,23 +1,25 @@
-//! Records Events in the background, so that they delay no step.
-//!
-//! kube's `Recorder` is not used: it takes two Events that differ only in their message for one.
+//! Records Kubernetes Events in the background, so that they delay no step.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdkeeper_api::{Key, Kind, Notice, Text, Tone, truncate};
-use jiff::Timestamp;
+use holdkeeper_api::{Notice, Target, Text, Tone, truncate};
+use http::Request;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1 as events_v1;
+use kube::client::Body;
+use kube::runtime::events::{self, Recorder, Reporter};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tower::{BoxError, service_fn};
 use tracing::{info, warn};
 
 use crate::backoff::Backoff;
-use crate::rotation::Rotation;
-use crate::{Client, Write};
+use crate::client::Client;
+use crate::error::Error;
+use crate::fair_queue::FairQueue;
 
-const EVENT: Kind = Kind::namespaced("events.k8s.io", &["v1"], "Event", "events");
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_PENDING: usize = 1024;
 const ATTEMPTS: u32 = 3;
@@ -26,144 +28,125 @@ const RETRY: Backoff = Backoff {
     max: Duration::from_secs(1),
 };
 
-/// Takes Events to record. Each is logged too, so one that is dropped is not lost.
-#[derive(Clone)]
-pub(crate) struct Events(Arc<Pending>);
-
-#[derive(Default)]
-struct Pending {
-    by_namespace: Mutex<Rotation<Text, Notice>>,
-    added: Notify,
+/// The Events that have yet to be written. Each is logged too, since the queue may drop some.
+#[derive(Clone, Default)]
+pub(crate) struct EventQueue {
+    by_namespace: Arc<Mutex<FairQueue<Text, Notice>>>,
+    added: Arc<Notify>,
 }
 
-pub(crate) struct Recorder {
-    pending: Arc<Pending>,
-    client: Client,
-    identity: Text,
-}
-
-impl Events {
-    pub fn new(client: Client, identity: Text) -> (Self, Recorder) {
-        let pending = Arc::<Pending>::default();
-        (
-            Self(pending.clone()),
-            Recorder {
-                pending,
-                client,
-                identity,
-            },
-        )
-    }
-
-    pub fn record(&self, notice: Notice) {
-        let (object, reason, note) = (notice.about.object_ref(), &notice.reason, &notice.message);
-        match notice.tone {
+impl EventQueue {
+    pub fn record(&self, event: Notice) {
+        let (object, reason, note) = (event.about.object_ref(), &event.reason, &event.message);
+        match event.tone {
             Tone::Normal => info!(%object, %reason, ?note, "event"),
             Tone::Warning => warn!(%object, %reason, ?note, "event"),
         }
-        let mut pending = self.0.by_namespace.lock();
-        pending.push(notice.about.key.namespace.clone(), notice);
+        let mut pending = self.by_namespace.lock();
+        pending.push(event.about.key.namespace.clone(), event);
         if pending.len() > MAX_PENDING
             && let Some(dropped) = pending.shed()
         {
             warn!(object = %dropped.about.object_ref(), "too many Events are pending; dropping one");
         }
-        self.0.added.notify_one();
+        self.added.notify_one();
     }
-}
 
-impl Recorder {
-    /// Records Events until `stop` is cancelled and none is pending.
-    pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
+    /// Writes Events as `identity`, until `stop` is cancelled and none is pending.
+    pub async fn run(self, client: Client, identity: Text, stop: CancellationToken) {
+        let reporter = Reporter {
+            controller: "holdkeeper.dev/holdkeeper".to_owned(),
+            instance: Some(truncate(identity.to_string(), 128)),
+        };
         loop {
-            let next = self.pending.by_namespace.lock().pop(|_| true);
-            if let Some((_, notice)) = next {
-                self.create(notice).await;
+            let next = self.by_namespace.lock().pop(|_| true);
+            if let Some((_, event)) = next {
+                publish(&client, &reporter, event).await;
                 continue;
             }
             tokio::select! {
                 biased;
-                () = self.pending.added.notified() => {}
-                () = stop.cancelled() => return Ok(()),
-            }
-        }
-    }
-
-    async fn create(
-        &self,
-        Notice {
-            about,
-            tone,
-            reason,
-            message,
-        }: Notice,
-    ) {
-        let namespace = if about.key.namespace.is_empty() {
-            "default"
-        } else {
-            &about.key.namespace
-        };
-        let stem: String = about.key.name.chars().take(200).collect();
-        // The same name in every attempt, so that a lost reply yields no second Event.
-        let key = Key::new(
-            namespace,
-            format!(
-                "{}.{:016x}",
-                stem.trim_end_matches(['-', '.']),
-                fastrand::u64(..)
-            ),
-        );
-        let event = json!({
-            "eventTime": format!("{:.6}", Timestamp::now()),
-            "reportingController": "holdkeeper.dev/holdkeeper",
-            "reportingInstance": truncate(self.identity.to_string(), 128),
-            "action": "Reconcile",
-            "type": tone,
-            "reason": reason,
-            "note": truncate(message, MAX_NOTE_BYTES),
-            "regarding": {
-                "apiVersion": about.kind.api_version(self.client.transport.version_of(&about.kind)),
-                "kind": about.kind.name,
-                "namespace": about.key.namespace,
-                "name": about.key.name,
-                "uid": about.uid,
-            },
-        });
-        for attempt in 1..=ATTEMPTS {
-            let Err(error) = self
-                .client
-                .write(Write::create(EVENT, &key, event.clone()))
-                .await
-            else {
-                return;
-            };
-            match error.code() {
-                Some(409) => return,
-                None | Some(429 | 500..) if attempt < ATTEMPTS => {
-                    tokio::time::sleep(RETRY.pause(attempt - 1)).await;
-                }
-                _ => return warn!(object = %about.object_ref(), %error, "cannot record an Event"),
+                () = self.added.notified() => {}
+                () = stop.cancelled() => return,
             }
         }
     }
 }
 
-/// Passes on a notice only when it was not among the last ones.
-#[derive(Default)]
-pub(crate) struct Repeats(Vec<Notice>);
+async fn publish(client: &Client, reporter: &Reporter, event: Notice) {
+    let Target { kind, key, uid, .. } = &event.about;
+    let regarding = ObjectReference {
+        api_version: Some(kind.api_version(client.transport().version_of(kind))),
+        kind: Some(kind.name.to_owned()),
+        namespace: (!key.namespace.is_empty()).then(|| key.namespace.to_string()),
+        name: Some(key.name.to_string()),
+        uid: Some(uid.to_string()),
+        ..ObjectReference::default()
+    };
+    let contents = events::Event {
+        type_: match event.tone {
+            Tone::Normal => events::EventType::Normal,
+            Tone::Warning => events::EventType::Warning,
+        },
+        reason: event.reason.to_string(),
+        note: Some(truncate(event.message, MAX_NOTE_BYTES)),
+        action: "Reconcile".to_owned(),
+        secondary: None,
+    };
+    // One Recorder for each Event. A shared one would merge Events that differ only in their note,
+    // and would need the right to patch them.
+    let recorder = Recorder::new(with_fixed_name(client, &key.name), reporter.clone());
+    for attempt in 1..=ATTEMPTS {
+        let Err(error) = recorder.publish(&contents, &regarding).await else {
+            return;
+        };
+        let error = Error::from_kube(kind, error);
+        match error.code() {
+            Some(409) => return,
+            None | Some(429 | 500..) if attempt < ATTEMPTS => {
+                tokio::time::sleep(RETRY.pause(attempt - 1)).await;
+            }
+            _ => return warn!(object = %kind.object(key), %error, "cannot record an Event"),
+        }
+    }
+}
 
-impl Repeats {
-    pub fn record_new(&mut self, events: &Events, notices: Vec<Notice>) {
+/// A client that replaces the name which the Recorder gives an Event. That name changes with each
+/// attempt, so a lost reply would cause a duplicate. It is also invalid if the object's name has
+/// over 236 characters.
+fn with_fixed_name(client: &Client, object_name: &str) -> kube::Client {
+    let stem: String = object_name.chars().take(200).collect();
+    let stem = stem.trim_end_matches(['-', '.']);
+    let name = format!("{stem}.{:016x}", fastrand::u64(..));
+    let middleware = client.middleware.clone();
+    let service = service_fn(move |request: Request<Body>| {
+        let (middleware, name) = (middleware.clone(), name.clone());
+        async move {
+            let (head, body) = request.into_parts();
+            let mut event: events_v1::Event = serde_json::from_slice(&body.collect_bytes().await?)?;
+            event.metadata.name = Some(name);
+            let request = Request::from_parts(head, serde_json::to_vec(&event)?.into());
+            Ok::<_, BoxError>(middleware.send(request).await?)
+        }
+    });
+    kube::Client::new(service, "")
+}
+
+/// The Events that a caller reported last time. One that it reports again is not recorded again.
+#[derive(Default)]
+pub(crate) struct LastEvents(Vec<Notice>);
+
+impl LastEvents {
+    pub fn record_new(&mut self, queue: &EventQueue, events: Vec<Notice>) {
         let same = |a: &Notice, b: &Notice| {
             (&a.about.uid, &a.reason, &a.message) == (&b.about.uid, &b.reason, &b.message)
         };
-        for notice in notices
-            .iter()
-            .filter(|notice| !self.0.iter().any(|last| same(notice, last)))
-        {
-            events.record(notice.clone());
+        for event in &events {
+            if !self.0.iter().any(|last| same(event, last)) {
+                queue.record(event.clone());
+            }
         }
-        self.0 = notices;
+        self.0 = events;
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,20 +1,18 @@
-//! Follows the ConfigMap, and publishes the flags in force.
+//! The ConfigMap that holds the flags.
+
+mod reload;
 
 use std::sync::Arc;
 
 use holdkeeper_api::{
-    AnyFlag, Area, Extent, Flag, FlagProblem, Flags, Key, Kind, Labels, Meta, Mode, Notice, View,
-    k8s,
+    AnyFlag, Area, Extent, Flag, FlagProblem, Flags, Key, Kind, Labels, Meta, Mode, View, k8s,
 };
 use serde::Deserialize;
-use tokio::sync::Notify;
-use tracing::info;
 use tracing_subscriber::EnvFilter;
 
+pub(crate) use self::reload::reload;
 use crate::Reader;
-use crate::context::Hub;
-use crate::events::Repeats;
-use crate::logging::{Logging, parse_filter};
+use crate::logging::parse_filter;
 
 /// The flag `log.level`.
 pub const LOG_LEVEL: Flag<EnvFilter> = Flag::parsed_by(
@@ -37,8 +35,8 @@ impl FlagSource {
     /// Its name, in the controller's namespace.
     pub const NAME: &str = "holdkeeper";
 
-    /// Why a controller would start nothing, if its switches say so. For a command that is about to
-    /// wait for it. `None` also if the caller may not read them.
+    /// A message if the area's controller is off or in a dry run, for a command that is about to wait
+    /// for it. `None` also if the caller may not read the ConfigMap.
     pub async fn inactivity(reader: &Reader, area: Area) -> Option<String> {
         let key = Key::new(reader.own_namespace(), Self::NAME);
         let source = reader.get::<Self>(&key).await.ok()??;
@@ -49,7 +47,7 @@ impl FlagSource {
             Mode::DryRun => Some(format!(
                 "the {area} controller is in a dry run ({area}.dry-run)"
             )),
-            // In place of a bad value the leader may have kept a good one.
+            // If the value is invalid, the leader may still be using an earlier, valid one.
             Mode::Active | Mode::Waiting(_) => None,
         }
     }
@@ -64,62 +62,10 @@ impl View for FlagSource {
     }
 }
 
-/// The outcome of reading the ConfigMap.
-pub(crate) struct InForce {
+/// The flags in force, and the entries of the ConfigMap that were not applied.
+pub(crate) struct LoadedFlags {
     pub flags: Arc<Flags>,
     pub problems: Vec<FlagProblem>,
-}
-
-/// Publishes nothing until the ConfigMap has been read or found absent: a default must not act in
-/// place of a `dry-run` that we have not seen yet.
-pub(crate) async fn follow(hub: Hub, known: Vec<&'static dyn AnyFlag>, logging: Logging) {
-    let changed = Arc::new(Notify::new());
-    let notify = changed.clone();
-    let _watch = hub
-        .cache
-        .subscribe::<FlagSource>(move |_| notify.notify_one());
-    let namespace = hub.transport.own_namespace.clone();
-    let key = Key::new(namespace.clone(), FlagSource::NAME);
-    let mut warnings = Repeats::default();
-    let mut elected = false;
-    loop {
-        tokio::select! {
-            () = changed.notified() => {}
-            () = hub.leadership.acquired(), if !elected => elected = true,
-        }
-        let Ok(source) = hub.cache.get::<FlagSource>(&key) else {
-            continue;
-        };
-        let last = hub.flags();
-        let (flags, problems) = match (&last, &source) {
-            (Some(last), Some(source)) => last.update(&known, &source.data),
-            (None, Some(source)) => Flags::read(&namespace, &known, &source.data),
-            (None, None) => Flags::read(&namespace, &known, &Labels::default()),
-            // A ConfigMap that vanishes must not switch a dry run off.
-            (Some(_), None) => continue,
-        };
-
-        if let Some(source) = source.filter(|_| elected) {
-            let notices = problems
-                .iter()
-                .map(|problem| Notice::warning(&*source, reason_of(problem), problem.to_string()));
-            warnings.record_new(&hub.events, notices.collect());
-        }
-        if last.as_deref() != Some(&flags) {
-            if let Ok(filter) = flags.get(&LOG_LEVEL) {
-                logging.set(filter);
-            }
-            let set = known
-                .iter()
-                .map(|flag| (flag, flags.text(*flag)))
-                .filter(|(flag, text)| *text != flag.default());
-            info!(set = ?set.map(|(flag, text)| format!("{}={text}", flag.key())).collect::<Vec<_>>(), "flags applied");
-        }
-        hub.in_force.send_replace(Some(InForce {
-            flags: Arc::new(flags),
-            problems,
-        }));
-    }
 }
 
 pub(crate) fn reason_of(problem: &FlagProblem) -> &'static str {

@@ -1,44 +1,55 @@
-//! What Holdkeeper's controllers share at run time.
+//! The machinery that Holdkeeper's controllers share, built on kube and kube-runtime.
 //!
 //! ```text
-//! API server ─ one watch per kind ─► Cache ─► work queue ─► observe ─► plan ─► apply ─► Client
+//! API server ─ one watch per kind ─► Cache ──┐
+//! other systems ───────────────────► Poller ─┴─► work queue ─► observe ─► plan ─► apply ─► Client
 //! ```
 //!
-//! A controller implements [`Controller`], and a [`Manager`] runs it while this process leads.
+//! A controller implements [`Controller`], and a [`Manager`] runs it while this process leads. To
+//! follow one change, read `cache/watcher.rs`, `cache/informer.rs`, `controller/watches.rs`,
+//! `queue.rs`, `controller/runner.rs`, `controller/reconcile.rs` and `client/write.rs`.
 
 mod backoff;
-mod board;
 mod cache;
 mod client;
 mod context;
 mod controller;
+mod descriptor;
 mod election;
 mod error;
 mod events;
+mod fair_queue;
 mod flags;
+mod leadership;
+mod lease_waits;
 mod listen;
 mod logging;
 mod manager;
 mod metrics;
+mod monitor;
 mod output;
+mod poll;
 mod queue;
-mod rotation;
 mod server;
 mod settings;
+mod shared;
 mod tasks;
 
 pub use cache::{Cache, Change, Found, Subscription, readable};
 pub use client::{Client, ClusterArgs, Query, Reader, Reply, Write};
 pub use context::{Context, Observer, Service};
 pub use controller::{Controller, Watches};
+pub use descriptor::Descriptor;
 pub use election::Lease;
 pub use error::{ApiError, Error};
 pub use flags::{FlagSource, LOG_LEVEL};
 pub use listen::listen;
 pub use logging::{LogFormat, Logging};
-pub use manager::{Manager, Monitor};
+pub use manager::Manager;
 pub use metrics::{AnyMetric, Metric, MetricDescription, Samples, describe_shared_metrics};
+pub use monitor::Monitor;
 pub use output::OutputArgs;
+pub use poll::{PollSource, PollTiming, Polled, Poller};
 pub use queue::Lane;
 pub use server::{ReadRequest, Server};
 pub use settings::Settings;

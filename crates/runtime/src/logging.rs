@@ -3,12 +3,14 @@
 use std::io::IsTerminal;
 
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, Registry, fmt, reload};
 
-/// kube logs each failed request as an error; we log what the failure means.
-const QUIET_KUBE: &str = "kube_client::client::builder=off";
+/// Never logged, whatever `log.level` says. kube logs the body of a response that it cannot decode,
+/// and that may be a Secret.
+const MUTED_TARGET: &str = "kube_client::client";
 
 /// How log lines are written.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -38,13 +40,14 @@ impl Logging {
         };
         tracing_subscriber::registry()
             .with(filter)
+            .with(filter_fn(|event| !event.target().starts_with(MUTED_TARGET)))
             .with(lines)
             .try_init()?;
         Ok(Self(handle))
     }
 
     pub(crate) fn set(&self, filter: EnvFilter) {
-        // Fails only once the subscriber is gone, when there is nobody to tell.
+        // Fails only if the subscriber has been dropped.
         let _ = self.0.reload(filter);
     }
 }
@@ -52,7 +55,7 @@ impl Logging {
 /// Reads a tracing filter. A bare word must be a level: tracing would take a mistyped one for a
 /// module's name.
 pub(crate) fn parse_filter(text: &str) -> Result<EnvFilter, String> {
-    let mut directives = vec![QUIET_KUBE.to_owned()];
+    let mut directives = Vec::new();
     for directive in text
         .split(',')
         .filter(|directive| !directive.trim().is_empty())

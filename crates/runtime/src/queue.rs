@@ -1,22 +1,33 @@
-//! A controller's work queue: each key at most once, with timed wake-ups and backoff, and with the
-//! workers shared out between namespaces.
+//! A controller's work queue.
+//!
+//! kube-runtime's `scheduler` keeps each key at most once, delays it, and holds it back while it is
+//! being reconciled. This adds the backoff, and shares the workers between namespaces.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::hash::{Hash, Hasher};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::channel::mpsc;
 use holdkeeper_api::Text;
+use kube::runtime::scheduler::{ScheduleRequest, Scheduler, scheduler};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
+use tokio::task::coop::unconstrained;
+use tokio::time::Instant;
 
 use crate::backoff::Backoff;
-use crate::client::Turnstile;
-use crate::rotation::Rotation;
+use crate::client::LaneLock;
+use crate::fair_queue::FairQueue;
 
-/// The longest that a failure delays the answer to a change. Without any delay, a failing pass
-/// that changes its own status would spin.
+/// The longest that a failure delays the reaction to a change. Without any delay, a failing
+/// reconcile that changes its own status would spin.
 const LONGEST_DELAY_ON_CHANGE: Duration = Duration::from_secs(1);
-/// A refusal lasts until someone acts, so its pauses start where a failure's would after so many.
+/// A refusal lasts until someone acts, so its backoff starts as if after this many failures.
 const FAILURES_IN_A_REFUSAL: u32 = 7;
 
 /// Whose work a key is. Lanes take turns at a controller's workers and at its rate limit.
@@ -32,63 +43,69 @@ pub enum Lane {
 }
 
 pub(crate) struct Queue<K> {
+    requests: mpsc::UnboundedSender<ScheduleRequest<Request<K>>>,
+    sequence: AtomicU64,
     state: Mutex<State<K>>,
-    changed: Notify,
     backoff: Backoff,
     /// A lane that has a worker gets another only while fewer than this are busy. The rest are kept
     /// for lanes that have none.
     shared_workers: usize,
 }
 
+type Requests<K> = mpsc::UnboundedReceiver<ScheduleRequest<Request<K>>>;
+
 struct State<K> {
-    /// When each key that is not being worked on is due.
-    due: BTreeMap<K, Instant>,
-    /// Those that have yet to join their lanes, by time.
-    timers: BTreeSet<(Instant, K)>,
-    ready: Rotation<Lane, K>,
+    scheduler: Pin<Box<Scheduler<Request<K>, Requests<K>>>>,
+    /// Due requests. They get their lanes once a worker is free, when the cache has synced.
+    unassigned: Vec<Request<K>>,
+    lanes: FairQueue<Lane, Request<K>>,
+    /// The keys in `unassigned` and `lanes`.
+    due: BTreeSet<K>,
     active: BTreeMap<K, Active>,
     failures: BTreeMap<K, Failures>,
 }
 
+/// A key in the scheduler. Two requests for one key are equal.
+#[derive(Clone)]
+struct Request<K> {
+    key: K,
+    due: Instant,
+    /// The scheduler emits the keys of one millisecond in any order. This restores theirs.
+    sequence: u64,
+}
+
 struct Active {
     started: Instant,
-    /// The key was added while it was being worked on.
-    again: bool,
     lane: Lane,
-    turnstile: Turnstile,
+    lane_lock: LaneLock,
 }
 
 struct Failures {
     count: u32,
-    /// After a refusal, not even a change brings a pass before this.
-    rest_until: Option<Instant>,
+    last: Instant,
+    completion: Completion,
+    /// The earliest retry for a change during the failed reconcile, or any change after a refusal.
+    not_before: Instant,
 }
 
-/// A key that is being worked on.
-pub(crate) struct Work<K> {
+/// A key that is being reconciled.
+pub(crate) struct Dequeued<K> {
     pub key: K,
     /// How long it has been due.
     pub waited: Duration,
-    /// Shared by the passes of its lane.
-    pub turnstile: Turnstile,
+    /// Shared by the reconciles of its lane.
+    pub lane_lock: LaneLock,
 }
 
-/// How a pass over a key ended.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Finish {
-    pub verdict: Verdict,
-    pub wake: Option<Instant>,
-}
-
-/// How well a pass went; the worst of its parts.
+/// How a reconcile ended: the worst result among its parts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Verdict {
+pub(crate) enum Completion {
     #[default]
     Done,
-    /// Something was out of date or had to wait. Retried with backoff, but no error.
+    /// Something was out of date or had to wait. It is retried with backoff, but is no error.
     Retry,
     Failed,
-    /// The API server said no, and will again.
+    /// The API server refused a request, and will refuse it again.
     Refused,
 }
 
@@ -98,141 +115,162 @@ pub(crate) struct Load {
     pub running_for: Vec<Duration>,
 }
 
-impl<K: Clone + Ord> Queue<K> {
+impl<K> Queue<K> {
+    /// Makes `key` due now.
+    pub fn add(&self, key: K) {
+        self.schedule(key, Instant::now());
+    }
+
+    fn schedule(&self, key: K, due: Instant) {
+        let sequence = self.sequence.fetch_add(1, Ordering::Relaxed);
+        let message = Request { key, due, sequence };
+        // The receiver is ours, so the channel cannot close.
+        let _ = self.requests.unbounded_send(ScheduleRequest {
+            message,
+            run_at: due,
+        });
+    }
+}
+
+impl<K: Clone + Ord + Display> Queue<K> {
     pub fn new(backoff: Backoff, workers: usize) -> Self {
+        let (requests, receiver) = mpsc::unbounded();
         let state = State {
-            due: BTreeMap::new(),
-            timers: BTreeSet::new(),
-            ready: Rotation::default(),
+            scheduler: Box::pin(scheduler(receiver)),
+            unassigned: Vec::new(),
+            lanes: FairQueue::default(),
+            due: BTreeSet::new(),
             active: BTreeMap::new(),
             failures: BTreeMap::new(),
         };
         Self {
+            requests,
+            sequence: AtomicU64::new(0),
             state: Mutex::new(state),
-            changed: Notify::new(),
             backoff,
             shared_workers: workers / 2,
         }
     }
 
-    /// Makes `key` due now.
-    pub fn add(&self, key: K) {
-        let mut state = self.state.lock();
-        if let Some(active) = state.active.get_mut(&key) {
-            active.again = true;
-        } else {
-            let (now, failures) = (Instant::now(), state.failures.get(&key));
-            let rest_until = failures.and_then(|failures| failures.rest_until);
-            state.schedule(key, rest_until.map_or(now, |time| time.max(now)));
-        }
-        self.changed.notify_one();
+    /// Waits for a due key whose lane has its turn. The key is not handed out again until
+    /// [`Self::finish`]. Safe to cancel.
+    ///
+    /// Call it even if no key `can_start`: requests are deduplicated only while this is polled.
+    pub async fn next(&self, can_start: bool, lane_of: impl Fn(&K) -> Lane) -> Dequeued<K> {
+        // tokio's cooperative budget would split keys that are due together, and so reorder them.
+        unconstrained(poll_fn(|context| {
+            let mut state = self.state.lock();
+            self.take_due(&mut state, context);
+            let next = can_start.then(|| state.start(self.shared_workers, &lane_of));
+            next.flatten().map_or(Poll::Pending, Poll::Ready)
+        }))
+        .await
     }
 
-    /// Waits for a due key whose lane has its turn. It is not handed out again until
-    /// [`Self::finish`]. Safe to cancel; for one caller at a time.
-    pub async fn next(&self, lane_of: impl Fn(&K) -> Lane) -> Work<K> {
-        loop {
-            let earliest = {
-                let mut state = self.state.lock();
-                state.line_up(&lane_of);
-                if let Some(work) = state.start(self.shared_workers) {
-                    return work;
-                }
-                state.timers.first().map(|(time, _)| *time)
-            };
-            match earliest {
-                Some(time) => drop(timeout_at(time, self.changed.notified()).await),
-                None => self.changed.notified().await,
-            }
-        }
-    }
-
-    pub fn finish(&self, key: K, Finish { verdict, wake }: Finish) {
-        let now = Instant::now();
-        let mut state = self.state.lock();
-        let again = state.active.remove(&key).is_some_and(|active| active.again);
+    /// Ends a reconcile. The key is due again after a backoff or at `wake`, whichever is earlier.
+    pub fn finish(&self, key: K, completion: Completion, wake: Option<Instant>) {
+        let (now, mut state) = (Instant::now(), self.state.lock());
+        state.active.remove(&key);
         let earlier = state.failures.remove(&key).map_or(0, |it| it.count);
-        let retry = if verdict == Verdict::Done {
-            again.then_some(now)
-        } else {
-            let is_refused = verdict == Verdict::Refused;
-            let earlier = earlier.max(if is_refused { FAILURES_IN_A_REFUSAL } else { 0 });
-            let pause = self.backoff.pause(earlier);
-            let on_change = now + pause.min(LONGEST_DELAY_ON_CHANGE);
-            let failures = Failures {
-                count: earlier.saturating_add(1),
-                rest_until: is_refused.then_some(on_change),
-            };
-            state.failures.insert(key.clone(), failures);
-            Some(if again { on_change } else { now + pause })
+        let earlier = match (completion, wake) {
+            (Completion::Done, None) => return,
+            (Completion::Done, Some(wake)) => return self.schedule(key, wake),
+            (Completion::Retry | Completion::Failed, _) => earlier,
+            (Completion::Refused, _) => earlier.max(FAILURES_IN_A_REFUSAL),
         };
-        if let Some(time) = retry.into_iter().chain(wake).min() {
-            state.schedule(key, time);
-        }
-        self.changed.notify_one();
+        let retry = now + self.backoff.pause(earlier);
+        let retry = wake.map_or(retry, |wake| wake.min(retry));
+        let failures = Failures {
+            count: earlier.saturating_add(1),
+            last: now,
+            completion,
+            not_before: retry.min(now + LONGEST_DELAY_ON_CHANGE),
+        };
+        state.failures.insert(key.clone(), failures);
+        self.schedule(key, retry);
     }
 
     pub fn load(&self) -> Load {
-        let now = Instant::now();
         let state = self.state.lock();
-        let overdue = state.timers.iter().take_while(|(time, _)| *time <= now);
+        let active = state.active.values();
         Load {
-            depth: state.ready.len() + overdue.count(),
-            running_for: state
-                .active
-                .values()
-                .map(|active| now - active.started)
-                .collect(),
+            depth: state.due.len(),
+            running_for: active.map(|active| active.started.elapsed()).collect(),
+        }
+    }
+
+    /// Takes every due key that is not being reconciled out of the scheduler.
+    fn take_due(&self, state: &mut State<K>, context: &mut Context<'_>) {
+        let is_idle = |request: &Request<K>| !state.active.contains_key(&request.key);
+        let mut requests = state.scheduler.as_mut().hold_unless(is_idle);
+        while let Poll::Ready(Some(request)) = requests.poll_next_unpin(context) {
+            let failures = state.failures.get(&request.key);
+            if let Some(later) = failures.and_then(|failures| failures.postpones(request.due)) {
+                self.schedule(request.key, later);
+            } else if state.due.insert(request.key.clone()) {
+                state.unassigned.push(request);
+            }
         }
     }
 }
 
 impl<K: Clone + Ord> State<K> {
-    /// Makes `key` due at `time` at the latest. A key in its lane was due earlier, and stays there.
-    fn schedule(&mut self, key: K, time: Instant) {
-        if self.due.get(&key).is_some_and(|due| *due <= time) {
-            return;
+    fn start(
+        &mut self,
+        shared_workers: usize,
+        lane_of: impl Fn(&K) -> Lane,
+    ) -> Option<Dequeued<K>> {
+        let mut unassigned = std::mem::take(&mut self.unassigned);
+        unassigned.sort_by_key(|request| (request.due, request.sequence));
+        for request in unassigned {
+            self.lanes.push(lane_of(&request.key), request);
         }
-        if let Some(later) = self.due.insert(key.clone(), time) {
-            self.timers.remove(&(later, key.clone()));
-        }
-        self.timers.insert((time, key));
-    }
 
-    /// Moves the keys that are due into their lanes.
-    fn line_up(&mut self, lane_of: impl Fn(&K) -> Lane) {
-        let now = Instant::now();
-        while self.timers.first().is_some_and(|(time, _)| *time <= now)
-            && let Some((_, key)) = self.timers.pop_first()
-        {
-            self.ready.push(lane_of(&key), key);
-        }
-    }
-
-    fn start(&mut self, shared_workers: usize) -> Option<Work<K>> {
-        let (active, ready) = (&self.active, &mut self.ready);
-        let at_work = |lane: &Lane| active.values().find(|active| active.lane == *lane);
-        let is_idle = |lane: &Lane| *lane == Lane::Cluster || at_work(lane).is_none();
-        let (lane, key) = ready
+        let (active, lanes) = (&self.active, &mut self.lanes);
+        let active_in = |lane: &Lane| active.values().find(|active| active.lane == *lane);
+        let is_idle = |lane: &Lane| *lane == Lane::Cluster || active_in(lane).is_none();
+        let (lane, Request { key, due, .. }) = lanes
             .pop(|lane| matches!(lane, Lane::Finishing(_)) && is_idle(lane))
-            .or_else(|| ready.pop(is_idle))
-            .or_else(|| ready.pop(|_| active.len() < shared_workers))?;
+            .or_else(|| lanes.pop(is_idle))
+            .or_else(|| lanes.pop(|_| active.len() < shared_workers))?;
 
-        let turnstile = at_work(&lane).map(|active| active.turnstile.clone());
-        let (turnstile, now) = (turnstile.unwrap_or_default(), Instant::now());
-        let waited = now - self.due.remove(&key).unwrap_or(now);
+        let lane_lock = active_in(&lane).map(|active| active.lane_lock.clone());
+        let lane_lock = lane_lock.unwrap_or_default();
         let active = Active {
-            started: now,
-            again: false,
+            started: Instant::now(),
             lane,
-            turnstile: turnstile.clone(),
+            lane_lock: lane_lock.clone(),
         };
+        self.due.remove(&key);
         self.active.insert(key.clone(), active);
-        Some(Work {
+        Some(Dequeued {
             key,
-            waited,
-            turnstile,
+            waited: due.elapsed(),
+            lane_lock,
         })
+    }
+}
+
+impl Failures {
+    /// The time until which a request that was due at `due` must still wait.
+    fn postpones(&self, due: Instant) -> Option<Instant> {
+        let applies = due <= self.last || self.completion == Completion::Refused;
+        (applies && Instant::now() < self.not_before).then_some(self.not_before)
+    }
+}
+
+impl<K: PartialEq> PartialEq for Request<K> {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl<K: Eq> Eq for Request<K> {}
+
+/// `Controller::Key` was released without `Hash`.
+impl<K: Display> Hash for Request<K> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.to_string().hash(state);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The HTTP server behind every port. Any pod can reach those, so it bounds what callers can hold.
+//! The HTTP server behind every port. Any pod can reach those, so it limits connections and memory.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -26,7 +26,7 @@ const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 32 << 10;
 /// Larger bodies are read and answered one at a time.
 const SMALL_BODY_BYTES: usize = 64 << 10;
-/// How long a large body may keep its turn. The API server waits five seconds for the webhook.
+/// How long a large body may take to arrive, while it holds up the others. The API server waits five seconds for the webhook.
 const LARGE_BODY_TIMEOUT: Duration = Duration::from_secs(2);
 /// For each of the TLS handshake, the head and the body.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -76,12 +76,12 @@ impl Server {
         self
     }
 
-    /// Serves until it is dropped, which closes every connection. `greet` gives the handler for a new
-    /// connection from an address, or `None` to hang up.
+    /// Serves until it is dropped, which closes every connection. `handler_for` gives the handler for a new
+    /// connection from an address, or `None` to close it.
     pub async fn serve<H, F, B>(
         self,
         listener: TcpListener,
-        greet: impl Fn(IpAddr) -> Option<H>,
+        handler_for: impl Fn(IpAddr) -> Option<H>,
     ) -> Infallible
     where
         H: Fn(ReadRequest) -> F + Send + Sync + 'static,
@@ -99,12 +99,15 @@ impl Server {
                     continue;
                 }
             };
-            let Some(handler) = greet(source) else {
+            let Some(handler) = handler_for(source) else {
                 continue;
             };
             let server = server.clone();
-            connections.spawn(source, |line| async move {
-                if let Err(error) = server.converse(stream, &line, handler).await {
+            connections.spawn(source, |source_lock| async move {
+                if let Err(error) = server
+                    .handle_connection(stream, &source_lock, handler)
+                    .await
+                {
                     debug!(%source, %error, "a connection failed");
                 }
             });
@@ -115,10 +118,10 @@ impl Server {
         }
     }
 
-    async fn converse<H, F, B>(
+    async fn handle_connection<H, F, B>(
         &self,
         stream: TcpStream,
-        line: &Mutex<()>,
+        source_lock: &Mutex<()>,
         handler: H,
     ) -> anyhow::Result<()>
     where
@@ -130,8 +133,8 @@ impl Server {
         let handler = &handler;
         let service = service_fn(|request: Request<Incoming>| async move {
             let (head, body) = request.into_parts();
-            let read = timeout(READ_TIMEOUT, self.read(body, line)).await;
-            let (body, _turn) = read.unwrap_or((Err(StatusCode::REQUEST_TIMEOUT), None));
+            let read = timeout(READ_TIMEOUT, self.read(body, source_lock)).await;
+            let (body, _lock) = read.unwrap_or((Err(StatusCode::REQUEST_TIMEOUT), None));
             Ok::<_, Infallible>(handler(Request::from_parts(head, body)).await)
         });
         let (head_timeout, lifetime) = if self.keep_alive {
@@ -163,12 +166,12 @@ impl Server {
         Ok(Either::Right(Box::new(stream)))
     }
 
-    /// The body and, if it may be large, the turn that must be held until it has been answered.
-    /// Through its `line`, each address has one body at most that waits for the turn.
+    /// Reads a body. For one that may be large, also returns a lock to hold until it is answered.
+    /// `source_lock` lets only one body from each address wait for that lock.
     async fn read(
         &self,
         body: Incoming,
-        line: &Mutex<()>,
+        source_lock: &Mutex<()>,
     ) -> (Result<Bytes, StatusCode>, Option<MutexGuard<'_, ()>>) {
         let announced = body.size_hint().upper();
         if self.max_body_bytes <= SMALL_BODY_BYTES
@@ -176,10 +179,10 @@ impl Server {
         {
             return (self.collect(body).await, None);
         }
-        let _place = line.lock().await;
-        let turn = self.large_body.lock().await;
+        let _first_of_source = source_lock.lock().await;
+        let lock = self.large_body.lock().await;
         let body = timeout(LARGE_BODY_TIMEOUT, self.collect(body)).await;
-        (body.unwrap_or(Err(StatusCode::REQUEST_TIMEOUT)), Some(turn))
+        (body.unwrap_or(Err(StatusCode::REQUEST_TIMEOUT)), Some(lock))
     }
 
     /// Copies each frame, since one that is kept holds its whole read buffer, however short it is.
@@ -208,7 +211,7 @@ struct Connection {
     source: IpAddr,
     task: AbortHandle,
     /// Shared by the connections from one source.
-    line: Arc<Mutex<()>>,
+    source_lock: Arc<Mutex<()>>,
 }
 
 impl Connections {
@@ -226,9 +229,13 @@ impl Connections {
             self.open.remove(index).task.abort();
         }
         let sibling = self.open.iter().find(|it| it.source == source);
-        let line = sibling.map(|it| it.line.clone()).unwrap_or_default();
-        let task = self.tasks.spawn(task(line.clone()));
-        self.open.push(Connection { source, task, line });
+        let source_lock = sibling.map(|it| it.source_lock.clone()).unwrap_or_default();
+        let task = self.tasks.spawn(task(source_lock.clone()));
+        self.open.push(Connection {
+            source,
+            task,
+            source_lock,
+        });
     }
 
     fn oldest_of_busiest_source(&self) -> Option<usize> {

@@ -1,4 +1,4 @@
-//! Background tasks, none of which may die unnoticed.
+//! Background tasks. If one ends unexpectedly, the process does.
 
 use std::panic::AssertUnwindSafe;
 
@@ -13,10 +13,10 @@ use tokio_util::sync::CancellationToken;
 pub(crate) struct Tasks(mpsc::UnboundedSender<anyhow::Error>);
 
 impl Tasks {
-    /// Also returns the channel on which deaths are reported.
+    /// Also returns the channel on which failures are reported.
     pub fn new() -> (Self, mpsc::UnboundedReceiver<anyhow::Error>) {
-        let (sender, deaths) = mpsc::unbounded_channel();
-        (Self(sender), deaths)
+        let (sender, failures) = mpsc::unbounded_channel();
+        (Self(sender), failures)
     }
 
     /// Runs `task`, which may return only once `stop` is cancelled.
@@ -26,7 +26,7 @@ impl Tasks {
         stop: CancellationToken,
         task: impl Future<Output = anyhow::Result<()>> + Send + 'static,
     ) -> JoinHandle<()> {
-        let deaths = self.0.clone();
+        let failures = self.0.clone();
         tokio::spawn(async move {
             let cause = match AssertUnwindSafe(task).catch_unwind().await {
                 Ok(Ok(())) if stop.is_cancelled() => return,
@@ -34,8 +34,8 @@ impl Tasks {
                 Ok(Err(error)) => error,
                 Err(_) => anyhow!("the task panicked"),
             };
-            // Nobody listens once the process is on its way out.
-            let _ = deaths.send(cause.context(name));
+            // The receiver is gone if the process is already exiting.
+            let _ = failures.send(cause.context(name));
         })
     }
 
@@ -60,22 +60,22 @@ mod tests {
 
     #[tokio::test]
     async fn a_task_that_ends_unasked_is_reported() {
-        let (tasks, mut deaths) = Tasks::new();
+        let (tasks, mut failures) = Tasks::new();
         let stop = CancellationToken::new();
         tasks.spawn_until("returns".into(), stop.clone(), async {});
         assert_eq!(
-            format!("{:#}", deaths.recv().await.unwrap()),
+            format!("{:#}", failures.recv().await.unwrap()),
             "returns: the task ended"
         );
         tasks.spawn_until("panics".into(), stop.clone(), async { panic!("boom") });
         assert_eq!(
-            format!("{:#}", deaths.recv().await.unwrap()),
+            format!("{:#}", failures.recv().await.unwrap()),
             "panics: the task panicked"
         );
 
         tasks.spawn_until("obeys".into(), stop.clone(), std::future::pending());
         stop.cancel();
         drop(tasks);
-        assert!(deaths.recv().await.is_none());
+        assert!(failures.recv().await.is_none());
     }
 }

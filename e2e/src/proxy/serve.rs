@@ -178,8 +178,11 @@ impl Shared {
             return bytes;
         };
         match request.verb {
-            "watch" if body["type"] == "BOOKMARK" || body["type"] == "ERROR" => {}
-            "watch" => edit(&mut body["object"]),
+            "watch" if body["type"] == "BOOKMARK" || body["type"] == "ERROR" => return bytes,
+            "watch" => {
+                edit(&mut body["object"]);
+                return watch_event(&body["type"], &body["object"]);
+            }
             "list" => body["items"]
                 .as_array_mut()
                 .into_iter()
@@ -189,6 +192,11 @@ impl Shared {
         }
         format!("{body}\n").into()
     }
+}
+
+/// One line of a watch. The type comes first, as the API server sends it.
+pub(super) fn watch_event(kind: &Value, object: &Value) -> Bytes {
+    format!("{{\"type\":{kind},\"object\":{object}}}\n").into()
 }
 
 /// A failure in the API server's own form.

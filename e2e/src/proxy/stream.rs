@@ -8,7 +8,7 @@ use hyper::body::{Frame, Incoming};
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
-use super::serve::{Body, status};
+use super::serve::{Body, status, watch_event};
 use super::{Request, Shared};
 use crate::transport::{Error, Lines};
 
@@ -59,13 +59,7 @@ async fn pump(
             Order::Flow | Order::Freeze => {}
             Order::Hang => return client.closed().await,
             Order::Cut => return send(Err("the watch is cut".into())),
-            Order::Expire => {
-                return send(Ok(format!(
-                    "{}\n",
-                    json!({"type": "ERROR", "object": status(410)})
-                )
-                .into()));
-            }
+            Order::Expire => return send(Ok(watch_event(&json!("ERROR"), &status(410)))),
         }
         tokio::select! {
             biased;

@@ -1,6 +1,6 @@
 //! Objects by key and by index.
 //!
-//! A key is larger than a pointer to its object, so no key is stored beside the objects' own.
+//! To save memory, the trees hold pointers to objects and hashes of index keys, and no copies of keys.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
@@ -10,22 +10,27 @@ use std::sync::Arc;
 
 use holdkeeper_api::{Index, Key, View};
 
-/// Objects of one kind, each with a `Mark` of the owner's.
+/// Objects of one kind, each with a `Mark` that the store chooses.
 pub(super) struct Objects<T, Mark, S = RandomState> {
     by_key: BTreeMap<Keyed<T>, Mark>,
-    /// For each of `T::INDEXES`, the objects under the hashes of their keys in it. `None` is never
-    /// stored: it is where a search starts.
-    indexes: Vec<BTreeSet<(u64, Option<Keyed<T>>)>>,
+    indexes: Vec<(Index<T>, Entries<T>)>,
     hasher: S,
 }
 
-impl<T: View, Mark, S: Default> Default for Objects<T, Mark, S> {
+/// Objects under the hashes of their index keys. `None` is never stored: it starts a range.
+type Entries<T> = BTreeSet<(u64, Option<Keyed<T>>)>;
+
+impl<T: View, Mark, S: BuildHasher + Default> Default for Objects<T, Mark, S> {
     fn default() -> Self {
-        Self {
+        let mut objects = Self {
             by_key: BTreeMap::new(),
-            indexes: T::INDEXES.iter().map(|_| BTreeSet::new()).collect(),
+            indexes: Vec::new(),
             hasher: S::default(),
+        };
+        for index in T::INDEXES {
+            objects.add_index(index);
         }
+        objects
     }
 }
 
@@ -52,10 +57,32 @@ impl<T: View, Mark, S: BuildHasher> Objects<T, Mark, S> {
         self.by_key.range(key..).map(|(object, _)| &object.0)
     }
 
-    /// The objects that `index` files under `key`, by their own keys. `None` if it is not kept.
+    pub fn has_index(&self, index: &Index<T>) -> bool {
+        self.indexes
+            .iter()
+            .any(|(known, _)| known.name == index.name)
+    }
+
+    /// Builds `index`, unless it exists.
+    pub fn add_index(&mut self, index: &Index<T>) {
+        if self.has_index(index) {
+            return;
+        }
+        let entries = self.by_key.keys().flat_map(|Keyed(object)| {
+            let hashes = (index.keys)(object)
+                .into_iter()
+                .map(|key| self.hasher.hash_one(key));
+            hashes.map(|hash| (hash, Some(Keyed(object.clone()))))
+        });
+        self.indexes.push((Index { ..*index }, entries.collect()));
+    }
+
+    /// The objects that `index` has under `key`, by their own keys. `None` if it has not been built.
     pub fn find(&self, index: &Index<T>, key: &Key) -> Option<Vec<Arc<T>>> {
-        let mut kept = T::INDEXES.iter().zip(&self.indexes);
-        let (index, entries) = kept.find(|(known, _)| known.name == index.name)?;
+        let (index, entries) = self
+            .indexes
+            .iter()
+            .find(|(known, _)| known.name == index.name)?;
         let hash = self.hasher.hash_one(key);
         let objects = entries
             .range((hash, None)..)
@@ -68,7 +95,7 @@ impl<T: View, Mark, S: BuildHasher> Objects<T, Mark, S> {
     /// Adds an object, and returns the one that had its key.
     pub fn replace(&mut self, object: &Arc<T>, mark: Mark) -> Option<Arc<T>> {
         let old = self.remove(object.key());
-        for (index, entries) in T::INDEXES.iter().zip(&mut self.indexes) {
+        for (index, entries) in &mut self.indexes {
             for key in (index.keys)(object) {
                 entries.insert((self.hasher.hash_one(&key), Some(Keyed(object.clone()))));
             }
@@ -77,17 +104,17 @@ impl<T: View, Mark, S: BuildHasher> Objects<T, Mark, S> {
         old
     }
 
-    /// Fills the trees' nodes, which insertions leave nearly half empty.
+    /// Rebuilds the B-trees to save memory. Insertions leave their nodes nearly half empty.
     pub fn pack(&mut self) {
         self.by_key = std::mem::take(&mut self.by_key).into_iter().collect();
-        for entries in &mut self.indexes {
+        for (_, entries) in &mut self.indexes {
             *entries = std::mem::take(entries).into_iter().collect();
         }
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Arc<T>> {
         let (Keyed(object), _) = self.by_key.remove_entry(key)?;
-        for (index, entries) in T::INDEXES.iter().zip(&mut self.indexes) {
+        for (index, entries) in &mut self.indexes {
             for key in (index.keys)(&object) {
                 entries.remove(&(self.hasher.hash_one(&key), Some(Keyed(object.clone()))));
             }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use holdkeeper_api::{Index, Key, ObjectRef, Reason, Target, Version, View, Wait};
+use holdkeeper_api::{Index, Key, Kind, ObjectRef, Reason, Target, Version, View, Wait};
 
-use super::Found;
+use super::found::Found;
 use super::objects::Objects;
 
 /// Whether a kind can be read.
@@ -28,7 +28,7 @@ pub(crate) struct Unreadable {
     pub cause: String,
 }
 
-/// An object as the server sent it.
+/// An object's view, or why it has none.
 pub(super) type Item<T> = Result<T, Box<Unreadable>>;
 
 /// What a change to the store means for subscribers.
@@ -41,7 +41,7 @@ pub(super) enum Delta<T> {
     Everything,
 }
 
-/// Counts lists. An entry that the latest list did not touch has been deleted.
+/// Counts lists. An object that does not have the latest epoch when a list ends has been deleted.
 type Epoch = u32;
 
 pub(super) struct Store<T> {
@@ -49,6 +49,8 @@ pub(super) struct Store<T> {
     /// Every change up to this version has been applied.
     version: Version,
     epoch: Epoch,
+    /// The `resourceVersion` of the latest list.
+    list_version: Version,
     /// While a list is under way, the keys that we have written since it was requested. The list
     /// may predate those writes.
     written_during_list: Option<BTreeSet<Key>>,
@@ -62,6 +64,7 @@ impl<T: View> Default for Store<T> {
             availability: Availability::Syncing,
             version: Version::default(),
             epoch: 0,
+            list_version: Version::default(),
             written_during_list: None,
             objects: Objects::default(),
             unreadable: BTreeMap::new(),
@@ -73,10 +76,6 @@ impl<T: View> Default for Store<T> {
 impl<T: View> Store<T> {
     pub fn availability(&self) -> Availability {
         self.availability
-    }
-
-    pub fn version(&self) -> Version {
-        self.version
     }
 
     pub fn len(&self) -> usize {
@@ -95,14 +94,18 @@ impl<T: View> Store<T> {
         }
     }
 
+    pub fn has_index(&self, index: &Index<T>) -> bool {
+        self.objects.has_index(index)
+    }
+
+    pub fn add_index(&mut self, index: &Index<T>) {
+        self.objects.add_index(index);
+    }
+
     pub fn find(&self, index: &Index<T>, key: &Key) -> Result<Found<T>, Wait> {
-        let Some(objects) = self.objects.find(index, key) else {
-            return Err(Reason::KIND_SYNCING.wait(
-                kind_ref::<T>(),
-                format!("the index {} is not kept", index.name),
-            ));
-        };
-        // What an undecodable object refers to is unknown, but references stay in their namespace.
+        let objects = self.objects.find(index, key);
+        let objects = objects.ok_or_else(|| not_listed(&T::KIND))?;
+        // An undecodable object might have any index key, but only within its own namespace.
         self.found(objects, |other| {
             key.namespace.is_empty()
                 || other.namespace.is_empty()
@@ -128,12 +131,12 @@ impl<T: View> Store<T> {
         might_belong: impl Fn(&Key) -> bool,
     ) -> Result<Found<T>, Wait> {
         self.check_synced()?;
-        let gap = self
+        let unreadable = self
             .unreadable()
             .find(|unreadable| might_belong(&unreadable.target.key));
         Ok(Found {
             objects,
-            gap: gap.map(Unreadable::wait),
+            unreadable: unreadable.map(Unreadable::wait),
         })
     }
 
@@ -141,10 +144,7 @@ impl<T: View> Store<T> {
         let kind = T::KIND;
         let (reason, message) = match self.availability {
             Availability::Synced => return Ok(()),
-            Availability::Syncing | Availability::Failing => (
-                Reason::KIND_SYNCING,
-                format!("{kind} has not been listed yet"),
-            ),
+            Availability::Syncing | Availability::Failing => return Err(not_listed(&kind)),
             Availability::Missing => (
                 Reason::KIND_MISSING,
                 format!("the CRD {kind} is not installed"),
@@ -154,30 +154,32 @@ impl<T: View> Store<T> {
                 format!("Holdkeeper may not list and watch {kind}"),
             ),
         };
-        Err(reason.wait(kind_ref::<T>(), message))
+        Err(reason.wait(kind_ref(&kind), message))
     }
 }
 
-/// Following the server.
+/// Applying lists, watch events and our own writes.
 impl<T: View> Store<T> {
     /// Call this before a list is requested. The list will include every earlier write.
     pub fn expect_list(&mut self) {
         self.written_during_list = Some(BTreeSet::new());
     }
 
-    /// Starts a list. It updates the store in place, so that there is never a second copy.
+    /// Call this before the first item of a list as of `version`. A list updates the store in place,
+    /// so that there is never a second copy.
     pub fn begin_list(&mut self, version: Version) {
         self.epoch = self.epoch.wrapping_add(1);
+        self.list_version = version;
         self.version = self.version.min(version);
     }
 
-    /// A list overrules the store, even with a lower version: etcd may have been restored. Only a
-    /// write of ours that has overtaken the list stays.
+    /// Applies one item of a list. It replaces the stored object even if its version is lower, since
+    /// etcd may have been restored. The exception is a write of ours that is newer than the list.
     pub fn listed(&mut self, item: Item<T>) -> Option<Delta<T>> {
         let (key, version) = identity(&item);
-        // Most of a relist is no news, and need not be filed in every index again.
+        // Most objects in a relist are unchanged, and need not be indexed again.
         let is_known = item.as_ref().is_ok_and(|object| self.holds(object));
-        if (is_known || self.has_overtaken_list(key, version))
+        if (is_known || self.was_written_after_list(key, version))
             && let Some(epoch) = self.objects.mark_mut(key)
         {
             *epoch = self.epoch;
@@ -187,7 +189,8 @@ impl<T: View> Store<T> {
     }
 
     /// Drops whatever the list did not mention, and makes the kind readable.
-    pub fn end_list(&mut self, version: Version) -> Vec<Delta<T>> {
+    pub fn end_list(&mut self) -> Vec<Delta<T>> {
+        let version = self.list_version;
         self.version = version;
         let objects = self
             .objects
@@ -199,7 +202,9 @@ impl<T: View> Store<T> {
             .map(|(key, (_, epoch))| (key, *epoch));
         let gone: Vec<Key> = objects
             .chain(unreadable)
-            .filter(|(key, epoch)| *epoch != self.epoch && !self.has_overtaken_list(key, version))
+            .filter(|(key, epoch)| {
+                *epoch != self.epoch && !self.was_written_after_list(key, version)
+            })
             .map(|(key, _)| key.clone())
             .collect();
         self.written_during_list = None;
@@ -232,23 +237,19 @@ impl<T: View> Store<T> {
         }
     }
 
-    pub fn bookmark(&mut self, version: Version) {
-        self.version = version;
-    }
-
-    /// Takes in the result of our own write, unless the watch has already passed it.
+    /// Stores the result of our own write, unless the watch has already delivered something newer.
     pub fn written(&mut self, object: T) -> Option<Delta<T>> {
         let version = object.meta().version;
-        let news = self.availability == Availability::Synced
+        let is_new = self.availability == Availability::Synced
             && version > self.version
             && !self.holds_later_than(object.key(), version);
-        if !news {
+        if !is_new {
             return None;
         }
         let Some(written) = &mut self.written_during_list else {
             return self.put(Ok(object));
         };
-        // The write does not count as a mention by the list, which may show a later deletion.
+        // The object keeps its old epoch: if the list is newer and lacks it, it has been deleted.
         let key = object.key().clone();
         let mark = self.objects.mark_mut(&key).copied();
         written.insert(key.clone());
@@ -259,8 +260,8 @@ impl<T: View> Store<T> {
         delta
     }
 
-    /// Forgets everything, because the kind can no longer be followed.
-    pub fn lose(&mut self, availability: Availability) -> Option<Delta<T>> {
+    /// Drops every object, because the kind can no longer be watched.
+    pub fn reset(&mut self, availability: Availability) -> Option<Delta<T>> {
         let before = std::mem::replace(
             self,
             Self {
@@ -276,7 +277,7 @@ impl<T: View> Store<T> {
         held.is_some_and(|held| held.meta().version == object.meta().version && **held == *object)
     }
 
-    /// Whether one of our own writes has overtaken an event.
+    /// Whether the store has a newer copy, from one of our own writes.
     fn holds_later_than(&self, key: &Key, version: Version) -> bool {
         self.objects
             .get(key)
@@ -284,7 +285,7 @@ impl<T: View> Store<T> {
     }
 
     /// Whether the store holds a write of ours that a list as of `version` cannot include.
-    fn has_overtaken_list(&self, key: &Key, version: Version) -> bool {
+    fn was_written_after_list(&self, key: &Key, version: Version) -> bool {
         let written = self.written_during_list.as_ref();
         written.is_some_and(|keys| keys.contains(key)) && self.holds_later_than(key, version)
     }
@@ -309,13 +310,13 @@ impl<T: View> Store<T> {
                 }
             }
             Err(unreadable) => {
-                let news = was_unreadable.as_ref() != Some(&unreadable.cause);
+                let is_new = was_unreadable.as_ref() != Some(&unreadable.cause);
                 self.objects.remove(&key);
                 self.unreadable.insert(key, (*unreadable, self.epoch));
-                news.then_some(Delta::Everything)
+                is_new.then_some(Delta::Everything)
             }
         };
-        self.announce(delta)
+        self.once_synced(delta)
     }
 
     fn remove(&mut self, key: &Key) -> Option<Delta<T>> {
@@ -326,11 +327,11 @@ impl<T: View> Store<T> {
                 new: None,
             }),
         };
-        self.announce(delta)
+        self.once_synced(delta)
     }
 
-    /// The first list is announced once, at its end.
-    fn announce(&self, delta: Option<Delta<T>>) -> Option<Delta<T>> {
+    /// Subscribers hear of the first list only once, at its end.
+    fn once_synced(&self, delta: Option<Delta<T>>) -> Option<Delta<T>> {
         delta.filter(|_| self.availability == Availability::Synced)
     }
 }
@@ -348,12 +349,16 @@ fn identity<T: View>(item: &Item<T>) -> (&Key, Version) {
     }
 }
 
+pub(super) fn not_listed(kind: &Kind) -> Wait {
+    Reason::KIND_SYNCING.wait(kind_ref(kind), format!("{kind} has not been listed yet"))
+}
+
 /// Stands for the whole kind in a wait.
-fn kind_ref<T: View>() -> ObjectRef {
+fn kind_ref(kind: &Kind) -> ObjectRef {
     ObjectRef {
         kind: "APIResource".into(),
         namespace: "".into(),
-        name: T::KIND.to_string().into(),
+        name: kind.to_string().into(),
     }
 }
 

@@ -41,7 +41,7 @@ impl ClusterArgs {
 
     pub(crate) async fn transport(&self) -> anyhow::Result<Arc<Transport>> {
         let mut config = self.config().await?;
-        // kube would repeat a refused eviction for minutes, and a create that timed out.
+        // kube would retry a refused eviction for minutes, and repeat a create that timed out.
         config.default_retry = false;
         let agent = HeaderValue::from_static(concat!("holdkeeper/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));
@@ -60,7 +60,7 @@ impl ClusterArgs {
     }
 
     async fn config(&self) -> anyhow::Result<kube::Config> {
-        const CURE: &str = "pass --kubeconfig, set KUBECONFIG, or run in a pod";
+        const REMEDY: &str = "pass --kubeconfig, set KUBECONFIG, or run in a pod";
         let named = self.context.is_some()
             || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         let read = self
@@ -69,19 +69,19 @@ impl ClusterArgs {
             .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         let kubeconfig = match read {
             Ok(kubeconfig) => kubeconfig,
-            // A cluster that was named and cannot be read must not turn into another cluster.
+            // If the user named a kubeconfig or a context, never fall back to the pod's cluster.
             Err(
                 kube::config::KubeconfigError::ReadConfig(..)
                 | kube::config::KubeconfigError::FindPath,
             ) if !named && self.kubeconfig.is_none() => {
                 return kube::Config::incluster()
-                    .map_err(|_| anyhow!("no kubeconfig found; {CURE}"));
+                    .map_err(|_| anyhow!("no kubeconfig found; {REMEDY}"));
             }
-            // The parser's own message quotes the file, tokens and all.
+            // The parser's own message quotes the file, which may hold tokens.
             Err(kube::config::KubeconfigError::Parse(_)) => {
                 anyhow::bail!("the kubeconfig is not valid; check it with `kubectl config view`")
             }
-            Err(error) => anyhow::bail!("{error}; {CURE}"),
+            Err(error) => anyhow::bail!("{error}; {REMEDY}"),
         };
         let options = KubeConfigOptions {
             context: self.context.clone(),

@@ -6,22 +6,22 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// A confused server or proxy must not be able to stop a controller for hours.
+/// Caps `Retry-After`, so that a faulty server or proxy cannot stop a controller for hours.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 
-/// Each controller has one of its own, so that a flood in one delays no other.
+/// A token bucket. Each controller has its own, so that a busy one delays no other.
 pub(crate) struct Limiter {
     interval: Duration,
     /// How far ahead of the steady rate a burst may run.
     allowance: Duration,
     state: Mutex<State>,
-    /// Each lane has at most one request in this line.
-    line: Turnstile,
+    /// Held by the request that is admitted next. tokio's mutex is granted in order of arrival.
+    head: LaneLock,
 }
 
-/// Lets the requests of one lane approach the limiter one at a time, in order of arrival.
+/// Lets one request of a lane at a time wait for the limiter, so that lanes take turns.
 #[derive(Clone, Default)]
-pub(crate) struct Turnstile(Arc<tokio::sync::Mutex<()>>);
+pub(crate) struct LaneLock(Arc<tokio::sync::Mutex<()>>);
 
 struct State {
     /// When the next request would be due at the steady rate.
@@ -40,14 +40,14 @@ impl Limiter {
                 due: now,
                 paused_until: now,
             }),
-            line: Turnstile::default(),
+            head: LaneLock::default(),
         }
     }
 
     /// Waits until one more request may go.
-    pub async fn admit(&self, lane: &Turnstile) {
+    pub async fn admit(&self, lane: &LaneLock) {
         let _first_of_lane = lane.0.lock().await;
-        let _first_of_all = self.line.0.lock().await;
+        let _first_of_all = self.head.0.lock().await;
         while let Some(time) = self.try_admit() {
             sleep_until(time).await;
         }
@@ -61,7 +61,7 @@ impl Limiter {
             .max(Instant::now() + duration.min(LONGEST_PAUSE));
     }
 
-    /// Takes a turn, or says when to ask again.
+    /// Admits a request, or says when to try again.
     fn try_admit(&self) -> Option<Instant> {
         let now = Instant::now();
         let mut state = self.state.lock();
@@ -85,7 +85,7 @@ mod tests {
     async fn time_for(limiter: &Limiter, requests: u32) -> u128 {
         let start = Instant::now();
         for _ in 0..requests {
-            limiter.admit(&Turnstile::default()).await;
+            limiter.admit(&LaneLock::default()).await;
         }
         start.elapsed().as_millis()
     }
@@ -99,7 +99,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_busy_lane_gets_every_other_turn() {
-        let (limiter, busy) = (Limiter::new(10, 1), Turnstile::default());
+        let (limiter, busy) = (Limiter::new(10, 1), LaneLock::default());
         let flood = futures::future::join_all((0..30).map(|_| limiter.admit(&busy)));
         let (_, milliseconds) = tokio::join!(flood, time_for(&limiter, 3));
         assert_eq!(milliseconds, 600);

@@ -4,27 +4,24 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use holdkeeper_api::{Kind, Text};
-use http::{Request, Response, header};
-use http_body_util::BodyExt;
+use http::{Request, Response};
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::Encoding;
+use crate::error::{Error, unanswered};
 use crate::metrics::Metrics;
-use crate::{ApiError, Error};
 
 /// One pool of connections, shared by every [`Reader`](super::Reader) of the process.
 pub(crate) struct Transport {
     /// Where Holdkeeper's ConfigMap, Lease and records live.
     pub own_namespace: Text,
     pub metrics: Metrics,
-    config: kube::Config,
+    pub config: kube::Config,
     host: String,
     pool: Mutex<Pool>,
-    /// The version that the server offers of each kind, as far as a list has shown.
+    /// The API version of each kind in which the last list or probe succeeded.
     versions: Mutex<HashMap<Kind, &'static str>>,
 }
 
@@ -52,10 +49,6 @@ impl Transport {
         }))
     }
 
-    pub fn config(&self) -> &kube::Config {
-        &self.config
-    }
-
     pub fn version_of(&self, kind: &Kind) -> &'static str {
         self.versions
             .lock()
@@ -68,11 +61,11 @@ impl Transport {
         self.versions.lock().insert(kind, version);
     }
 
-    /// Sends a request, and returns a successful response with its body unread.
-    pub async fn open(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, Error> {
+    /// Sends a request and counts it. The response's body is unread.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Error> {
         let client = self.pool.lock().client.clone();
         let method = request.method().clone();
-        let response = client.send(request.map(Body::from)).await;
+        let response = client.send(request).await;
 
         let status = response.as_ref().ok().map(Response::status);
         let code = status.as_ref().map_or("<error>", http::StatusCode::as_str);
@@ -81,34 +74,14 @@ impl Transport {
             .with_label_values(&[code, method.as_str(), &self.host])
             .inc();
 
-        let response = response.map_err(|error| unanswered(&error))?;
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        let encoding = Encoding::of(&response);
-        let (head, body) = response.into_parts();
-        let seconds = head
-            .headers
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = match encoding {
-            Encoding::Json => read(body).await?,
-            // The next attempt asks for JSON, and gets the server's own words.
-            Encoding::Protobuf => head.status.canonical_reason().unwrap_or_default().into(),
-        };
-        Err(ApiError::new(
-            head.status.as_u16(),
-            &body,
-            seconds.map(Duration::from_secs),
-        )
-        .into())
+        response.map_err(|error| unanswered(&error))
     }
 
     /// Gives up on `exchange` after `limit`.
     ///
-    /// Whatever hung one connection has probably hung the idle ones too, and finding that out
-    /// would cost a timeout each. So a timeout discards the whole pool.
-    pub async fn within<T>(
+    /// A timeout replaces the whole pool. The idle connections have probably hung too, and trying
+    /// each of them would cost another timeout.
+    pub async fn with_timeout<T>(
         &self,
         limit: Duration,
         exchange: impl Future<Output = Result<T, Error>>,
@@ -129,21 +102,4 @@ impl Transport {
         }
         Err(Error::Unanswered("the request timed out".to_owned()))
     }
-}
-
-/// Copies each frame as it comes, so that the connection can reuse its buffer.
-pub(super) async fn read(mut body: Body) -> Result<Bytes, Error> {
-    let mut whole = Vec::new();
-    while let Some(frame) = body.frame().await {
-        if let Some(data) = frame.map_err(|error| unanswered(&error))?.data_ref() {
-            whole.extend_from_slice(data);
-        }
-    }
-    Ok(whole.into())
-}
-
-/// Keeps the innermost cause, which is the one that a person can act on.
-pub(super) fn unanswered(error: &(dyn std::error::Error + 'static)) -> Error {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    Error::Unanswered(causes.last().unwrap_or(error).to_string())
 }

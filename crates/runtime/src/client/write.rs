@@ -1,20 +1,22 @@
-//! Writes as values. Each is conditional on what was seen, unless it says otherwise.
+//! Writes as values. By default each has the UID and `resourceVersion` that were seen as
+//! preconditions.
 
 use holdkeeper_api::{Key, Kind, Resource, Spec, Status, Target, Uid, Version, View};
-use http::{Method, Request, header};
+use kube::api::{
+    Api, DeleteParams, EvictParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions,
+    PropagationPolicy,
+};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::transport::unanswered;
-use super::url;
-use crate::Error;
+use super::RawObject;
 
 /// One change to one object, to be carried out by [`Client::write`](super::Client::write).
 #[derive(Debug)]
 #[must_use]
 pub struct Write {
-    kind: Kind,
-    key: Key,
+    pub(super) kind: Kind,
+    pub(super) key: Key,
     uid: Option<Uid>,
     version: Option<Version>,
     verb: Verb,
@@ -28,7 +30,7 @@ enum Verb {
     Patch(Value),
     Apply(Value),
     Status(Value),
-    Delete { propagation: &'static str },
+    Delete(PropagationPolicy),
     Evict,
 }
 
@@ -51,7 +53,7 @@ impl Write {
         Self::conditional(target, Verb::Patch(patch))
     }
 
-    /// Makes `fields` the whole of what this write's manager owns, by a forced server-side apply.
+    /// A forced server-side apply. Fields that the manager owned and `fields` lacks are removed.
     pub fn apply(target: Target, fields: Value) -> Self {
         Self::conditional(target, Verb::Apply(fields))
     }
@@ -71,22 +73,12 @@ impl Write {
 
     /// Deletes an object; the garbage collector then deletes its dependents.
     pub fn delete(target: Target) -> Self {
-        Self::conditional(
-            target,
-            Verb::Delete {
-                propagation: "Background",
-            },
-        )
+        Self::conditional(target, Verb::Delete(PropagationPolicy::Background))
     }
 
     /// Deletes an object and keeps its dependents.
     pub fn orphan(target: Target) -> Self {
-        Self::conditional(
-            target,
-            Verb::Delete {
-                propagation: "Orphan",
-            },
-        )
+        Self::conditional(target, Verb::Delete(PropagationPolicy::Orphan))
     }
 
     /// Evicts a pod, within its PodDisruptionBudget. Conditional on its UID only.
@@ -127,82 +119,81 @@ impl Write {
         }
     }
 
-    pub(super) fn kind(&self) -> Kind {
-        self.kind
-    }
-
     pub(super) fn returns_stored_object(&self) -> bool {
-        !self.dry_run && !matches!(self.verb, Verb::Delete { .. } | Verb::Evict)
+        !self.dry_run && !matches!(self.verb, Verb::Delete(_) | Verb::Evict)
     }
 
-    pub(super) fn into_request(self, version: &str) -> Result<Request<Vec<u8>>, Error> {
-        const JSON: &str = "application/json";
-        let path = url::object(&self.kind, version, &self.key)?;
-        let mut conditions = Map::new();
-        conditions.extend(self.uid.map(|uid| ("uid".to_owned(), json!(uid))));
-        conditions.extend(
-            self.version
-                .map(|version| ("resourceVersion".to_owned(), json!(version))),
-        );
+    pub(super) async fn send(self, api: &Api<RawObject>, version: &str) -> kube::Result<RawObject> {
+        let name = self.key.name.as_str();
+        let uid = self.uid.map(|uid| uid.to_string());
+        let resource_version = self.version.map(String::from);
 
-        let mut identity = json!({"apiVersion": self.kind.api_version(version), "kind": self.kind.name, "metadata": {"name": self.key.name}});
-        if !self.key.namespace.is_empty() {
-            identity["metadata"]["namespace"] = json!(self.key.namespace);
-        }
-        let guard = json!({"metadata": conditions});
-        let whole = |body| overlay(overlay(body, identity.clone()), guard.clone());
-        // The server takes a deletion's options from the body alone, and ignores the query.
-        let dry_run: &[&str] = if self.dry_run { &["All"] } else { &[] };
-        let mut query = vec![("fieldManager", self.manager.as_str())];
-        query.extend(dry_run.iter().map(|stage| ("dryRun", *stage)));
+        // A patch or an update takes its preconditions from the object's metadata.
+        let preconditions = json!({"metadata": ObjectMeta {
+            uid: uid.clone(),
+            resource_version: resource_version.clone(),
+            ..ObjectMeta::default()
+        }});
+        let identity = json!({
+            "apiVersion": self.kind.api_version(version),
+            "kind": self.kind.name,
+            "metadata": ObjectMeta {
+                name: Some(name.to_owned()),
+                namespace: api.namespace().map(str::to_owned),
+                ..ObjectMeta::default()
+            },
+        });
+        let complete = |body| overlay(overlay(body, identity), preconditions.clone());
 
-        let (method, path, content_type, body) = match self.verb {
-            Verb::Create(manifest) => (
-                Method::POST,
-                url::collection(&self.kind, version, &self.key.namespace),
-                JSON,
-                whole(manifest),
-            ),
-            Verb::Patch(changes) => (
-                Method::PATCH,
-                path,
-                "application/merge-patch+json",
-                overlay(changes, guard),
-            ),
-            Verb::Apply(fields) => {
-                query.push(("force", "true"));
-                (
-                    Method::PATCH,
-                    path,
-                    "application/apply-patch+yaml",
-                    whole(fields),
-                )
+        let post = PostParams {
+            dry_run: self.dry_run,
+            field_manager: Some(self.manager.clone()),
+        };
+        let patch = PatchParams {
+            dry_run: self.dry_run,
+            field_manager: Some(self.manager),
+            ..PatchParams::default()
+        };
+        let mut delete = DeleteParams::default().preconditions(Preconditions {
+            resource_version,
+            uid,
+        });
+        delete.dry_run = self.dry_run;
+
+        match self.verb {
+            Verb::Create(manifest) => {
+                let object = RawObject::encode(&complete(manifest))?;
+                api.create(&post, &object).await
             }
-            Verb::Status(status) => (Method::PUT, format!("{path}/status"), JSON, whole(status)),
-            Verb::Delete { propagation } => {
-                let options = json!({"preconditions": conditions, "propagationPolicy": propagation, "dryRun": dry_run});
-                (Method::DELETE, path, JSON, options)
+            Verb::Patch(changes) => {
+                let changes = Patch::Merge(overlay(changes, preconditions));
+                api.patch(name, &patch, &changes).await
+            }
+            Verb::Apply(fields) => {
+                let fields = Patch::Apply(complete(fields));
+                api.patch(name, &patch.force(), &fields).await
+            }
+            Verb::Status(status) => {
+                let object = RawObject::encode(&complete(status))?;
+                api.replace_status(name, &post, &object).await
+            }
+            Verb::Delete(propagation) => {
+                delete.propagation_policy = Some(propagation);
+                let object_or_status = api.delete(name, &delete).await?;
+                object_or_status.either(Ok, |status| RawObject::encode(&status))
             }
             Verb::Evict => {
-                let eviction = json!({
-                    "apiVersion": "policy/v1",
-                    "kind": "Eviction",
-                    "metadata": identity["metadata"],
-                    "deleteOptions": {"preconditions": conditions, "dryRun": dry_run},
-                });
-                (Method::POST, format!("{path}/eviction"), JSON, eviction)
+                let params = EvictParams {
+                    delete_options: Some(delete),
+                    post_options: post,
+                };
+                RawObject::encode(&api.evict(name, &params).await?)
             }
-        };
-        Request::builder()
-            .method(method)
-            .uri(url::with_query(&path, query))
-            .header(header::CONTENT_TYPE, content_type)
-            .body(body.to_string().into_bytes())
-            .map_err(|error| unanswered(&error))
+        }
     }
 }
 
-/// Lays `top` over `base`, object by object.
+/// Merges `top` into `base`, recursively for JSON objects. `top` wins.
 fn overlay(base: Value, top: Value) -> Value {
     match (base, top) {
         (Value::Object(mut base), Value::Object(top)) => {
@@ -219,6 +210,7 @@ fn overlay(base: Value, top: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use holdkeeper_api::k8s::SECRET;
+    use kube::client::Body;
 
     use super::*;
 
@@ -231,8 +223,22 @@ mod tests {
         }
     }
 
+    /// The body that kube sends for `write`.
     fn body(write: Write) -> Value {
-        serde_json::from_slice(write.into_request("v1").unwrap().body()).unwrap()
+        let (sender, sent) = std::sync::mpsc::channel();
+        let echo = tower::service_fn(move |request: http::Request<Body>| {
+            let sender = sender.clone();
+            async move {
+                let body = request.into_body().collect_bytes().await?;
+                sender.send(body.clone()).unwrap();
+                kube::Result::<_>::Ok(http::Response::new(Body::from(body)))
+            }
+        });
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let api = RawObject::api(kube::Client::new(echo, ""), &SECRET, "v1", "ns");
+            write.send(&api, "v1").await.unwrap();
+        });
+        serde_json::from_slice(&sent.recv().unwrap()).unwrap()
     }
 
     #[test]

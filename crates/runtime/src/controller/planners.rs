@@ -1,8 +1,10 @@
 //! Where a controller's planner runs.
 //!
-//! Its cost follows from what tenants write, and the Lease and fencing must not wait for it.
+//! A planner's CPU time depends on what tenants write. On tokio's workers it could delay the Lease's
+//! renewal or a fence.
 
 use std::panic::resume_unwind;
+use std::sync::Arc;
 
 use holdkeeper_api::Area;
 use tokio::sync::Semaphore;
@@ -10,20 +12,20 @@ use tokio::task::spawn_blocking;
 
 use crate::Error;
 
-/// Each thread takes a stack and an arena of the allocator, and a planner only computes.
+/// Few, since each thread costs a stack and an allocator arena, and a planner never waits for I/O.
 const THREADS: usize = 2;
 
 pub(super) enum Planners {
     Inline,
-    OnThreads(Semaphore),
+    OnThreads(Arc<Semaphore>),
 }
 
 impl Planners {
     pub fn of(area: Area) -> Self {
         match area {
-            // A fence would pay for the hand-over, and tenants write nothing that it decides on.
+            // A thread switch would delay a fence, and tenants cannot make this planner slow.
             Area::Fencing => Self::Inline,
-            _ => Self::OnThreads(Semaphore::new(THREADS)),
+            _ => Self::OnThreads(Semaphore::new(THREADS).into()),
         }
     }
 
@@ -34,20 +36,24 @@ impl Planners {
         let Self::OnThreads(threads) = self else {
             return Ok(planner());
         };
-        let _thread = threads.acquire().await;
-        spawn_blocking(planner)
-            .await
-            .map_err(|error| match error.try_into_panic() {
-                Ok(panic) => resume_unwind(panic),
-                // The process is ending.
-                Err(_) => Error::NotLeader,
-            })
+        // The thread holds the permit, since it runs on if the reconcile times out.
+        let permit = threads.clone().acquire_owned().await;
+        spawn_blocking(move || {
+            let _permit = permit;
+            planner()
+        })
+        .await
+        .map_err(|error| match error.try_into_panic() {
+            Ok(panic) => resume_unwind(panic),
+            // The process is ending.
+            Err(_) => Error::NotLeader,
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{Arc, mpsc};
+    use std::sync::mpsc;
     use std::time::Duration;
 
     use futures::future::try_join_all;
@@ -64,9 +70,9 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn many_passes_take_few_threads() {
+    async fn many_reconciles_take_few_threads() {
         let (planners, running) = (Planners::of(Area::Backups), Arc::new(()));
-        let passes = (0..16).map(|_| {
+        let reconciles = (0..16).map(|_| {
             let running = Arc::downgrade(&running);
             planners.run(move || {
                 let _running = running.upgrade();
@@ -74,7 +80,7 @@ mod tests {
                 running.strong_count() - 1
             })
         });
-        let at_once = try_join_all(passes).await.unwrap();
+        let at_once = try_join_all(reconciles).await.unwrap();
         assert!(at_once.iter().all(|count| *count <= THREADS), "{at_once:?}");
     }
 }

@@ -6,20 +6,20 @@ use holdkeeper_api::View;
 use prometheus::IntCounter;
 use tokio::sync::Notify;
 
-use crate::election::Leadership;
+use crate::leadership::Leadership;
 use crate::queue::Queue;
-use crate::{Cache, Change, Subscription};
+use crate::{Cache, Change, PollSource, Poller, Subscription};
 
-/// Where a controller's wake-up calls go.
-pub(super) struct Inbox<K> {
+/// How the watches' handlers trigger a controller's reconciles.
+pub(super) struct Triggers<K> {
     pub queue: Queue<K>,
-    /// Asks for every key.
+    /// Makes the runner queue every key.
     pub resync: Notify,
     pub adds: IntCounter,
     pub leadership: Leadership,
 }
 
-impl<K: Clone + Ord> Inbox<K> {
+impl<K> Triggers<K> {
     pub fn add(&self, keys: impl IntoIterator<Item = K>) {
         for key in keys {
             self.adds.inc();
@@ -31,15 +31,15 @@ impl<K: Clone + Ord> Inbox<K> {
 /// The kinds that a controller reads.
 pub struct Watches<K> {
     cache: Cache,
-    inbox: Arc<Inbox<K>>,
+    triggers: Arc<Triggers<K>>,
     subscriptions: Vec<Subscription>,
 }
 
 impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
-    pub(super) fn new(cache: Cache, inbox: Arc<Inbox<K>>) -> Self {
+    pub(super) fn new(cache: Cache, triggers: Arc<Triggers<K>>) -> Self {
         Self {
             cache,
-            inbox,
+            triggers,
             subscriptions: Vec::new(),
         }
     }
@@ -62,31 +62,37 @@ impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
         &mut self,
         keys: impl Fn(Option<&T>, Option<&T>, &Cache) -> Vec<K> + Send + Sync + 'static,
     ) {
-        let (cache, inbox) = (self.cache.clone(), self.inbox.clone());
+        let (cache, triggers) = (self.cache.clone(), self.triggers.clone());
         self.subscriptions
             .push(self.cache.subscribe::<T>(move |change| match change {
                 // A standby queues every key when it is elected.
-                Change::Object { .. } if !inbox.leadership.is_held() => {}
-                Change::Object { old, new } => inbox.add(keys(*old, *new, &cache)),
-                Change::Everything => inbox.resync.notify_one(),
+                Change::Object { .. } if !triggers.leadership.is_held() => {}
+                Change::Object { old, new } => triggers.add(keys(*old, *new, &cache)),
+                Change::Everything => triggers.resync.notify_one(),
             }));
     }
 
     /// Shows `handler` every change to `T`, on a standby too, before the handlers that are added
     /// after it. A change to an object queues nothing.
     pub fn follow<T: View>(&mut self, handler: impl Fn(&Change<'_, T>) + Send + Sync + 'static) {
-        let inbox = self.inbox.clone();
+        let triggers = self.triggers.clone();
         let subscription = self.cache.subscribe::<T>(move |change| {
             handler(change);
-            // The runner starts no work until every kind has settled, and this may be the last.
+            // The runner starts no work until every kind has been listed, and this may be the last.
             if matches!(change, Change::Everything) {
-                inbox.resync.notify_one();
+                triggers.resync.notify_one();
             }
         });
         self.subscriptions.push(subscription);
     }
 
-    pub(super) fn are_settled(&self) -> bool {
-        self.subscriptions.iter().all(Subscription::is_settled)
+    /// Queues the keys that have asked `poller` for a target, whenever a poll of that target ends.
+    pub fn on_poll<S: PollSource>(&mut self, poller: &Poller<S, K>) {
+        let triggers = self.triggers.clone();
+        poller.connect(move |keys| triggers.add(keys));
+    }
+
+    pub(super) fn have_listed(&self) -> bool {
+        self.subscriptions.iter().all(Subscription::has_listed)
     }
 }

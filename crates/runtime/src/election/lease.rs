@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use holdkeeper_api::{Extent, Flags, Kind, Labels, Meta, Text, View, Wait, truncate};
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1 as coordination;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::board::Excerpt;
+use crate::lease_waits::TopWaits;
 
 pub(crate) const NAME: &str = "holdkeeper";
 /// The annotation in which the holder shows the flags that it runs under.
@@ -17,7 +19,7 @@ const FLAGS_FORMAT: u32 = 1;
 /// The annotation in which the holder shows the waits that no status carries.
 const WAITS: &str = "holdkeeper.dev/waits";
 const WAITS_FORMAT: u32 = 1;
-/// A value of any length must not make a renewal too large to be accepted.
+/// Flag values are cut to this, so that a long one cannot make the API server refuse a renewal.
 const MAX_FLAG_BYTES: usize = 1024;
 
 #[derive(Deserialize)]
@@ -38,12 +40,12 @@ struct ShownWaits {
 pub struct Lease {
     metadata: Meta,
     #[serde(default)]
-    spec: Record,
+    spec: LeaseSpec,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Record {
+struct LeaseSpec {
     holder_identity: Text,
     lease_duration_seconds: u32,
     renew_time: Option<Timestamp>,
@@ -79,7 +81,7 @@ impl Lease {
         (shown.format == WAITS_FORMAT).then_some((shown.waits, shown.omitted))
     }
 
-    /// The replica that holds it or last did, unless that released it.
+    /// The replica that holds it, even if it has expired. `None` once it has been released.
     pub fn holder(&self) -> Option<&str> {
         Some(self.spec.holder_identity.as_str()).filter(|holder| !holder.is_empty())
     }
@@ -90,77 +92,80 @@ impl Lease {
     }
 }
 
-impl Record {
-    /// The fields that make `identity` the holder.
-    pub fn claim(
-        seen: Option<&Lease>,
-        identity: &str,
-        duration: Duration,
-        flags: Option<&Flags>,
-        Excerpt { waits, omitted }: &Excerpt,
-    ) -> Value {
-        let now = format!("{:.6}", Timestamp::now());
-        // Rounded up: others must not wait less than we count on.
-        let seconds = duration.as_millis().div_ceil(1000);
-        let mut spec =
-            json!({"holderIdentity": identity, "leaseDurationSeconds": seconds, "renewTime": now});
-        if seen.and_then(Lease::holder) != Some(identity) {
-            spec["acquireTime"] = json!(now);
-            spec["leaseTransitions"] =
-                json!(seen.map_or(0, |lease| lease.spec.lease_transitions.saturating_add(1)));
-        }
-        let mut metadata = json!({"labels": {
-            "app.kubernetes.io/name": "holdkeeper",
-            Meta::EXCLUDE_FROM_BACKUP: "true",
-        }});
-        if let Some(flags) = flags {
-            let short = |(key, text): (&str, &str)| {
-                (key.to_owned(), truncate(text.to_owned(), MAX_FLAG_BYTES))
-            };
-            let shown =
-                json!({"format": FLAGS_FORMAT, "flags": flags.set().map(short).collect::<Value>()});
-            metadata["annotations"] = json!({FLAGS: shown.to_string()});
-        }
-        if !waits.is_empty() {
-            let shown = json!({"format": WAITS_FORMAT, "waits": waits, "omitted": omitted});
-            metadata["annotations"][WAITS] = json!(shown.to_string());
-        } else if seen.is_some() {
-            metadata["annotations"][WAITS] = Value::Null;
-        }
-        json!({"metadata": metadata, "spec": spec})
-    }
-
-    pub fn release() -> Value {
-        json!({"spec": {"holderIdentity": null}})
-    }
-
+impl LeaseSpec {
     fn duration(&self) -> Duration {
         Duration::from_secs(self.lease_duration_seconds.into())
     }
 }
 
-/// What a standby last saw of the Lease.
-pub(super) struct Sighting {
-    record: Option<Record>,
-    /// When the record was first seen in this state.
+/// The fields that make `identity` the holder, for a create or a merge patch.
+pub(super) fn claim_manifest(
+    seen: Option<&Lease>,
+    identity: &str,
+    duration: Duration,
+    flags: Option<&Flags>,
+    TopWaits { waits, omitted }: &TopWaits,
+) -> Value {
+    let now = MicroTime(Timestamp::now());
+    // Rounded up, so that a standby never waits less than `duration`.
+    let seconds = duration.as_millis().div_ceil(1000);
+    let mut spec = coordination::LeaseSpec {
+        holder_identity: Some(identity.to_owned()),
+        lease_duration_seconds: Some(seconds.try_into().unwrap_or(i32::MAX)),
+        renew_time: Some(now.clone()),
+        ..coordination::LeaseSpec::default()
+    };
+    if seen.and_then(Lease::holder) != Some(identity) {
+        spec.acquire_time = Some(now);
+        spec.lease_transitions =
+            Some(seen.map_or(0, |lease| lease.spec.lease_transitions.saturating_add(1)));
+    }
+    let mut metadata = json!({"labels": {
+        "app.kubernetes.io/name": "holdkeeper",
+        Meta::EXCLUDE_FROM_BACKUP: "true",
+    }});
+    if let Some(flags) = flags {
+        let short =
+            |(key, text): (&str, &str)| (key.to_owned(), truncate(text.to_owned(), MAX_FLAG_BYTES));
+        let shown =
+            json!({"format": FLAGS_FORMAT, "flags": flags.set().map(short).collect::<Value>()});
+        metadata["annotations"] = json!({FLAGS: shown.to_string()});
+    }
+    if !waits.is_empty() {
+        let shown = json!({"format": WAITS_FORMAT, "waits": waits, "omitted": omitted});
+        metadata["annotations"][WAITS] = json!(shown.to_string());
+    } else if seen.is_some() {
+        metadata["annotations"][WAITS] = Value::Null;
+    }
+    json!({"metadata": metadata, "spec": spec})
+}
+
+pub(super) fn release_patch() -> Value {
+    json!({"spec": {"holderIdentity": null}})
+}
+
+/// Tracks when the Lease expires, on the standby's own clock.
+pub(super) struct Expiry {
+    spec: Option<LeaseSpec>,
+    /// When the spec was first seen in this state.
     since: Instant,
     /// How long after that someone else may still be leading.
     held_for: Duration,
 }
 
-impl Sighting {
+impl Expiry {
     pub fn new(now: Instant) -> Self {
         Self {
-            record: None,
+            spec: None,
             since: now,
             held_for: Duration::ZERO,
         }
     }
 
-    /// Takes in a live read, and says from when `identity` may take the Lease.
+    /// Records a live read, and says from when `identity` may take the Lease.
     pub fn free_at(&mut self, lease: Option<&Lease>, identity: &str, now: Instant) -> Instant {
-        if self.record.as_ref() != lease.map(|lease| &lease.spec) {
-            self.record = lease.map(|lease| lease.spec.clone());
+        if self.spec.as_ref() != lease.map(|lease| &lease.spec) {
+            self.spec = lease.map(|lease| lease.spec.clone());
             self.since = now;
             // Deleting the Lease does not stop its holder, so the last duration still applies.
             if let Some(lease) = lease {
@@ -189,9 +194,9 @@ mod tests {
     /// The second from which "me" may take the Lease, after each of these reads.
     fn free_at(reads: &[(u64, Option<Lease>)]) -> Vec<u64> {
         let start = Instant::now();
-        let mut sighting = Sighting::new(start);
+        let mut expiry = Expiry::new(start);
         let free_at = |(second, lease): &(u64, Option<Lease>)| {
-            (sighting.free_at(lease.as_ref(), "me", start + Duration::from_secs(*second)) - start)
+            (expiry.free_at(lease.as_ref(), "me", start + Duration::from_secs(*second)) - start)
                 .as_secs()
         };
         reads.iter().map(free_at).collect()
@@ -201,12 +206,12 @@ mod tests {
     fn a_huge_flag_does_not_burden_the_renewal() {
         let huge = "x".repeat(500_000);
         let flags = Flags::from([("a", "1"), ("b", huge.as_str())]);
-        let claim = Record::claim(
+        let claim = claim_manifest(
             None,
             "me",
             Duration::from_secs(15),
             Some(&flags),
-            &Excerpt::default(),
+            &TopWaits::default(),
         );
         assert!(claim.to_string().len() < 2048);
         let lease: Lease = serde_json::from_value(claim).unwrap();

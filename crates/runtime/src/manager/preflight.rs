@@ -1,4 +1,4 @@
-//! Turns the usual mistakes of a first start into one line each.
+//! Checks at start-up for the usual mistakes of an installation, and gives each a one-line error.
 
 use anyhow::{anyhow, bail};
 use holdkeeper_api::{Key, Kind, Scope, View};
@@ -53,14 +53,14 @@ async fn look_for(reader: &Reader, kind: &Kind) -> Result<(), Error> {
         Scope::Cluster => Key::cluster(NAME),
     };
     match reader.get_as::<IgnoredAny>(kind, &key).await {
-        // The server is there, and the watches will wait for it to recover.
+        // The server is reachable. The watches retry until it recovers.
         Err(error) if matches!(error.code(), Some(429 | 500..)) => Ok(()),
         outcome => outcome.map(drop),
     }
 }
 
 fn explain(reader: &Reader, error: &Error, if_forbidden: &str) -> anyhow::Error {
-    let server = &reader.transport.config().cluster_url;
+    let server = &reader.transport().config.cluster_url;
     match error {
         Error::Unanswered(cause) => anyhow!(
             "cannot reach the API server at {server} ({cause}); check that it is up, and the kubeconfig and context"

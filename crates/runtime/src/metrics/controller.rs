@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use prometheus::core::Collector;
 use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts,
     Registry,
 };
 
-use super::{count, register};
+use super::samples::count;
 use crate::queue::Load;
 
 const SECONDS: [f64; 14] = [
@@ -198,4 +199,13 @@ impl ControllerMetrics {
         self.longest
             .set(ages.max().map_or(0.0, Duration::as_secs_f64));
     }
+}
+
+pub(super) fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: prometheus::Result<C>,
+) -> prometheus::Result<C> {
+    let collector = collector?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
 }

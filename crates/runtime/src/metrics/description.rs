@@ -1,16 +1,14 @@
 //! What the reference says about a metric.
 
-use holdkeeper_api::Area;
 use prometheus::proto::{self, MetricFamily};
 use serde::Serialize;
 
-use super::samples::is_counter;
-use super::{Metric, Metrics, state};
+use super::samples::{Metric, is_counter};
 
 /// A metric's entry in the reference.
 #[derive(Clone, Debug, Serialize)]
 pub struct MetricDescription {
-    name: String,
+    pub(super) name: String,
     kind: String,
     labels: Vec<String>,
     help: String,
@@ -51,23 +49,4 @@ impl From<&MetricFamily> for MetricDescription {
             help: family.help().to_owned(),
         }
     }
-}
-
-/// The metrics that are no one controller's, sorted by name.
-pub fn describe_shared_metrics() -> anyhow::Result<Vec<MetricDescription>> {
-    let metrics = Metrics::new()?;
-    // A registry leaves out a family that has no series.
-    metrics.of_controller(Area::Volumes, 1);
-    metrics.requests.get_metric_with_label_values(&[""; 3])?;
-    metrics.decode_errors.get_metric_with_label_values(&[""])?;
-
-    let mut all: Vec<_> = metrics
-        .registry
-        .gather()
-        .iter()
-        .map(MetricDescription::from)
-        .collect();
-    all.extend(state::METRICS.iter().map(|metric| metric.describe()));
-    all.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(all)
 }

@@ -6,11 +6,11 @@ use std::ops::Range;
 use holdkeeper_api::Text;
 use prometheus::{TextEncoder, proto};
 
-/// The encoder's form of a series is several times its text.
+/// Series are encoded in batches, since the encoder's structs take several times the text's memory.
 const SERIES_AT_ONCE: usize = 500;
 /// `HELP` and `TYPE`.
 const HEADER_LINES: usize = 2;
-/// Ends each label's value. No text holds this byte.
+/// Ends each label's value. UTF-8 never has this byte.
 const END: u8 = 0xff;
 
 /// A metric with `N` labels. A name that ends in `_total` makes it a counter, any other a gauge.
@@ -26,6 +26,11 @@ pub struct Metric<const N: usize> {
 
 pub(super) fn is_counter(name: &str) -> bool {
     name.ends_with("_total")
+}
+
+/// A count as a sample's value.
+pub(super) fn count(number: usize) -> f64 {
+    u32::try_from(number).unwrap_or(u32::MAX).into()
 }
 
 /// The series of one scrape.
@@ -62,8 +67,8 @@ impl Samples {
         family.push(labels, value.into());
     }
 
-    /// Gives all of a metric's series, each once. They are asked for as the scrape is sent, so
-    /// there may be one for each claim.
+    /// Adds all of a metric's series, which must be distinct. The iterator runs while the scrape is
+    /// sent, so even a series for each claim takes little memory.
     pub fn stream<const N: usize>(
         &mut self,
         metric: &'static Metric<N>,
@@ -81,7 +86,7 @@ impl Samples {
 
     /// Adds a number of things.
     pub fn count<const N: usize>(&mut self, metric: &Metric<N>, labels: [&str; N], number: usize) {
-        self.add(metric, labels, super::count(number));
+        self.add(metric, labels, count(number));
     }
 
     /// Adds a time, in seconds since the epoch.
@@ -131,7 +136,7 @@ impl Family {
         self.series.push(Series { labels, value });
     }
 
-    /// Sorts the series, and makes one of those that have the same labels.
+    /// Sorts the series, and sums those that have the same labels.
     fn add_up(&mut self) {
         let labels = |series: &Series| &self.values[series.labels.clone()];
         self.series.sort_unstable_by_key(labels);

@@ -1,4 +1,4 @@
-//! What every scrape says about the process and about our resources.
+//! The metrics of the process and of our resources that are derived at each scrape.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::sync::Arc;
 use holdkeeper_api::{FlagProblem, ObjectRef, Resource, Spec, View, Wait};
 use jiff::Timestamp;
 
-use super::{AnyMetric, Metric, Samples};
+use super::{AnyMetric, Metric, MetricDescription, Metrics, Samples};
 use crate::FlagSource;
 use crate::cache::Availability;
-use crate::context::Hub;
 use crate::election::LEASE_NAME;
 use crate::flags::reason_of;
+use crate::shared::SharedState;
 
 const LEADER: Metric<1> = Metric {
     name: "leader_election_master_status",
@@ -64,7 +64,7 @@ const NEEDS_PERSON: Metric<4> = Metric {
     labels: ["kind", "namespace", "name", "reason"],
 };
 
-pub(super) const METRICS: &[&dyn AnyMetric] = &[
+const METRICS: &[&dyn AnyMetric] = &[
     &LEADER,
     &CACHE_OBJECTS,
     &CACHE_UNREADABLE,
@@ -77,12 +77,20 @@ pub(super) const METRICS: &[&dyn AnyMetric] = &[
     &NEEDS_PERSON,
 ];
 
-pub(crate) fn sample_process(hub: &Hub, samples: &mut Samples) {
-    samples.add(&LEADER, [LEASE_NAME], hub.leadership.is_held());
+/// The metrics that all controllers share, sorted by name.
+pub fn describe_shared_metrics() -> anyhow::Result<Vec<MetricDescription>> {
+    let mut all = Metrics::describe()?;
+    all.extend(METRICS.iter().map(|metric| metric.describe()));
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(all)
+}
 
-    // A kind with several narrow watches is as stale as the stalest of them.
+pub(crate) fn sample_process(shared: &SharedState, samples: &mut Samples) {
+    samples.add(&LEADER, [LEASE_NAME], shared.leadership.is_held());
+
+    // A kind with several watches reports the oldest contact among them.
     let mut contacts = BTreeMap::new();
-    for health in hub.cache.health() {
+    for health in shared.cache.health() {
         let kind = health.kind.name;
         samples.count(&CACHE_OBJECTS, [kind], health.objects);
         samples.count(&CACHE_UNREADABLE, [kind], health.unreadable.len());
@@ -99,40 +107,40 @@ pub(crate) fn sample_process(hub: &Hub, samples: &mut Samples) {
     }
 
     samples.add(&FLAGS_UNKNOWN, [], 0);
-    for problem in hub
-        .in_force
+    for problem in shared
+        .loaded_flags
         .borrow()
         .iter()
-        .flat_map(|in_force| &in_force.problems)
+        .flat_map(|loaded_flags| &loaded_flags.problems)
     {
         match problem {
             FlagProblem::Refused { key, .. } => samples.add(&FLAG_REFUSED, [key], 1),
             FlagProblem::Unknown { .. } => samples.add(&FLAGS_UNKNOWN, [], 1),
         }
-        let (kind, namespace) = (FlagSource::KIND.name, &hub.transport.own_namespace);
+        let (kind, namespace) = (FlagSource::KIND.name, &shared.transport.own_namespace);
         let labels = [kind, namespace, FlagSource::NAME, reason_of(problem)];
         samples.add(&NEEDS_PERSON, labels, 1);
     }
-    for wait in hub.board.waits() {
-        sample_attention(&wait.subject, &wait, samples);
+    for wait in shared.lease_waits.waits() {
+        sample_needs_person(&wait.subject, &wait, samples);
     }
 }
 
-fn sample_attention(about: &ObjectRef, wait: &Wait, samples: &mut Samples) {
+fn sample_needs_person(about: &ObjectRef, wait: &Wait, samples: &mut Samples) {
     if wait.needs_person(Timestamp::now()) {
         let labels = [&*about.kind, &about.namespace, &about.name, &wait.reason];
         samples.add(&NEEDS_PERSON, labels, 1);
     }
 }
 
-/// `gap` names a resource that cannot be decoded, and so has no status to say that.
+/// `unreadable` names a resource that cannot be decoded, and so has no status to say that.
 pub(crate) fn sample_resources<S: Spec>(
     resources: &[Arc<Resource<S>>],
-    gap: Option<&Wait>,
+    unreadable: Option<&Wait>,
     samples: &mut Samples,
 ) {
-    if let Some(gap) = gap {
-        sample_attention(&gap.subject, gap, samples);
+    if let Some(unreadable) = unreadable {
+        sample_needs_person(&unreadable.subject, unreadable, samples);
     }
     for resource in resources {
         let (kind, key, standing) = (S::KIND.name, &resource.meta.key, &resource.status.standing);
@@ -142,7 +150,7 @@ pub(crate) fn sample_resources<S: Spec>(
             standing.is_ready(),
         );
         for wait in &standing.waits {
-            sample_attention(&resource.object_ref(), wait, samples);
+            sample_needs_person(&resource.object_ref(), wait, samples);
             samples.add(
                 &WAITS,
                 [

@@ -42,7 +42,7 @@ fn answer_list(
         .into_iter()
         .filter_map(|item| store.listed(item))
         .collect();
-    deltas.extend(store.end_list(version.into()));
+    deltas.extend(store.end_list());
     deltas
 }
 
@@ -83,9 +83,9 @@ fn a_kind_cannot_be_read_until_its_list_has_ended() {
 #[test]
 fn a_lost_kind_is_not_an_empty_one() {
     let mut store = synced();
-    assert_eq!(store.lose(Availability::Missing), Some(Delta::Everything));
+    assert_eq!(store.reset(Availability::Missing), Some(Delta::Everything));
     assert!(store.all().unwrap_err().is(&Reason::KIND_MISSING));
-    assert_eq!(store.lose(Availability::Missing), None);
+    assert_eq!(store.reset(Availability::Missing), None);
 }
 
 #[test]
@@ -153,6 +153,33 @@ fn indexes_follow_their_objects() {
         (on_node(&store, "n1"), on_node(&store, "n2")),
         (vec![], vec!["a".to_owned()])
     );
+}
+
+#[test]
+fn an_index_that_is_added_later_has_every_object_and_follows_them() {
+    let by_name = Index::<Pod> {
+        name: "name",
+        keys: |pod| vec![Key::cluster(pod.name())],
+    };
+    let mut store = synced();
+    store.add_index(&by_name);
+    store.changed(Ok(pod("c", "n1", 11)));
+    store.deleted(&Key::new("ns", "b"), 12.into());
+    let count = |name| {
+        store
+            .find(&by_name, &Key::cluster(name))
+            .unwrap()
+            .readable()
+            .len()
+    };
+    assert_eq!(["a", "b", "c"].map(count), [1, 0, 1]);
+}
+
+#[test]
+fn a_late_reply_does_not_bring_back_an_object_that_a_relist_dropped() {
+    let mut store = synced();
+    list(&mut store, 20, [Ok(pod("b", "n1", 2))]);
+    assert_eq!(store.written(pod("a", "n1", 11)), None);
 }
 
 #[test]
@@ -259,7 +286,7 @@ fn a_relist_overrules_a_write_that_it_postdates() {
     store.written(pod("b", "n3", 15));
     store.written(pod("created", "n3", 16));
     store.listed(Ok(pod("a", "n2", 17)));
-    store.end_list(20.into());
+    store.end_list();
     assert_eq!(on_node(&store, "n2"), ["a"]);
     assert_eq!(store.len(), 1);
 }

@@ -1,4 +1,4 @@
-//! One pass over one key: observe, plan, apply, report.
+//! One reconcile of one key: observe, plan, apply the steps, write the status.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use super::planners::Planners;
-use crate::context::Hub;
-use crate::queue::Verdict;
+use crate::queue::Completion;
+use crate::shared::SharedState;
 use crate::{Client, Context, Controller, Error, Observer, Write};
 
 /// Timers run on the monotonic clock, so a long one would miss a step of the wall clock.
@@ -23,79 +23,79 @@ const LONGEST_TIMER: Duration = Duration::from_mins(10);
 const OVERDUE_TIMER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Outcome {
-    pub verdict: Verdict,
+pub(super) struct ReconcileOutput {
+    pub completion: Completion,
     pub wake: Option<Instant>,
     /// See [`Controller::pause_after`].
     pub pause: Duration,
-    /// `None` if the pass did not get as far as a plan.
-    pub notices: Option<Vec<Notice>>,
+    /// `None` if the reconcile failed before it had a plan.
+    pub events: Option<Vec<Notice>>,
     /// The waits that no status carries.
     pub waits: Vec<Wait>,
 }
 
-pub(super) struct Pass<'a, C> {
+pub(super) struct Reconcile<'a, C> {
     controller: &'a C,
     planners: &'a Planners,
-    hub: &'a Hub,
+    shared: &'a SharedState,
     context: Context,
     started: Instant,
-    outcome: Outcome,
+    output: ReconcileOutput,
 }
 
-impl<'a, C: Controller> Pass<'a, C> {
+impl<'a, C: Controller> Reconcile<'a, C> {
     pub fn new(
         controller: &'a C,
         planners: &'a Planners,
-        hub: &'a Hub,
+        shared: &'a SharedState,
         client: Client,
         flags: Arc<Flags>,
     ) -> Self {
         let context = Context {
             client,
-            cache: hub.cache.clone(),
+            cache: shared.cache.clone(),
             flags,
-            events: hub.events.clone(),
+            events: shared.events.clone(),
         };
         Self {
             controller,
             planners,
-            hub,
+            shared,
             context,
             started: Instant::now(),
-            outcome: Outcome::default(),
+            output: ReconcileOutput::default(),
         }
     }
 
-    pub async fn run(mut self, key: &C::Key) -> Outcome {
-        let mut plan = match self.decide(key).await {
+    pub async fn run(mut self, key: &C::Key) -> ReconcileOutput {
+        let mut plan = match self.observe_and_plan(key).await {
             Ok(plan) => plan,
             Err(error) => {
                 self.note_failure("observe", &error);
-                self.outcome.waits.extend(blindness::<C>(key, error));
-                return self.outcome;
+                self.output.waits.extend(observe_wait::<C>(key, error));
+                return self.output;
             }
         };
-        self.set_foreign_reports_aside(&mut plan);
-        self.take_steps(&mut plan).await;
+        self.divert_foreign_reports(&mut plan);
+        self.apply_steps(&mut plan).await;
         for report in &plan.reports {
-            if let Err(error) = self.publish(report).await {
+            if let Err(error) = self.write_status(report).await {
                 self.note_failure("write the status", &error);
                 let subject = report.kind.object(&report.meta.key);
-                // A resource may go while it is being reported on.
+                // The resource may have been deleted meanwhile.
                 if !error.is_not_found() {
                     let wait = wait_after(error, subject, "write its status");
-                    self.outcome.waits.extend(wait);
+                    self.output.waits.extend(wait);
                 }
             }
         }
-        Outcome {
-            notices: Some(plan.notices),
-            ..self.outcome
+        ReconcileOutput {
+            events: Some(plan.notices),
+            ..self.output
         }
     }
 
-    async fn decide(&mut self, key: &C::Key) -> Result<Plan<C::Step>, Error> {
+    async fn observe_and_plan(&mut self, key: &C::Key) -> Result<Plan<C::Step>, Error> {
         let Context {
             cache,
             client,
@@ -113,12 +113,12 @@ impl<'a, C: Controller> Pass<'a, C> {
                 },
             )
             .await?;
-        self.outcome.pause = C::pause_after(&observed);
+        self.output.pause = C::pause_after(&observed);
         let (now, instant) = (Timestamp::now(), Instant::now());
-        let in_force = flags.clone();
-        let planner = move || C::plan(&observed, &in_force, now);
+        let planned_under = flags.clone();
+        let planner = move || C::plan(&observed, &planned_under, now);
         let mut plan = self.planners.run(planner).await?;
-        self.outcome.wake = plan.wake.map(|wake| {
+        self.output.wake = plan.wake.map(|wake| {
             let ahead = Duration::try_from(wake.duration_since(now))
                 .ok()
                 .filter(|ahead| !ahead.is_zero());
@@ -135,28 +135,28 @@ impl<'a, C: Controller> Pass<'a, C> {
         Ok(plan)
     }
 
-    /// Only the controller's own resources have a status to write.
-    fn set_foreign_reports_aside(&mut self, plan: &mut Plan<C::Step>) {
+    /// Turns reports about other kinds, which have no status of ours, into Events and Lease waits.
+    fn divert_foreign_reports(&mut self, plan: &mut Plan<C::Step>) {
         let is_foreign = |report: &mut Report| report.kind != C::Spec::KIND;
         for report in plan.reports.extract_if(.., is_foreign) {
             let about = Target::new(report.kind, &report.meta);
             for wait in report.waits {
                 let message = format!("{}. {}", wait.message, wait.remedy);
-                plan.notices.push(notice(about.clone(), &wait, message));
-                self.outcome.waits.push(wait);
+                plan.notices.push(event_for(about.clone(), &wait, message));
+                self.output.waits.push(wait);
             }
         }
     }
 
-    async fn take_steps(&mut self, plan: &mut Plan<C::Step>) {
+    async fn apply_steps(&mut self, plan: &mut Plan<C::Step>) {
         let mut failed: Vec<Target> = Vec::new();
         for step in std::mem::take(&mut plan.steps) {
-            if self.hub.stop.is_cancelled() {
+            if self.shared.stop.is_cancelled() {
                 return;
             }
-            // A long plan is taken in parts, so that none runs into the deadline.
-            if self.started.elapsed() > self.hub.settings.reconcile_timeout / 2 {
-                self.outcome.wake = Some(Instant::now());
+            // The rest of a long plan is left to the next reconcile, to stay within the deadline.
+            if self.started.elapsed() > self.shared.settings.reconcile_timeout / 2 {
+                self.output.wake = Some(Instant::now());
                 return;
             }
             let subject = step.subject();
@@ -166,16 +166,16 @@ impl<'a, C: Controller> Pass<'a, C> {
             {
                 continue;
             }
-            // The flags of this moment, so that switching off takes effect within a long plan.
+            // Read for each step, so that switching the controller off interrupts a long plan.
             let mode = C::AREA.mode(
                 &self
-                    .hub
+                    .shared
                     .flags()
                     .unwrap_or_else(|| self.context.flags.clone()),
             );
             if !mode.allows(step.effect()) {
                 if mode == Mode::DryRun {
-                    self.attach(
+                    self.report_wait(
                         plan,
                         &step,
                         Reason::DRY_RUN.wait(subject.object_ref(), format!("would {step}")),
@@ -183,32 +183,32 @@ impl<'a, C: Controller> Pass<'a, C> {
                 }
                 continue;
             }
-            let Err(error) = self.take(&step, &subject).await else {
+            let Err(error) = self.apply(&step, &subject).await else {
                 continue;
             };
             self.note_failure(&format!("{step} ({})", subject.object_ref()), &error);
-            let ends_pass = matches!(error, Error::Unanswered(_) | Error::NotLeader);
+            let ends_reconcile = matches!(error, Error::Unanswered(_) | Error::NotLeader);
             if let Some(wait) = wait_after(error, subject.object_ref(), &step) {
-                self.attach(plan, &step, wait);
+                self.report_wait(plan, &step, wait);
             }
-            if ends_pass {
+            if ends_reconcile {
                 return;
             }
             failed.push(subject);
         }
     }
 
-    async fn take(&self, step: &C::Step, subject: &Target) -> Result<(), Error> {
-        // Not every step goes through the client, which checks this too.
-        if !self.hub.leadership.is_held() {
+    async fn apply(&self, step: &C::Step, subject: &Target) -> Result<(), Error> {
+        // The client checks this too, but some steps act outside the API server.
+        if !self.shared.leadership.is_held() {
             return Err(Error::NotLeader);
         }
         let result = self.controller.apply(step, &self.context).await;
         let label = if result.is_ok() { "done" } else { "failed" };
-        self.hub
+        self.shared
             .metrics()
             .steps
-            .with_label_values(&[C::AREA.name(), label])
+            .with_label_values(&[C::NAME, label])
             .inc();
         result.inspect(
             |()| info!(object = %subject.object_ref(), step = ?step.to_string(), "step taken"),
@@ -216,19 +216,19 @@ impl<'a, C: Controller> Pass<'a, C> {
     }
 
     /// Writes a status that has changed, and then an Event for each wait that is new in it.
-    async fn publish(&mut self, report: &Report) -> Result<(), Error> {
+    async fn write_status(&mut self, report: &Report) -> Result<(), Error> {
         let status = report.status(Timestamp::now());
         if status == *report.stored() {
             return Ok(());
         }
-        let cached = self.hub.cache.get::<Resource<C::Spec>>(&report.meta.key);
+        let cached = self.shared.cache.get::<Resource<C::Spec>>(&report.meta.key);
         if cached
             .ok()
             .flatten()
             .is_some_and(|resource| resource.meta.version > report.meta.version)
         {
-            // Usually by one of this pass's own steps. The write would only conflict.
-            self.outcome.wake = Some(Instant::now());
+            // The resource has changed, usually by one of our steps, so the write would conflict.
+            self.output.wake = Some(Instant::now());
             return Ok(());
         }
         let about = Target::new(report.kind, &report.meta);
@@ -244,46 +244,46 @@ impl<'a, C: Controller> Pass<'a, C> {
             .filter(|wait| report.is_new(wait))
         {
             self.context
-                .announce(notice(about.clone(), wait, report.describe(wait)));
+                .announce(event_for(about.clone(), wait, report.describe(wait)));
         }
         Ok(())
     }
 
     fn note_failure(&mut self, action: &str, error: &Error) {
-        let verdict = if is_refusal(error) {
+        let completion = if is_refusal(error) {
             warn!(action, error = ?error.to_string(), "refused; retrying");
-            Verdict::Refused
+            Completion::Refused
         } else if error.is_stale() || matches!(error, Error::Wait(_)) {
             debug!(action, cause = %error, "trying again later");
-            Verdict::Retry
+            Completion::Retry
         } else {
             warn!(action, error = ?error.to_string(), "failed; retrying");
-            Verdict::Failed
+            Completion::Failed
         };
-        self.outcome.verdict = self.outcome.verdict.max(verdict);
+        self.output.completion = self.output.completion.max(completion);
     }
 
-    /// Adds a step's wait to its report, or else to the notices and the board.
-    fn attach(&mut self, plan: &mut Plan<C::Step>, step: &C::Step, wait: Wait) {
+    /// Adds a step's wait to its report. Without a report, it becomes an Event and a Lease wait.
+    fn report_wait(&mut self, plan: &mut Plan<C::Step>, step: &C::Step, wait: Wait) {
         let owner = step.reported_on();
         let mut reports = plan.reports.iter_mut();
         if let Some(report) = reports.find(|it| owner.is_none_or(|key| *key == it.meta.key)) {
-            // First among its equals: it is why the planner's own waits do not end.
+            // Before the planner's waits, so that the Ready condition names the step that failed.
             let alike = |other: &&Wait| other.reason == wait.reason;
             let earlier = report.waits.iter().take_while(alike).count();
             report.waits.insert(earlier, wait);
         } else {
             let message = wait.message.clone();
-            plan.notices.push(notice(step.subject(), &wait, message));
-            self.outcome.waits.push(wait);
+            plan.notices.push(event_for(step.subject(), &wait, message));
+            self.output.waits.push(wait);
         }
     }
 }
 
 /// The wait of a key that could not be observed.
-fn blindness<C: Controller>(key: &C::Key, error: Error) -> Option<Wait> {
+fn observe_wait<C: Controller>(key: &C::Key, error: Error) -> Option<Wait> {
     if let Error::Wait(wait) = error {
-        return Some(wait.adding(&format!("that holds up the {} controller", C::AREA)));
+        return Some(wait.adding(&format!("that holds up the {} controller", C::NAME)));
     }
     wait_after(error, whole_kind::<C>(), format_args!("observe {key}"))
 }
@@ -293,6 +293,7 @@ pub(super) fn whole_kind<C: Controller>() -> ObjectRef {
     C::Spec::KIND.object(&Key::cluster("*"))
 }
 
+/// Whether the same request would be refused again, until a person changes something.
 fn is_refusal(error: &Error) -> bool {
     match error {
         Error::Wait(wait) => wait.is(&Reason::REFUSED),
@@ -300,7 +301,7 @@ fn is_refusal(error: &Error) -> bool {
     }
 }
 
-/// What users are told of a failed action.
+/// The wait that reports a failed action. `None` if the next reconcile will simply plan again.
 fn wait_after(error: Error, subject: ObjectRef, action: impl Display) -> Option<Wait> {
     let reason = match error {
         Error::Wait(wait) => return Some(wait),
@@ -314,7 +315,7 @@ fn wait_after(error: Error, subject: ObjectRef, action: impl Display) -> Option<
     Some(reason.wait(subject, format!("cannot {action}: {error}")))
 }
 
-fn notice(about: Target, wait: &Wait, message: String) -> Notice {
+fn event_for(about: Target, wait: &Wait, message: String) -> Notice {
     let tone = if wait.severity.needs_person() {
         Tone::Warning
     } else {

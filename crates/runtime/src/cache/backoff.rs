@@ -5,32 +5,34 @@ use std::time::Duration;
 use crate::backoff::Backoff;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Trouble {
+pub(super) enum Failure {
     /// The kind is missing or forbidden.
-    Absence,
+    Absent,
     /// Anything else.
-    Outage,
+    Transient,
 }
 
-pub(super) struct Pace {
-    outage: Backoff,
-    absence: Backoff,
-    last: Trouble,
+/// Used in place of kube's `default_backoff`, which is reset by the start of each list and so never
+/// slows down a list that keeps failing.
+pub(super) struct WatchBackoff {
+    transient: Backoff,
+    absent: Backoff,
+    last: Failure,
     failures: u32,
 }
 
-impl Pace {
+impl WatchBackoff {
     pub fn new(max_backoff: Duration, missing_kind_retry: Duration) -> Self {
         Self {
-            outage: Backoff {
+            transient: Backoff {
                 first: Duration::from_millis(250),
                 max: max_backoff.min(missing_kind_retry),
             },
-            absence: Backoff {
+            absent: Backoff {
                 first: missing_kind_retry / 4,
                 max: missing_kind_retry,
             },
-            last: Trouble::Outage,
+            last: Failure::Transient,
             failures: 0,
         }
     }
@@ -39,14 +41,14 @@ impl Pace {
         self.failures = 0;
     }
 
-    pub fn pause_after(&mut self, trouble: Trouble) -> Duration {
-        // A CRD that has just arrived answers 429 at first, which must not cost another long pause.
-        if std::mem::replace(&mut self.last, trouble) != trouble {
+    pub fn pause_after(&mut self, failure: Failure) -> Duration {
+        // A newly installed CRD answers 429 at first. That must not inherit the long pause.
+        if std::mem::replace(&mut self.last, failure) != failure {
             self.reset();
         }
-        let backoff = match trouble {
-            Trouble::Absence => self.absence,
-            Trouble::Outage => self.outage,
+        let backoff = match failure {
+            Failure::Absent => self.absent,
+            Failure::Transient => self.transient,
         };
         let pause = backoff.pause(self.failures);
         self.failures = self.failures.saturating_add(1);
@@ -60,9 +62,9 @@ mod tests {
 
     #[test]
     fn a_kind_that_was_long_missing_is_retried_promptly_once_it_answers() {
-        let mut pace = Pace::new(Duration::from_mins(5), Duration::from_secs(12));
-        let pauses = [Trouble::Absence; 5].map(|trouble| pace.pause_after(trouble));
+        let mut backoff = WatchBackoff::new(Duration::from_mins(5), Duration::from_secs(12));
+        let pauses = [Failure::Absent; 5].map(|failure| backoff.pause_after(failure));
         assert!((9..=12).contains(&pauses[4].as_secs()), "{pauses:?}");
-        assert!(pace.pause_after(Trouble::Outage) <= Duration::from_millis(250));
+        assert!(backoff.pause_after(Failure::Transient) <= Duration::from_millis(250));
     }
 }

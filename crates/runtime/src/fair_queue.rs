@@ -1,15 +1,15 @@
-//! Several queues that take turns, so that a long one delays the others by one item at most.
+//! Several queues that are served round-robin, so that a long one delays the others by one item at most.
 
 use std::collections::{BTreeMap, VecDeque};
 
-pub(crate) struct Rotation<L, T> {
+pub(crate) struct FairQueue<L, T> {
     /// No queue in here is empty.
     queues: BTreeMap<L, VecDeque<T>>,
     turns: VecDeque<L>,
     len: usize,
 }
 
-impl<L, T> Default for Rotation<L, T> {
+impl<L, T> Default for FairQueue<L, T> {
     fn default() -> Self {
         Self {
             queues: BTreeMap::new(),
@@ -19,7 +19,7 @@ impl<L, T> Default for Rotation<L, T> {
     }
 }
 
-impl<L: Clone + Ord, T> Rotation<L, T> {
+impl<L: Clone + Ord, T> FairQueue<L, T> {
     pub fn len(&self) -> usize {
         self.len
     }
@@ -68,12 +68,12 @@ mod tests {
 
     #[test]
     fn a_long_queue_neither_delays_nor_displaces_another() {
-        let mut rotation = Rotation::default();
+        let mut queue = FairQueue::default();
         for (lane, item) in [('a', 1), ('a', 2), ('a', 3), ('a', 4), ('b', 5), ('c', 6)] {
-            rotation.push(lane, item);
+            queue.push(lane, item);
         }
-        assert_eq!((rotation.shed(), rotation.len()), (Some(4), 5));
-        let order = std::iter::from_fn(|| Some(rotation.pop(|_| true)?.1));
+        assert_eq!((queue.shed(), queue.len()), (Some(4), 5));
+        let order = std::iter::from_fn(|| Some(queue.pop(|_| true)?.1));
         assert_eq!(order.collect::<Vec<_>>(), [1, 5, 6, 2, 3]);
     }
 }

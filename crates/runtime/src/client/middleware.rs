@@ -1,0 +1,97 @@
+//! What happens to every request between kube's `Api` and the connection.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::{HeaderMap, Method, Request, Response, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+
+use super::{LaneLock, Limiter, Transport};
+use crate::error::{ApiError, Error, unanswered};
+use crate::leadership::Leadership;
+
+/// A tower service that applies the rate limit, the Lease check and the deadline. It retries nothing.
+#[derive(Clone)]
+pub(crate) struct Middleware {
+    pub transport: Arc<Transport>,
+    pub limiter: Arc<Limiter>,
+    pub lane: LaneLock,
+    /// Covers the whole response, or only the headers of a watch.
+    pub timeout: Duration,
+    /// If set, writes are refused unless this process leads.
+    pub leadership: Option<Leadership>,
+}
+
+impl Middleware {
+    /// A status other than 2xx becomes an [`Error::Api`] here, since kube's own error would lose
+    /// `Retry-After`, and the status code of a proxy's response.
+    pub async fn send(self, request: Request<Body>) -> Result<Response<Body>, Error> {
+        self.limiter.admit(&self.lane).await;
+        // Checked after the limiter, since the Lease may have expired during that wait.
+        let is_deposed = self.leadership.as_ref().is_some_and(|it| !it.is_held());
+        if is_deposed && request.method() != Method::GET {
+            return Err(Error::NotLeader);
+        }
+        let exchange = self.exchange(request);
+        self.transport.with_timeout(self.timeout, exchange).await
+    }
+
+    async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, Error> {
+        let is_watch = is_watch(&request);
+        let response = self.transport.send(request).await?;
+        if is_watch && response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let body = read(body).await?;
+        if head.status.is_success() {
+            return Ok(Response::from_parts(head, body.into()));
+        }
+        let error = ApiError::new(head.status.as_u16(), &body);
+        // A PodDisruptionBudget's Retry-After is about one pod, and not about the server's load.
+        if let Some(pause) = retry_after(&head.headers).filter(|_| !error.is_disruption_budget()) {
+            self.limiter.pause(pause);
+        }
+        Err(error.into())
+    }
+}
+
+impl tower::Service<Request<Body>> for Middleware {
+    type Response = Response<Body>;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Response<Body>, Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        self.clone().send(request).boxed()
+    }
+}
+
+/// kube's `Api` puts the name of its method into each request's extensions.
+pub(crate) fn is_watch(request: &Request<Body>) -> bool {
+    request.extensions().get::<&str>() == Some(&"watch")
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds = headers.get(header::RETRY_AFTER)?.to_str().ok()?;
+    seconds.parse().map(Duration::from_secs).ok()
+}
+
+/// Copies each frame as it arrives, so that the connection can reuse its buffer.
+async fn read(mut body: Body) -> Result<Bytes, Error> {
+    let mut whole = Vec::new();
+    while let Some(frame) = body.frame().await {
+        if let Some(data) = frame.map_err(|error| unanswered(&error))?.data_ref() {
+            whole.extend_from_slice(data);
+        }
+    }
+    Ok(whole.into())
+}
