@@ -131,14 +131,14 @@ pub struct NodeFenceDetails {
     pub tainted: bool,
     /// When the fence was first confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(deserialize_with = "crate::moment::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::any_time")]
     pub fenced_at: Option<Timestamp>,
     /// PersistentVolumes that were attached to another node by then; at most 32.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_over_first: Vec<Text>,
     /// When the fence ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(deserialize_with = "crate::moment::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::any_time")]
     pub released_at: Option<Timestamp>,
     /// Others' blocklist entries for the node's addresses, which the release kept; at most 32.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

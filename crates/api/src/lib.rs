@@ -13,40 +13,18 @@ pub mod k8s;
 pub mod updates;
 pub mod volumes;
 
-mod area;
 mod definition;
-mod duration;
-mod flags;
-mod key;
-mod labels;
-mod meta;
-mod moment;
-mod name;
 mod plan;
-mod quantity;
 mod report;
 mod resource;
-mod selector;
-mod text;
-mod uid;
-mod view;
-mod wait;
 
-pub use area::{Area, Mode};
 pub use definition::{Column, definition};
-pub use duration::TimeSpan;
-pub use flags::{AnyFlag, Flag, FlagProblem, FlagValue, Flags};
-pub use key::{Key, Kind, ObjectRef, Scope};
-pub use labels::Labels;
-pub use meta::{Lifecycle, Meta, Owner, Version};
-pub use moment::{Moment, whole_second};
-pub use name::Name;
-pub use plan::{Effect, Notice, Plan, Step, Tone};
-pub use quantity::{Quantity, QuantityError};
+pub use holdkeeper_core::{
+    AnyFlag, Area, Effect, Extent, Flag, FlagProblem, FlagValue, Flags, Freshness, Index, Key,
+    Kind, Labels, Lifecycle, Meta, Mode, Moment, Name, Notice, ObjectRef, Operator, Owner,
+    Quantity, QuantityError, Reason, Requirement, Scope, Selector, Severity, Shared, Step, Target,
+    Text, TimeSpan, Tone, Uid, Version, View, Wait, WaitFields, digest, truncate, whole_second,
+};
+pub use plan::Plan;
 pub use report::{Condition, ConditionStatus, Report, Standing};
 pub use resource::{Resource, Spec, Status};
-pub use selector::{Operator, Requirement, Selector};
-pub use text::{Shared, Text, digest, truncate};
-pub use uid::Uid;
-pub use view::{Extent, Freshness, Index, Target, View};
-pub use wait::{Reason, Severity, Wait, WaitFields};

@@ -212,12 +212,12 @@ impl Report {
         }
     }
 
+    /// The stored wait with the same subject, reason and blocker. Its message may differ.
     fn stored_wait(&self, wait: &Wait) -> Option<&Wait> {
-        self.stored
-            .standing
-            .waits
-            .iter()
-            .find(|stored| stored.continues(wait))
+        self.stored.standing.waits.iter().find(|stored| {
+            (&stored.subject, &stored.reason, &stored.blocker)
+                == (&wait.subject, &wait.reason, &wait.blocker)
+        })
     }
 
     fn conditions(&self, worst: Option<&Wait>, now: Timestamp) -> Vec<Condition> {

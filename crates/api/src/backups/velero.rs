@@ -226,9 +226,9 @@ struct WireBackupStatus {
     phase: Text,
     failure_reason: Option<Text>,
     validation_errors: Option<Vec<Text>>,
-    #[serde(deserialize_with = "crate::moment::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::any_time")]
     start_timestamp: Option<Timestamp>,
-    #[serde(deserialize_with = "crate::moment::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::any_time")]
     expiration: Option<Timestamp>,
     errors: Option<u32>,
 }

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, truncate};
+use crate::truncate;
 
 /// The most addresses that one source may give for a node.
 pub const MAX_ADDRESSES: usize = 16;
@@ -60,13 +60,6 @@ pub fn parse_hosts(text: &str) -> Result<BTreeSet<IpAddr>, AddressError> {
         }
     }
     Ok(hosts)
-}
-
-impl Key {
-    /// The key under which an index files an address.
-    pub fn address(address: IpAddr) -> Self {
-        Self::cluster(address.to_string())
-    }
 }
 
 /// Every client at an address, or one of them.

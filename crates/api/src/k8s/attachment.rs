@@ -1,8 +1,8 @@
 //! VolumeAttachments.
 
+use holdkeeper_core::pooled;
 use serde::Deserialize;
 
-use crate::text::pooled;
 use crate::{Freshness, Index, Key, Kind, Meta, Name, Text, View};
 
 /// A VolumeAttachment.

@@ -1,9 +1,9 @@
 //! PersistentVolumeClaims.
 
+use holdkeeper_core::pooled;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::text::pooled;
 use crate::volumes::{Record, Synced};
 use crate::{Freshness, Index, Kind, Meta, Name, Quantity, Text, View};
 
@@ -64,7 +64,7 @@ pub struct ClaimCondition {
     /// When it became true.
     #[serde(
         rename = "lastTransitionTime",
-        deserialize_with = "crate::moment::any_time"
+        deserialize_with = "holdkeeper_core::any_time"
     )]
     pub since: Option<Timestamp>,
     status: Text,

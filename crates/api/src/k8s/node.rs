@@ -53,7 +53,7 @@ pub struct Taint {
     /// When it was added, if its author said.
     #[serde(
         skip_serializing_if = "Option::is_none",
-        deserialize_with = "crate::moment::any_time"
+        deserialize_with = "holdkeeper_core::any_time"
     )]
     pub time_added: Option<Timestamp>,
 }

@@ -4,11 +4,11 @@ mod protobuf;
 
 use std::collections::BTreeMap;
 
+use holdkeeper_core::selector_matches;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Readiness;
-use crate::view::Decoder;
 use crate::{Freshness, Index, Key, Kind, Labels, Meta, Name, Selector, Text, View};
 
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
@@ -109,7 +109,7 @@ impl Pod {
 
     /// Whether its labels meet every term of `selector`.
     pub fn is_selected_by(&self, selector: &Selector) -> bool {
-        selector.matches_by(|label| {
+        selector_matches(selector, |label| {
             if self.implied.contains(label) {
                 implied_value(self.name(), label)
             } else {
@@ -128,7 +128,7 @@ impl View for Pod {
     const KIND: Kind = Kind::namespaced("", &["v1"], "Pod", "pods");
     const INDEXES: &'static [Index<Self>] = &[Self::ON_NODE, Self::USING_CLAIM];
     const FIRST_LIST: Freshness = Freshness::AsWatched;
-    const FROM_PROTOBUF: Option<Decoder<Self>> = Some(protobuf::decode);
+    const FROM_PROTOBUF: Option<fn(&[u8]) -> Option<Self>> = Some(protobuf::decode_pod);
 
     fn meta(&self) -> &Meta {
         &self.meta

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use holdkeeper_core::pooled;
 use serde::Deserialize;
 
 use super::VolumeId;
 use crate::fencing::SecretRef;
-use crate::text::pooled;
 use crate::{Freshness, Index, Kind, Labels, Meta, Name, Shared, Text, View};
 
 /// A PersistentVolume.

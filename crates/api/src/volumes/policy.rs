@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use holdkeeper_core::{LABEL_KEY, LABEL_VALUE};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::VolumePolicyDetails;
-use crate::selector::{LABEL_KEY, LABEL_VALUE};
 use crate::{Column, Index, Kind, Quantity, Resource, Scope, Selector, Spec, Text};
 
 /// Grows a workload's claims and keeps their settings in step.

@@ -15,10 +15,10 @@ const TOO_LARGE: Reason = Reason::warning(
 );
 
 /// What Kubernetes takes as the key of a label or an annotation.
-pub(crate) const LABEL_KEY: &str =
+pub const LABEL_KEY: &str =
     "^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 /// What it takes as a label's value, up to 63 characters.
-pub(crate) const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$";
+pub const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$";
 
 /// Selects objects by their labels. An object must meet every term.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -111,20 +111,23 @@ impl Selector {
 
     /// Whether `labels` meets every term. As in Kubernetes, an empty selector matches everything.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.matches_by(|key| labels.get(key))
-    }
-
-    /// The same, for labels that `label` looks up.
-    pub(crate) fn matches_by<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        let (mut pairs, mut terms) = (self.match_labels.iter(), self.match_expressions.iter());
-        pairs.all(|(key, value)| label(key) == Some(value))
-            && terms.all(|term| term.admits(label(&term.key)))
+        selector_matches(self, |key| labels.get(key))
     }
 
     /// Whether the selector has no terms.
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
+}
+
+/// Like [`Selector::matches`], for an object whose labels are looked up by key with `label`.
+pub fn selector_matches<'a>(selector: &Selector, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    let (mut pairs, mut terms) = (
+        selector.match_labels.iter(),
+        selector.match_expressions.iter(),
+    );
+    pairs.all(|(key, value)| label(key) == Some(value))
+        && terms.all(|term| term.admits(label(&term.key)))
 }
 
 impl Requirement {
@@ -162,7 +165,8 @@ mod tests {
         assert!(size < term.to_string().len());
         let written = json!(selector);
         assert_eq!(written["matchExpressions"][0]["values"][4999], "v9998");
-        let subject = crate::k8s::SECRET.object(&crate::Key::cluster("a"));
+        let kind = crate::Kind::cluster("", &["v1"], "Node", "nodes");
+        let subject = kind.object(&crate::Key::cluster("a"));
         let warning = selector.size_warning(subject).unwrap();
         assert!(warning.message.contains("5000 values"));
     }

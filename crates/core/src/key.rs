@@ -1,6 +1,7 @@
 //! Ways to name kinds and objects.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -139,6 +140,11 @@ impl Key {
     /// The key of a cluster-scoped object.
     pub fn cluster(name: impl Into<Text>) -> Self {
         Self::new("", name)
+    }
+
+    /// The key under which an index files an address.
+    pub fn address(address: IpAddr) -> Self {
+        Self::cluster(address.to_string())
     }
 
     /// Another object in the same namespace.

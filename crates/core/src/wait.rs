@@ -200,12 +200,6 @@ impl Wait {
         self.reason == reason.name
     }
 
-    /// Whether `other` is the same wait, perhaps in other words.
-    pub(crate) fn continues(&self, other: &Self) -> bool {
-        (&self.subject, &self.reason, &self.blocker)
-            == (&other.subject, &other.reason, &other.blocker)
-    }
-
     /// Says when the wait was first recorded. That is for the runtime, and not for a planner.
     pub fn set_since(&mut self, since: Timestamp) {
         self.0.since = Some(since);

@@ -52,7 +52,7 @@ impl TryFrom<Text> for Moment {
 }
 
 /// For a field of someone else's object that must stay a [`Timestamp`]: reads it as a [`Moment`].
-pub(crate) fn any_time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
+pub fn any_time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<Moment>::deserialize(from)?.map(Moment::time))
 }
 

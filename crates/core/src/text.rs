@@ -52,7 +52,7 @@ impl<'de, T: Eq + Hash + Send + Sync + Deserialize<'de>> Deserialize<'de> for Sh
 }
 
 /// Makes a long text share its allocation with every equal one that came through here.
-pub(crate) fn pooled(text: Text) -> Text {
+pub fn pooled(text: Text) -> Text {
     static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
     if !text.is_heap_allocated() {
         return text;

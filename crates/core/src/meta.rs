@@ -1,7 +1,5 @@
 //! The part of an object's metadata that we keep.
 
-pub mod protobuf;
-
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,45 @@
+//! The Kubernetes Events that a planner asks for.
+
+use crate::{Target, Text, View};
+
+/// An Event's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub enum Tone {
+    /// Work as usual.
+    Normal,
+    /// Someone should look.
+    Warning,
+}
+
+/// An Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// The object that it is about.
+    pub about: Target,
+    /// Normal or Warning.
+    pub tone: Tone,
+    /// What happened, in one word.
+    pub reason: Text,
+    /// What happened, for people.
+    pub message: String,
+}
+
+impl Notice {
+    /// A Normal Event about `object`.
+    pub fn normal<T: View>(object: &T, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            about: object.target(),
+            tone: Tone::Normal,
+            reason: reason.into(),
+            message: message.into(),
+        }
+    }
+
+    /// A Warning Event about `object`.
+    pub fn warning<T: View>(object: &T, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            tone: Tone::Warning,
+            ..Self::normal(object, reason, message)
+        }
+    }
+}
