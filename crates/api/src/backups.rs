@@ -5,14 +5,18 @@ pub mod velero;
 
 mod backup;
 mod coverage;
+mod kind;
+mod runs;
 mod schedule;
 mod schema;
 mod snapshot;
 mod status;
 mod template;
 
-pub use backup::{Backup, BackupKind, BackupView, Progress, labelled};
+pub use backup::{Backup, BackupView, Progress, labelled};
 pub use coverage::Coverage;
+pub use kind::BackupKind;
+pub use runs::RequestState;
 pub use schedule::{
     BackupSchedule, BackupScheduleSpec, ClaimSelection, ConcurrencyPolicy, GroupSnapshot, Output,
     Retention, Snapshots, VeleroOutput,
@@ -20,6 +24,4 @@ pub use schedule::{
 pub use snapshot::{
     VolumeGroupSnapshot, VolumeGroupSnapshotClass, VolumeSnapshot, VolumeSnapshotClass,
 };
-pub use status::{
-    BackupScheduleDetails, ClaimRef, Outcome, Part, PartState, RequestState, Run, RunResult,
-};
+pub use status::{BackupScheduleDetails, ClaimRef, Outcome, Part, PartState, Run, RunResult};

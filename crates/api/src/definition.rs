@@ -4,55 +4,10 @@ use kube::core::schema::{OptionalEnum, OptionalIntOrString, StructuralSchemaRewr
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::AddNullable;
-use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::column::COMMON_COLUMNS;
 use crate::{Spec, Status};
-
-/// A column of `kubectl get`.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Column {
-    name: &'static str,
-    #[serde(rename = "type")]
-    shown_as: &'static str,
-    #[serde(rename = "jsonPath")]
-    path: &'static str,
-}
-
-impl Column {
-    /// Shows the field at a JSONPath as text.
-    pub const fn text(name: &'static str, path: &'static str) -> Self {
-        Self {
-            name,
-            shown_as: "string",
-            path,
-        }
-    }
-
-    /// Shows a whole number.
-    pub const fn integer(name: &'static str, path: &'static str) -> Self {
-        Self {
-            name,
-            shown_as: "integer",
-            path,
-        }
-    }
-
-    /// Shows how long ago a time was. kubectl cannot show a future time this way.
-    pub const fn age(name: &'static str, path: &'static str) -> Self {
-        Self {
-            name,
-            shown_as: "date",
-            path,
-        }
-    }
-}
-
-const COMMON_COLUMNS: &[Column] = &[
-    Column::text("Ready", r#".status.conditions[?(@.type=="Ready")].status"#),
-    Column::text("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#),
-    Column::age("Age", ".metadata.creationTimestamp"),
-];
 
 /// The CustomResourceDefinition of the resource whose spec is `S`.
 pub fn definition<S: Spec>() -> Value {

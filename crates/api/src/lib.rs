@@ -13,12 +13,15 @@ pub mod k8s;
 pub mod updates;
 pub mod volumes;
 
+mod column;
 mod definition;
 mod plan;
 mod report;
 mod resource;
+mod status;
 
-pub use definition::{Column, definition};
+pub use column::Column;
+pub use definition::definition;
 pub use holdkeeper_core::{
     AnyFlag, Area, Effect, Extent, Flag, FlagProblem, FlagValue, Flags, Freshness, Index, Key,
     Kind, Labels, Lifecycle, Meta, Mode, Moment, Name, Notice, ObjectRef, Operator, Owner,
@@ -26,5 +29,6 @@ pub use holdkeeper_core::{
     Text, TimeSpan, Tone, Uid, Version, View, Wait, WaitFields, digest, truncate, whole_second,
 };
 pub use plan::Plan;
-pub use report::{Condition, ConditionStatus, Report, Standing};
-pub use resource::{Resource, Spec, Status};
+pub use report::Report;
+pub use resource::{Resource, Spec};
+pub use status::{Condition, ConditionStatus, Standing, Status};

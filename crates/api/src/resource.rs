@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Index, Kind, Meta, Standing, View};
+use crate::{Column, Index, Kind, Meta, Status, View};
 
 /// The spec of one of our resources. Its doc comment describes the resource in `kubectl explain`.
 pub trait Spec:
@@ -45,17 +45,6 @@ pub struct Resource<S: Spec> {
     /// What Holdkeeper last recorded.
     #[serde(default)]
     pub status: Status<S::Details>,
-}
-
-/// What Holdkeeper last observed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Status<Details> {
-    /// The fields that every resource has.
-    #[serde(flatten)]
-    pub standing: Standing,
-    /// The fields of this resource alone.
-    #[serde(flatten)]
-    pub details: Details,
 }
 
 impl<S: Spec> View for Resource<S> {

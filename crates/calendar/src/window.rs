@@ -1,5 +1,6 @@
 //! Maintenance windows: the times of the week at which work may start.
 
+mod error;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -12,28 +13,13 @@ use jiff::{
     tz::{AmbiguousOffset, TimeZone},
 };
 
+pub use self::error::WindowError;
 use crate::DAY;
 
 /// How many days to search for an opening. A clock change can swallow a weekly window once.
 const OPENING_HORIZON: usize = 22;
 /// How far to search for a closing. Windows in two zones may touch for all but a few weeks a year.
 const CLOSING_HORIZON: SignedDuration = SignedDuration::from_hours(370 * 24);
-
-/// Why a window is malformed. A long text is cut short.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum WindowError {
-    /// This is not a day of the week.
-    #[error("days: unknown day {0:?}; use a name such as Sat or Saturday")]
-    Day(String),
-    /// A bound is not a time of day.
-    #[error("{field}: {text:?} is not a time of day; use a 24-hour time such as 2:00 or 22:30")]
-    Time {
-        /// `from` or `to`.
-        field: &'static str,
-        /// What was written.
-        text: String,
-    },
-}
 
 /// A period that recurs on some days of the week. Collect windows into [`Windows`] to query them.
 #[derive(Clone, Debug, PartialEq, Eq)]

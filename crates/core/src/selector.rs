@@ -5,10 +5,9 @@ mod values;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use self::values::MAX_VALUES;
 use crate::{Labels, ObjectRef, Reason, Text, Wait};
 
-/// The most values in all terms together.
-const MAX_VALUES: usize = 1000;
 const TOO_LARGE: Reason = Reason::warning(
     "SelectorTooLarge",
     "Give the objects a common label, and select by that.",

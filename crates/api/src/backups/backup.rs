@@ -3,42 +3,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Coverage, VolumeGroupSnapshot, VolumeSnapshot, keys, velero};
-use crate::{Index, Key, Kind, Meta, ObjectRef, Target, Text, Uid, View};
-
-/// The kind of object that a run creates.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-pub enum BackupKind {
-    /// A snapshot of one claim.
-    VolumeSnapshot,
-    /// A snapshot of several claims at one moment.
-    VolumeGroupSnapshot,
-    /// A Velero Backup.
-    VeleroBackup,
-}
-
-impl BackupKind {
-    /// All three.
-    pub const ALL: [Self; 3] = [
-        Self::VolumeSnapshot,
-        Self::VolumeGroupSnapshot,
-        Self::VeleroBackup,
-    ];
-
-    /// The kind as the API server knows it.
-    pub fn api(self) -> Kind {
-        match self {
-            Self::VolumeSnapshot => VolumeSnapshot::KIND,
-            Self::VolumeGroupSnapshot => VolumeGroupSnapshot::KIND,
-            Self::VeleroBackup => velero::VeleroBackup::KIND,
-        }
-    }
-}
+use super::{BackupKind, Coverage, keys};
+use crate::{Index, Key, Meta, ObjectRef, Target, Text, Uid, View};
 
 /// How far a backup has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -183,7 +150,7 @@ pub fn labelled(namespace: &str, label: &str, value: &str) -> Key {
 
 /// Declares the view of one kind of backup, decoded through `$wire`.
 macro_rules! backup_view {
-    ($(#[$doc:meta])* $view:ident, $wire:ty, $kind:expr) => {
+    ($(#[$doc:meta])* $view:ident, $wire:ty) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq)]
         pub struct $view {
@@ -204,7 +171,7 @@ macro_rules! backup_view {
         }
 
         impl View for $view {
-            const KIND: Kind = $kind;
+            const KIND: Kind = BackupKind::$view.api();
             const INDEXES: &'static [$crate::Index<Self>] = &[
                 <Self as $crate::backups::BackupView>::BY_LABEL,
                 <Self as $crate::backups::BackupView>::RUNNING,

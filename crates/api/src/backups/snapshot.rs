@@ -3,25 +3,20 @@
 use serde::Deserialize;
 
 use super::backup::backup_view;
+use super::kind::{GROUP_SNAPSHOT_API, GROUP_SNAPSHOT_VERSIONS, SNAPSHOT_API};
 use super::{Backup, BackupKind, Progress};
 use crate::{Kind, Meta, Text, View};
-
-const SINGLE: &str = "snapshot.storage.k8s.io";
-const GROUP: &str = "groupsnapshot.storage.k8s.io";
-const GROUP_VERSIONS: &[&str] = &["v1", "v1beta2", "v1beta1"];
 
 backup_view!(
     /// A VolumeSnapshot.
     VolumeSnapshot,
-    Wire,
-    Kind::namespaced(SINGLE, &["v1"], "VolumeSnapshot", "volumesnapshots")
+    Wire
 );
 
 backup_view!(
     /// A VolumeGroupSnapshot, in whichever version is served.
     VolumeGroupSnapshot,
-    Wire,
-    Kind::namespaced(GROUP, GROUP_VERSIONS, "VolumeGroupSnapshot", "volumegroupsnapshots")
+    Wire
 );
 
 /// A VolumeSnapshotClass.
@@ -47,7 +42,7 @@ impl VolumeSnapshotClass {
 
 impl View for VolumeSnapshotClass {
     const KIND: Kind = Kind::cluster(
-        SINGLE,
+        SNAPSHOT_API,
         &["v1"],
         "VolumeSnapshotClass",
         "volumesnapshotclasses",
@@ -75,8 +70,8 @@ impl VolumeGroupSnapshotClass {
 
 impl View for VolumeGroupSnapshotClass {
     const KIND: Kind = Kind::cluster(
-        GROUP,
-        GROUP_VERSIONS,
+        GROUP_SNAPSHOT_API,
+        GROUP_SNAPSHOT_VERSIONS,
         "VolumeGroupSnapshotClass",
         "volumegroupsnapshotclasses",
     );

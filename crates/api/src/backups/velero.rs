@@ -5,19 +5,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::backup::backup_view;
+use super::kind::velero_kind;
 use super::{Backup, BackupKind, BackupView, Progress, keys};
 use crate::k8s::Pod;
 use crate::{Index, Kind, Meta, Text, View};
 
-const fn kind(name: &'static str, plural: &'static str) -> Kind {
-    Kind::namespaced("velero.io", &["v1"], name, plural)
-}
-
 backup_view!(
     /// A Backup.
     VeleroBackup,
-    WireBackup,
-    kind("Backup", "backups")
+    WireBackup
 );
 
 impl VeleroBackup {
@@ -92,7 +88,7 @@ impl Schedule {
 }
 
 impl View for Schedule {
-    const KIND: Kind = kind("Schedule", "schedules");
+    const KIND: Kind = velero_kind("Schedule", "schedules");
     const INDEXES: &'static [Index<Self>] = &[Self::BY_LABEL_VALUE];
 
     fn meta(&self) -> &Meta {
@@ -128,7 +124,7 @@ impl Restore {
 }
 
 impl View for Restore {
-    const KIND: Kind = kind("Restore", "restores");
+    const KIND: Kind = velero_kind("Restore", "restores");
 
     fn meta(&self) -> &Meta {
         &self.metadata
@@ -173,7 +169,7 @@ impl DeleteBackupRequest {
 }
 
 impl View for DeleteBackupRequest {
-    const KIND: Kind = kind("DeleteBackupRequest", "deletebackuprequests");
+    const KIND: Kind = velero_kind("DeleteBackupRequest", "deletebackuprequests");
     const INDEXES: &'static [Index<Self>] = &[Self::FOR_BACKUP];
 
     fn meta(&self) -> &Meta {

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
-use crate::{Key, Text};
+use crate::Text;
+use crate::k8s::secret_ref::SecretRef;
 
 /// A storage system, as one CSI driver reaches it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -50,23 +51,6 @@ impl fmt::Display for Storage {
             "" => f.write_str(&self.driver),
             cluster => write!(f, "cluster {cluster} of {}", self.driver),
         }
-    }
-}
-
-/// Names a Secret.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct SecretRef {
-    /// Its namespace.
-    pub namespace: Text,
-    /// Its name.
-    pub name: Text,
-}
-
-impl SecretRef {
-    /// The Secret's key.
-    pub fn key(&self) -> Key {
-        Key::new(self.namespace.clone(), self.name.clone())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::SecretRef;
+use crate::k8s::secret_ref::SecretRef;
 use crate::{Index, Key, Kind, Labels, Meta, Text, View};
 
 const GROUP: &str = "csiaddons.openshift.io";

@@ -4,8 +4,7 @@ use holdkeeper_core::pooled;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::volumes::{Record, Synced};
-use crate::{Freshness, Index, Kind, Meta, Name, Quantity, Text, View};
+use crate::{Freshness, Kind, Meta, Name, Quantity, Text, View};
 
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -94,15 +93,6 @@ pub struct DataSource {
 }
 
 impl Claim {
-    /// The claims on which a VolumePolicy has set something.
-    pub const SYNCED_BY: Index<Self> = Index {
-        name: "policy",
-        keys: |claim| match Synced::read(&claim.meta) {
-            Ok(Some(synced)) => vec![claim.meta.key.sibling(synced.policy)],
-            _ => Vec::new(),
-        },
-    };
-
     /// Whether it has asked for more than it has, and the driver has not refused for good.
     pub fn is_expanding(&self) -> bool {
         self.phase == ClaimPhase::Bound && self.requested > self.capacity && !self.is_infeasible()
@@ -141,7 +131,6 @@ impl View for Claim {
         "PersistentVolumeClaim",
         "persistentvolumeclaims",
     );
-    const INDEXES: &'static [Index<Self>] = &[Self::SYNCED_BY];
     const FIRST_LIST: Freshness = Freshness::AsWatched;
 
     fn meta(&self) -> &Meta {

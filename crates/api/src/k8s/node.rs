@@ -5,9 +5,8 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::address::{STORAGE_ADDRESSES, parse_host, parse_hosts};
 use super::{Readiness, VolumeId};
-use crate::fencing::{STORAGE_ADDRESSES, parse_host, parse_hosts};
-use crate::updates::{ASTIR, Progress, fleetlock};
 use crate::{Index, Key, Kind, Meta, Text, View};
 
 /// The taint that makes Kubernetes detach a node's volumes and delete its pods by force.
@@ -106,15 +105,7 @@ impl Node {
 
 impl View for Node {
     const KIND: Kind = Kind::cluster("", &["v1"], "Node", "nodes");
-    const INDEXES: &'static [Index<Self>] = &[
-        Self::WITH_ADDRESS,
-        ASTIR,
-        Progress::IN_PHASE,
-        Progress::HELD,
-        Progress::CHECKING_HEARTBEATS,
-        Progress::AWAITING_SET,
-        fleetlock::BY_ID,
-    ];
+    const INDEXES: &'static [Index<Self>] = &[Self::WITH_ADDRESS];
 
     fn meta(&self) -> &Meta {
         &self.meta

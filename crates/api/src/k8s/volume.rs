@@ -6,7 +6,7 @@ use holdkeeper_core::pooled;
 use serde::Deserialize;
 
 use super::VolumeId;
-use crate::fencing::SecretRef;
+use super::secret_ref::SecretRef;
 use crate::{Freshness, Index, Kind, Labels, Meta, Name, Shared, Text, View};
 
 /// A PersistentVolume.

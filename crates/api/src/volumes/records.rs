@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Meta, Quantity, Text, Uid};
+use crate::k8s::Claim;
+use crate::{Index, Meta, Quantity, Text, Uid};
 
 const FORMAT: u32 = 1;
 
@@ -84,6 +85,17 @@ pub struct Synced {
 
 impl Record for Synced {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/synced";
+}
+
+impl Claim {
+    /// The claims on which a VolumePolicy has set something.
+    pub const SYNCED_BY: Index<Self> = Index {
+        name: "policy",
+        keys: |claim| match Synced::read(&claim.meta) {
+            Ok(Some(synced)) => vec![claim.meta.key.sibling(synced.policy)],
+            _ => Vec::new(),
+        },
+    };
 }
 
 /// On a claim: its StatefulSet owned it when a re-creation began, and it has its Namespace as a

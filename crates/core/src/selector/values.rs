@@ -8,9 +8,10 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Deserializer, Serializer};
 
-use super::MAX_VALUES;
 use crate::Text;
 
+/// The most values in all terms together.
+pub const MAX_VALUES: usize = 1000;
 /// No label's value has one.
 const END: char = '\n';
 
