@@ -14,21 +14,21 @@ pub mod updates;
 pub mod volumes;
 
 mod column;
-mod definition;
+mod compat;
 mod plan;
 mod report;
 mod resource;
 mod status;
 
 pub use column::Column;
-pub use definition::definition;
+pub use compat::{Extent, Notice, Standing, Tone, definition};
 pub use holdkeeper_core::{
-    AnyFlag, Area, Effect, Extent, Flag, FlagProblem, FlagValue, Flags, Freshness, Index, Key,
-    Kind, Labels, Lifecycle, Meta, Mode, Moment, Name, Notice, ObjectRef, Operator, Owner,
-    Quantity, QuantityError, Reason, Requirement, Scope, Selector, Severity, Shared, Step, Target,
-    Text, TimeSpan, Tone, Uid, Version, View, Wait, WaitFields, digest, truncate, whole_second,
+    AnyFlag, Area, Effect, Event, EventType, Flag, FlagProblem, FlagValue, Flags, Freshness, Index,
+    Key, Kind, Labels, Lifecycle, Meta, Mode, Moment, Name, ObjectRef, Operator, Owner, Quantity,
+    QuantityError, Reason, Requirement, Scope, Selector, Severity, Shared, Step, Target, Text,
+    TimeSpan, Uid, Version, View, Wait, WaitFields, WatchScope, digest, truncate, whole_second,
 };
 pub use plan::Plan;
 pub use report::Report;
 pub use resource::{Resource, Spec};
-pub use status::{Condition, ConditionStatus, Standing, Status};
+pub use status::{CommonStatus, Condition, ConditionStatus, Status};

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{Notice, Report};
+use crate::{Event, Report};
 
 /// The outcome of one decision.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,7 +13,7 @@ pub struct Plan<S> {
     pub reports: Vec<Report>,
     /// Events about objects that have no status of ours. Each is recorded once for as long as
     /// consecutive passes repeat it.
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Event>,
     /// When to look again even if nothing changes.
     pub wake: Option<Timestamp>,
 }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Condition, ConditionStatus, Kind, Meta, Resource, Severity, Spec, Standing, Status, Text, View,
-    Wait, whole_second,
+    CommonStatus, Condition, ConditionStatus, Kind, Meta, Resource, Severity, Spec, Status, Text,
+    View, Wait, whole_second,
 };
 
 const MAX_WAITS: usize = 32;
@@ -138,7 +138,7 @@ impl Report {
         }
 
         Status {
-            standing: Standing {
+            standing: CommonStatus {
                 observed_generation: Some(self.meta.lifecycle.generation),
                 conditions,
                 waits,

@@ -11,7 +11,7 @@ use crate::{Text, Wait};
 pub struct Status<Details> {
     /// The fields that every resource has.
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: CommonStatus,
     /// The fields of this resource alone.
     #[serde(flatten)]
     pub details: Details,
@@ -20,7 +20,7 @@ pub struct Status<Details> {
 /// The status fields that every resource has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct CommonStatus {
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
@@ -36,7 +36,7 @@ pub struct Standing {
     pub omitted_waits: Option<usize>,
 }
 
-impl Standing {
+impl CommonStatus {
     /// The condition of the given type.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions

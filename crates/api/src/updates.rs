@@ -9,14 +9,12 @@ pub mod fleetlock;
 pub mod handshake;
 
 mod activity;
-mod compat;
 mod group;
 mod ledger;
 mod limit;
 mod progress;
 
-pub use activity::ASTIR;
-pub use compat::{DrainSpec, NodeUpdateGroup, NodeUpdateGroupSpec};
+pub use activity::UPDATING_OR_UNAVAILABLE;
 pub use group::{
     Approval, DrainOptions, GroupDetails, UnmanagedPods, Update, UpdateGroup, UpdateGroupSpec,
     WindowSpec,
@@ -26,3 +24,5 @@ pub use limit::Limit;
 pub use progress::{
     BadProgress, Evictions, HeartbeatCheck, Phase, Progress, Protocol, Setback, Steady,
 };
+
+pub use crate::compat::{ASTIR, DrainSpec, NodeUpdateGroup, NodeUpdateGroupSpec};

@@ -12,5 +12,7 @@ pub use policy::{
     VolumePolicySpec, is_reserved_key,
 };
 pub use quota::ResourceQuota;
-pub use records::{Anchored, ManifestSizes, Record, Request, Synced, UnknownFormat};
+pub use records::{Anchored, ManifestSizes, Request, Synced, UnknownFormat, VersionedAnnotation};
 pub use status::{BackupWanted, ClaimState, ClaimStatus, Overruled, Restart, VolumePolicyDetails};
+
+pub use crate::compat::Record;

@@ -4,7 +4,7 @@ use crate::{Target, Text, View};
 
 /// An Event's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-pub enum Tone {
+pub enum EventType {
     /// Work as usual.
     Normal,
     /// Someone should look.
@@ -13,23 +13,23 @@ pub enum Tone {
 
 /// An Event.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct Event {
     /// The object that it is about.
     pub about: Target,
     /// Normal or Warning.
-    pub tone: Tone,
+    pub tone: EventType,
     /// What happened, in one word.
     pub reason: Text,
     /// What happened, for people.
     pub message: String,
 }
 
-impl Notice {
+impl Event {
     /// A Normal Event about `object`.
     pub fn normal<T: View>(object: &T, reason: &str, message: impl Into<String>) -> Self {
         Self {
             about: object.target(),
-            tone: Tone::Normal,
+            tone: EventType::Normal,
             reason: reason.into(),
             message: message.into(),
         }
@@ -38,7 +38,7 @@ impl Notice {
     /// A Warning Event about `object`.
     pub fn warning<T: View>(object: &T, reason: &str, message: impl Into<String>) -> Self {
         Self {
-            tone: Tone::Warning,
+            tone: EventType::Warning,
             ..Self::normal(object, reason, message)
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! - Names of objects and kinds: [`Key`], [`Kind`], [`ObjectRef`], [`Target`].
 //! - What the cache holds: a [`View`], with its [`Meta`].
-//! - What a planner takes ([`Flags`]) and returns ([`Step`]s, [`Wait`]s and [`Notice`]s).
+//! - What a planner takes ([`Flags`]) and returns ([`Step`]s, [`Wait`]s and [`Event`]s).
 //! - Field types: [`Quantity`], [`Selector`], [`TimeSpan`].
 //!
 //! `holdkeeper-api` re-exports all of it, except for a few helpers for writing views and schemas.
@@ -26,7 +26,7 @@ mod wait;
 
 pub use area::{Area, Mode};
 pub use duration::TimeSpan;
-pub use event::{Notice, Tone};
+pub use event::{Event, EventType};
 pub use flags::{AnyFlag, Flag, FlagProblem, FlagValue, Flags};
 pub use key::{Key, Kind, ObjectRef, Scope};
 pub use labels::Labels;
@@ -38,5 +38,5 @@ pub use selector::{LABEL_KEY, LABEL_VALUE, Operator, Requirement, Selector, sele
 pub use step::{Effect, Step};
 pub use text::{Shared, Text, digest, pooled, truncate};
 pub use uid::Uid;
-pub use view::{Extent, Freshness, Index, Target, View};
+pub use view::{Freshness, Index, Target, View, WatchScope};
 pub use wait::{Reason, Severity, Wait, WaitFields};

@@ -15,10 +15,11 @@ pub trait View: DeserializeOwned + Clone + PartialEq + Debug + Send + Sync + 'st
     /// The indexes that the cache keeps. Lookup by namespace and name needs none.
     const INDEXES: &'static [Index<Self>] = &[];
     /// Which objects of the kind are watched.
-    const EXTENT: Extent = Extent::All;
-    /// How fresh the cache must be when it starts.
+    const EXTENT: WatchScope = WatchScope::All;
+    /// How old the first list may be. The cache no longer reads this: it is kept for released callers.
     const FIRST_LIST: Freshness = Freshness::Current;
-    /// A second decoder, for a long first list: the server writes protobuf much faster than JSON.
+    /// Decodes one object from protobuf. The cache reads only JSON and no longer calls this: it is
+    /// kept for released callers.
     const FROM_PROTOBUF: Option<Decoder<Self>> = None;
 
     /// The object's metadata.
@@ -61,7 +62,7 @@ pub struct Index<T> {
 /// Secrets, ConfigMaps and Leases are never watched cluster-wide, so each use of them has a narrow
 /// view of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extent {
+pub enum WatchScope {
     /// Every object in the cluster.
     All,
     /// The object of this name in the controller's namespace.
@@ -72,7 +73,7 @@ pub enum Extent {
     Named(&'static str, &'static str),
 }
 
-/// How old a list may be.
+/// How old a list may be. The cache no longer reads this: it is kept for [`View::FIRST_LIST`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
     /// It shows every write that came before it.

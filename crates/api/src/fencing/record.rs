@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Entry, Storage};
-use crate::{Extent, Index, Key, Kind, Meta, Text, Uid, View, digest, k8s};
+use crate::{Index, Key, Kind, Meta, Text, Uid, View, WatchScope, digest, k8s};
 
 const LABEL: (&str, &str) = ("holdkeeper.dev/record", "storage-addresses");
 /// The attachment gate's binding selects its parameters by this label.
@@ -129,7 +129,7 @@ impl AddressRecord {
 impl View for AddressRecord {
     const KIND: Kind = k8s::CONFIG_MAP;
     const INDEXES: &'static [Index<Self>] = &[Self::OF_NODE, Self::WITH_ADDRESS];
-    const EXTENT: Extent = Extent::OwnLabelled(LABEL.0, LABEL.1);
+    const EXTENT: WatchScope = WatchScope::OwnLabelled(LABEL.0, LABEL.1);
 
     fn meta(&self) -> &Meta {
         &self.meta

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{EXPANSION_FOR_SNAPSHOT, Obstacle};
 use crate::backups::BackupSchedule;
 use crate::k8s::Claim;
-use crate::volumes::Record;
+use crate::volumes::VersionedAnnotation;
 use crate::{Flags, Key, View, Wait};
 
 /// On a claim: Holdkeeper wants to expand it. The write that asks for the new size removes it.
@@ -27,7 +27,7 @@ pub enum Stage {
     Starting,
 }
 
-impl Record for Intent {
+impl VersionedAnnotation for Intent {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/intent";
 }
 

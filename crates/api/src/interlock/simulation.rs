@@ -11,7 +11,7 @@ use super::*;
 use crate::backups::{BackupKind, BackupSchedule, ClaimRef, Part, PartState, Run};
 use crate::k8s::{Claim, ClaimPhase, Pod, Readiness};
 use crate::updates::{Phase, Protocol};
-use crate::volumes::Record;
+use crate::volumes::VersionedAnnotation;
 use crate::{Key, Meta, Uid};
 
 const NODES: usize = 3;

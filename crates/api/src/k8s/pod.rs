@@ -1,7 +1,5 @@
 //! Pods.
 
-mod protobuf;
-
 use std::collections::BTreeMap;
 
 use holdkeeper_core::selector_matches;
@@ -9,6 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Readiness;
+use crate::compat::protobuf;
 use crate::{Freshness, Index, Key, Kind, Labels, Meta, Name, Selector, Text, View};
 
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
@@ -30,7 +29,7 @@ pub struct Pod {
     pub readiness: Readiness,
     /// Whether it mirrors a static pod, which the API cannot stop.
     pub mirror: bool,
-    /// Whether a selector or an affinity keeps it to some nodes, other than by operating system.
+    /// The value of [`Self::has_node_constraints`].
     pub choosy: bool,
     /// The claims that it mounts, including those of ephemeral volumes.
     pub claims: Box<[Text]>,
@@ -116,6 +115,11 @@ impl Pod {
                 self.meta.labels.get(label)
             }
         })
+    }
+
+    /// Whether it has a node affinity, or a `nodeSelector` on anything but the operating system.
+    pub fn has_node_constraints(&self) -> bool {
+        self.choosy
     }
 
     /// Whether its containers have ended for good.

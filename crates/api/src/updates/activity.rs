@@ -7,8 +7,8 @@ use crate::{Index, Key};
 const PREFIXES: [&str; 2] = ["update.holdkeeper.dev/", "update.node.deckhouse.io/"];
 
 /// The nodes that are out of service or show a trace of an update, under the default key.
-pub const ASTIR: Index<Node> = Index {
-    name: "update-astir",
+pub const UPDATING_OR_UNAVAILABLE: Index<Node> = Index {
+    name: "updating-or-unavailable",
     keys: |node| Vec::from_iter((!is_at_rest(node)).then(Key::default)),
 };
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::{Limit, WindowSpec};
 use crate::k8s::{Node, SECRET};
-use crate::{Extent, Key, Kind, Labels, Meta, Text, View};
+use crate::{Key, Kind, Labels, Meta, Text, View, WatchScope};
 
 /// The label that names a node's NodeGroup.
 pub const GROUP: &str = "node.deckhouse.io/group";
@@ -142,7 +142,7 @@ impl Checksums {
 
 impl View for Checksums {
     const KIND: Kind = SECRET;
-    const EXTENT: Extent = Extent::Named(Self::NAMESPACE, Self::NAME);
+    const EXTENT: WatchScope = WatchScope::Named(Self::NAMESPACE, Self::NAME);
 
     fn meta(&self) -> &Meta {
         &self.meta

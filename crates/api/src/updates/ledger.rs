@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{BadProgress, Progress};
 use crate::k8s::{CONFIG_MAP, Node};
-use crate::{Extent, Kind, Meta, ObjectRef, Text, Uid, Version, View};
+use crate::{Kind, Meta, ObjectRef, Text, Uid, Version, View, WatchScope};
 
 const FORMAT: u32 = 1;
 
@@ -83,7 +83,7 @@ impl Ledger {
 
 impl View for Ledger {
     const KIND: Kind = CONFIG_MAP;
-    const EXTENT: Extent = Extent::OwnNamed(Self::NAME);
+    const EXTENT: WatchScope = WatchScope::OwnNamed(Self::NAME);
 
     fn meta(&self) -> &Meta {
         &self.meta

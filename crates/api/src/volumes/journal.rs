@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, UnknownFormat};
+use super::{UnknownFormat, VersionedAnnotation};
 use crate::k8s::{ClaimTemplate, SECRET, StatefulSet};
-use crate::{Extent, Index, Key, Kind, Meta, Text, Uid, Version, View, digest};
+use crate::{Index, Key, Kind, Meta, Text, Uid, Version, View, WatchScope, digest};
 
 /// Says that a StatefulSet is being re-created.
 ///
@@ -55,7 +55,7 @@ pub enum RecreationPhase {
     Created,
 }
 
-impl Record for Recreation {
+impl VersionedAnnotation for Recreation {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/recreation";
 }
 
@@ -106,7 +106,7 @@ impl Journal {
 impl View for Journal {
     const KIND: Kind = SECRET;
     const INDEXES: &'static [Index<Self>] = &[Self::FOR_NAMESPACE];
-    const EXTENT: Extent = Extent::OwnLabelled(Self::LABEL.0, Self::LABEL.1);
+    const EXTENT: WatchScope = WatchScope::OwnLabelled(Self::LABEL.0, Self::LABEL.1);
 
     fn meta(&self) -> &Meta {
         &self.meta

@@ -24,7 +24,7 @@ struct Versioned<T> {
 }
 
 /// A value that is kept as versioned JSON in one annotation.
-pub trait Record: Serialize + DeserializeOwned {
+pub trait VersionedAnnotation: Serialize + DeserializeOwned {
     /// The annotation's key.
     const ANNOTATION: &'static str;
 
@@ -62,7 +62,7 @@ pub struct Request {
     pub at: Timestamp,
 }
 
-impl Record for Request {
+impl VersionedAnnotation for Request {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/request";
 }
 
@@ -83,7 +83,7 @@ pub struct Synced {
     pub deleted_with: Option<Uid>,
 }
 
-impl Record for Synced {
+impl VersionedAnnotation for Synced {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/synced";
 }
 
@@ -109,7 +109,7 @@ pub struct Anchored {
     pub permanently: bool,
 }
 
-impl Record for Anchored {
+impl VersionedAnnotation for Anchored {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/anchored";
 }
 
@@ -120,6 +120,6 @@ pub struct ManifestSizes {
     pub sizes: BTreeMap<Text, Quantity>,
 }
 
-impl Record for ManifestSizes {
+impl VersionedAnnotation for ManifestSizes {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/manifest-sizes";
 }

@@ -1,11 +1,11 @@
 //! Released types that cannot gain a field. They read the same resource as their successors,
-//! [`UpdateGroupSpec`] and [`DrainOptions`](super::DrainOptions), and ignore the newer fields.
+//! [`UpdateGroupSpec`] and [`DrainOptions`](crate::updates::DrainOptions), and ignore the newer fields.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Approval, GroupDetails, Limit, UnmanagedPods, UpdateGroupSpec, WindowSpec};
 use crate::k8s::Node;
+use crate::updates::{Approval, GroupDetails, Limit, UnmanagedPods, UpdateGroupSpec, WindowSpec};
 use crate::{Column, Kind, Resource, Selector, Spec, TimeSpan};
 
 /// A set of nodes with a budget for updates.

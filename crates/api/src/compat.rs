@@ -1,0 +1,16 @@
+//! Released items that have a successor. They keep working, and are exported at their released
+//! paths. New code should not use them.
+
+pub mod protobuf;
+
+mod definition;
+mod update_group;
+
+pub use definition::definition;
+pub use update_group::{DrainSpec, NodeUpdateGroup, NodeUpdateGroupSpec};
+
+pub use crate::updates::UPDATING_OR_UNAVAILABLE as ASTIR;
+pub use crate::volumes::VersionedAnnotation as Record;
+pub use crate::{
+    CommonStatus as Standing, Event as Notice, EventType as Tone, WatchScope as Extent,
+};
