@@ -19,7 +19,7 @@ pub use kind::BackupKind;
 pub use runs::RequestState;
 pub use schedule::{
     BackupSchedule, BackupScheduleSpec, ClaimSelection, ConcurrencyPolicy, GroupSnapshot, Output,
-    Retention, Snapshots, VeleroOutput,
+    Retention, Snapshots, VeleroOutput, crd,
 };
 pub use snapshot::{
     VolumeGroupSnapshot, VolumeGroupSnapshotClass, VolumeSnapshot, VolumeSnapshotClass,

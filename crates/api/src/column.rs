@@ -1,5 +1,6 @@
 //! The columns of `kubectl get`.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceColumnDefinition;
 use serde::Serialize;
 
 /// A column of `kubectl get`.
@@ -37,6 +38,15 @@ impl Column {
             name,
             shown_as: "date",
             path,
+        }
+    }
+
+    pub(crate) fn definition(&self) -> CustomResourceColumnDefinition {
+        CustomResourceColumnDefinition {
+            name: self.name.to_owned(),
+            type_: self.shown_as.to_owned(),
+            json_path: self.path.to_owned(),
+            ..CustomResourceColumnDefinition::default()
         }
     }
 }

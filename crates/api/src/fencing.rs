@@ -11,7 +11,7 @@ pub use csi_addons::{AddonsNode, Answer, Direction, NetworkFence, NetworkFenceCl
 pub use entry::Entry;
 pub use node_fence::{
     FENCED_TAINT, FINALIZER, NodeFence, NodeFenceDetails, NodeFenceSpec, OWN_TAINT_VALUE, Phase,
-    TRIGGER, Trigger,
+    TRIGGER, Trigger, crd,
 };
 pub use record::{AddressRecord, Exclusion, Knowledge, Sighting, Source};
 

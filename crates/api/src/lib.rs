@@ -15,6 +15,7 @@ pub mod volumes;
 
 mod column;
 mod compat;
+mod crd;
 mod plan;
 mod report;
 mod resource;

@@ -17,7 +17,7 @@ mod progress;
 pub use activity::UPDATING_OR_UNAVAILABLE;
 pub use group::{
     Approval, DrainOptions, GroupDetails, UnmanagedPods, Update, UpdateGroup, UpdateGroupSpec,
-    WindowSpec,
+    WindowSpec, crd,
 };
 pub use ledger::{Ledger, Slot};
 pub use limit::Limit;

@@ -9,7 +9,7 @@ mod status;
 pub use journal::{Journal, Recreation, RecreationPhase};
 pub use policy::{
     BackupBeforeResize, ClaimDeletionPolicy, ClaimRule, RestartPods, TemplateUpdate, VolumePolicy,
-    VolumePolicySpec, is_reserved_key,
+    VolumePolicySpec, crd, is_reserved_key,
 };
 pub use quota::ResourceQuota;
 pub use records::{Anchored, ManifestSizes, Request, Synced, UnknownFormat, VersionedAnnotation};

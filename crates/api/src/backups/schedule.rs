@@ -1,19 +1,32 @@
 //! The spec of a BackupSchedule.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::schema::{complete_retention, refuse_expressions};
 use super::{BackupKind, BackupScheduleDetails, keys, labelled, template};
-use crate::{Column, Index, Kind, Labels, Resource, Scope, Selector, Spec, Text, TimeSpan, View};
+use crate::{
+    Column, Index, Kind, Labels, Resource, Scope, Selector, Spec, Status, Text, TimeSpan, View,
+};
 
 /// A BackupSchedule.
 pub type BackupSchedule = Resource<BackupScheduleSpec>;
 
 /// Creates volume snapshots or Velero Backups on a schedule, and prunes old ones. Deleting it keeps
 /// its backups.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "holdkeeper.dev",
+    version = "v1alpha1",
+    kind = "BackupSchedule",
+    plural = "backupschedules",
+    namespaced,
+    status = "Status<BackupScheduleDetails>",
+    root = "BackupScheduleSchema"
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.snapshots), has(self.groupSnapshot), has(self.velero)].exists_one(given, given)",
@@ -70,7 +83,7 @@ pub enum ConcurrencyPolicy {
 }
 
 /// Which claims of the namespace to back up.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.claimSelector) != (has(self.allClaims) && self.allClaims)",
@@ -93,7 +106,7 @@ impl ClaimSelection {
 }
 
 /// A VolumeSnapshot of each selected claim.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshots {
     /// Which claims.
@@ -109,7 +122,7 @@ pub struct Snapshots {
 }
 
 /// One VolumeGroupSnapshot of the selected claims.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = refuse_expressions)]
 pub struct GroupSnapshot {
@@ -122,7 +135,7 @@ pub struct GroupSnapshot {
 }
 
 /// A Velero Backup.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VeleroOutput {
     /// The Backup's spec. It is passed through untouched, except for ttl under retention. It may
     /// hold 5000 values, of which 200 may be objects.
@@ -140,7 +153,7 @@ impl VeleroOutput {
 
 /// Which good backups to keep, for each claim. A backup stays if any rule wants it, and -1 means
 /// unlimited. The newest good one always stays.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = complete_retention)]
 pub struct Retention {
@@ -258,6 +271,11 @@ impl BackupSchedule {
         .into_iter()
         .chain(history.map(|id| (keys::HISTORY_ID, id)))
     }
+}
+
+/// The CustomResourceDefinition of BackupSchedule.
+pub fn crd() -> CustomResourceDefinition {
+    crate::crd::build::<BackupScheduleSchema>()
 }
 
 impl Spec for BackupScheduleSpec {

@@ -1,4 +1,4 @@
-//! CustomResourceDefinitions, derived from the Rust types.
+//! Builds a CustomResourceDefinition for any [`Spec`], without `derive(CustomResource)`.
 
 use kube::core::schema::{OptionalEnum, OptionalIntOrString, StructuralSchemaRewriter};
 use schemars::JsonSchema;
@@ -10,6 +10,9 @@ use crate::column::COMMON_COLUMNS;
 use crate::{Spec, Status};
 
 /// The CustomResourceDefinition of the resource whose spec is `S`.
+///
+/// For Holdkeeper's own resources, use the `crd` function of their module, such as
+/// [`volumes::crd`](crate::volumes::crd).
 pub fn definition<S: Spec>() -> Value {
     let kind = S::KIND;
     let spec = schema::<S>();

@@ -1,11 +1,13 @@
 //! The resource NodeFence.
 
 use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Block, Entry};
-use crate::{Column, Index, Key, Kind, Resource, Scope, Spec, Text, Uid};
+use crate::{Column, Index, Key, Kind, Resource, Scope, Spec, Status, Text, Uid};
 
 /// The label on a NodeFence that Holdkeeper made; see [`Trigger`].
 pub const TRIGGER: &str = "holdkeeper.dev/trigger";
@@ -21,7 +23,15 @@ pub type NodeFence = Resource<NodeFenceSpec>;
 
 /// Cuts a node off from its storage, so that its volumes can safely be attached elsewhere. Once the
 /// fence is confirmed, Holdkeeper sets the out-of-service taint.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "holdkeeper.dev",
+    version = "v1alpha1",
+    kind = "NodeFence",
+    plural = "nodefences",
+    status = "Status<NodeFenceDetails>",
+    root = "NodeFenceSchema"
+)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeFenceSpec {
     /// The node to fence.
@@ -133,6 +143,11 @@ pub struct NodeFenceDetails {
     /// Others' blocklist entries for the node's addresses, which the release kept; at most 32.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub foreign_entries: Vec<Text>,
+}
+
+/// The CustomResourceDefinition of NodeFence.
+pub fn crd() -> CustomResourceDefinition {
+    crate::crd::build::<NodeFenceSchema>()
 }
 
 impl Spec for NodeFenceSpec {

@@ -1,19 +1,29 @@
 //! The resource NodeUpdateGroup.
 
 use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Limit, Phase};
 use crate::k8s::{Node, Pod};
-use crate::{Column, Kind, Resource, Scope, Selector, Spec, Text, TimeSpan};
+use crate::{Column, Kind, Resource, Scope, Selector, Spec, Status, Text, TimeSpan};
 
 /// A NodeUpdateGroup: a set of nodes with a budget for updates.
 pub type UpdateGroup = Resource<UpdateGroupSpec>;
 
 /// Lets the selected nodes ask to be disrupted, and grants each request after a drain, within a budget.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "holdkeeper.dev",
+    version = "v1alpha1",
+    kind = "NodeUpdateGroup",
+    plural = "nodeupdategroups",
+    status = "Status<GroupDetails>",
+    root = "NodeUpdateGroupSchema"
+)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)",
@@ -120,7 +130,7 @@ pub struct WindowSpec {
 }
 
 /// How a node is emptied before the grant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DrainOptions {
@@ -240,6 +250,11 @@ pub struct Update {
     pub phase: Phase,
     /// When that phase began.
     pub since: Timestamp,
+}
+
+/// The CustomResourceDefinition of NodeUpdateGroup.
+pub fn crd() -> CustomResourceDefinition {
+    crate::crd::build::<NodeUpdateGroupSchema>()
 }
 
 impl Spec for UpdateGroupSpec {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::num::NonZeroUsize;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 /// How many nodes of a group may be unavailable.
@@ -49,6 +49,15 @@ impl TryFrom<Value> for Limit {
     }
 }
 
+impl Serialize for Limit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Nodes(nodes) => nodes.serialize(serializer),
+            Self::Percent(percent) => serializer.collect_str(&format_args!("{percent}%")),
+        }
+    }
+}
+
 impl JsonSchema for Limit {
     fn schema_name() -> Cow<'static, str> {
         "Limit".into()
@@ -84,6 +93,7 @@ mod tests {
         ] {
             let parsed = Limit::try_from(limit.clone()).ok();
             assert_eq!(parsed.map(|limit| limit.of(members)), expected, "{limit}");
+            assert_eq!(Limit::try_from(json!(parsed)).ok(), parsed, "{limit}");
         }
     }
 }

@@ -3,19 +3,30 @@
 use std::collections::BTreeMap;
 
 use holdkeeper_core::{LABEL_KEY, LABEL_VALUE};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::VolumePolicyDetails;
-use crate::{Column, Index, Kind, Quantity, Resource, Scope, Selector, Spec, Text};
+use crate::{Column, Index, Kind, Quantity, Resource, Scope, Selector, Spec, Status, Text};
 
 /// Grows a workload's claims and keeps their settings in step.
 pub type VolumePolicy = Resource<VolumePolicySpec>;
 
 /// Grows the claims of a StatefulSet, or those that a selector picks, and keeps their attributes
 /// class, labels and annotations in step.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "holdkeeper.dev",
+    version = "v1alpha1",
+    kind = "VolumePolicy",
+    plural = "volumepolicies",
+    namespaced,
+    status = "Status<VolumePolicyDetails>",
+    root = "VolumePolicySchema"
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
@@ -65,7 +76,7 @@ pub struct VolumePolicySpec {
 }
 
 /// The backup that comes before growth.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupBeforeResize {
     /// A BackupSchedule in this namespace that selects the claims.
@@ -104,7 +115,7 @@ pub enum ClaimDeletionPolicy {
 }
 
 /// What some claims should be like.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClaimRule {
     /// The claim template whose claims are meant. Omitted: every claim of the policy.
@@ -169,6 +180,11 @@ impl ClaimRule {
         merged.annotations.extend(self.annotations.clone());
         merged
     }
+}
+
+/// The CustomResourceDefinition of VolumePolicy.
+pub fn crd() -> CustomResourceDefinition {
+    crate::crd::build::<VolumePolicySchema>()
 }
 
 impl Spec for VolumePolicySpec {
