@@ -1,5 +1,5 @@
-//! What one controller must not start while another is at work. The planners ask here, so the
-//! whole order of precedence stands in one place.
+//! What one controller must not start while another is at work. Every planner calls this module, so
+//! the whole order of precedence is in one place.
 //!
 //! | This waits | For | Flag with its bound |
 //! |---|---|---|
@@ -9,7 +9,8 @@
 //! | A drain | Expansions and re-creations | [`DRAIN_FOR_VOLUME`] |
 //! | An automatic fence | A reboot under a grant | [`FENCE_FOR_REBOOT`] |
 //!
-//! Each row waits only for work that has begun or that stands above it, so there is no circle.
+//! Each row waits only for work that has begun or that is in a row above it, so no two wait for
+//! each other.
 //!
 //! Caches may be stale, so each side records its intent and then reads the other's live. A run's
 //! intent is its entry in the schedule's status, a drain's its slot, and an expansion's an
@@ -28,7 +29,8 @@ use crate::k8s::Node;
 use crate::updates::Progress;
 use crate::{Flag, FlagValue, Flags, ObjectRef, Reason, TimeSpan, View, Wait};
 
-/// An expansion waits while its claim's snapshot is being cut. Briefly, since the disk may be full.
+/// An expansion waits while its claim's snapshot is being taken. The default is short, since the
+/// disk may be full.
 pub const EXPANSION_FOR_SNAPSHOT: Interlock = Interlock::new(
     "volumes.wait-for-snapshot",
     "5m",
@@ -106,12 +108,13 @@ impl Interlock {
         }
     }
 
-    /// Whether the wait may apply.
+    /// Whether the flag leaves the wait on. An invalid value counts as on.
     pub fn is_on(&self, flags: &Flags) -> bool {
         flags.get(&self.flag) != Ok(None)
     }
 
-    /// Whether something that has waited from `since`, or not yet at all, may still have to.
+    /// Whether the wait is on and its bound has not passed. `since` is when the wait began, if it
+    /// has.
     pub fn applies(&self, flags: &Flags, since: Option<Timestamp>, now: Timestamp) -> bool {
         match flags.get(&self.flag) {
             Ok(bound) => bound.is_some_and(|bound| now < bound.after(since.unwrap_or(now))),
@@ -119,9 +122,11 @@ impl Interlock {
         }
     }
 
-    /// Holds `subject` behind `obstacle`, until the bound has passed from `since`.
+    /// Returns a wait of `subject` for `obstacle`, if there is one and the bound has not passed
+    /// since `since`.
     ///
-    /// The wait has no deadline until its start is recorded, or each pass would rewrite the status.
+    /// The wait has no deadline until its start is recorded, or each reconcile would rewrite the
+    /// status.
     pub fn check(
         &self,
         subject: &ObjectRef,
@@ -142,13 +147,13 @@ impl Interlock {
             .fold(self.wait(subject, obstacle), Wait::until))
     }
 
-    /// Says that `subject` waits behind `obstacle`.
+    /// Creates the wait of `subject` for `obstacle`, without checking the bound.
     pub fn wait(&self, subject: &ObjectRef, Obstacle { object, message }: Obstacle) -> Wait {
         self.reason.wait(subject.clone(), message).behind(object)
     }
 }
 
-/// What cannot be read may be in the way.
+/// An object or kind that cannot be read counts as an obstacle, since it may hide work in progress.
 impl From<Wait> for Obstacle {
     fn from(wait: Wait) -> Self {
         Self {
@@ -163,7 +168,8 @@ pub fn automatic_fence(node: &Node, flags: &Flags, now: Timestamp) -> Result<(),
     let Some(granted) = Progress::granted_since(node) else {
         return Ok(());
     };
-    // A requester may work for long before it reboots.
+    // Count from when the node went down, if that is later: a requester may work for a long time
+    // between the grant and the reboot.
     let since = node
         .readiness
         .since()
@@ -176,7 +182,7 @@ pub fn automatic_fence(node: &Node, flags: &Flags, now: Timestamp) -> Result<(),
     FENCE_FOR_REBOOT.check(&subject, Some(obstacle), flags, Some(since), now)
 }
 
-/// A duration, or any way of saying no.
+/// Parses a duration. Zero, `off`, `false` and the like give `None`.
 fn parse_bound(text: &str) -> Result<Option<TimeSpan>, String> {
     if bool::parse(text) == Ok(false) {
         return Ok(None);

@@ -5,6 +5,7 @@
 
 pub(crate) mod address;
 pub(crate) mod secret_ref;
+pub(crate) mod wire;
 
 mod attachment;
 mod budget;
@@ -39,7 +40,7 @@ pub const SECRET: Kind = Kind::namespaced("", &["v1"], "Secret", "secrets");
 mod tests {
     use super::*;
 
-    /// The goal for the largest cluster rests on these. Run `make bench` before raising one.
+    /// The memory goal for 5,000 nodes depends on these sizes. Run `make bench` before raising one.
     #[test]
     #[cfg(target_pointer_width = "64")]
     fn the_views_of_the_most_numerous_kinds_stay_small() {

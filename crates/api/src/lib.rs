@@ -1,10 +1,13 @@
-//! The vocabulary that Holdkeeper's controllers share. No I/O.
+//! The resources, views and interlocks that Holdkeeper's controllers share. No I/O.
 //!
 //! - Our resources and the records behind them: [`volumes`], [`fencing`], [`backups`], [`updates`].
 //! - Slim views of Kubernetes' own objects, which hold only the fields that we read: [`k8s`].
 //! - What one controller must not start while another is at work: [`interlock`].
 //! - What a planner takes ([`Flags`]) and returns (a [`Plan`] of [`Step`]s, [`Report`]s and
 //!   [`Wait`]s).
+//!
+//! Imports run one way: [`k8s`] builds on `holdkeeper-core`, our resources on [`k8s`], and
+//! [`interlock`] on both. `compat` holds the released items that have a successor.
 
 pub mod backups;
 pub mod fencing;

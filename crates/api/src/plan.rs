@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{Event, Report};
 
-/// The outcome of one decision.
+/// What a planner returns for one reconcile.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan<S> {
     /// Changes to make, in order.
@@ -12,14 +12,14 @@ pub struct Plan<S> {
     /// The status of each resource that the decision is about.
     pub reports: Vec<Report>,
     /// Events about objects that have no status of ours. Each is recorded once for as long as
-    /// consecutive passes repeat it.
+    /// consecutive reconciles repeat it.
     pub notices: Vec<Event>,
-    /// When to look again even if nothing changes.
+    /// When to reconcile again even if nothing changes.
     pub wake: Option<Timestamp>,
 }
 
 impl<S> Plan<S> {
-    /// Looks again at `time` at the latest.
+    /// Reconciles again at `time` at the latest.
     pub fn wake_by(&mut self, time: Timestamp) {
         self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
     }

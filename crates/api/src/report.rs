@@ -1,4 +1,4 @@
-//! From a planner's waits to a resource's status.
+//! Turns a planner's waits into a resource's status and conditions.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -47,7 +47,8 @@ impl Report {
         }
     }
 
-    /// Reports that nothing is known about `resource` beyond its stored details and this wait.
+    /// Reports the stored details unchanged, with `wait` as the reason why `resource` could not be
+    /// reconciled.
     pub fn held<S: Spec>(resource: &Resource<S>, wait: Wait) -> Self {
         let subject = S::KIND.object(&resource.meta.key);
         Self::new(resource, &resource.status.details).with_waits([wait.holding_up(subject)])
@@ -73,13 +74,13 @@ impl Report {
         self
     }
 
-    /// What the Ready condition says if no wait makes it false.
+    /// Sets the reason and message that the Ready condition has if no wait makes it false.
     pub fn when_ready(mut self, reason: &'static str, message: impl Into<String>) -> Self {
         self.ready = (reason, message.into());
         self
     }
 
-    /// Adds a condition of the resource's own.
+    /// Adds a condition that only this kind of resource has.
     pub fn with_condition(
         mut self,
         kind: &'static str,
@@ -113,8 +114,8 @@ impl Report {
         self.stored_wait(wait).is_none()
     }
 
-    /// The status to store. Times are carried over from the stored one, so an unchanged situation
-    /// gives an equal status.
+    /// The status to store. Times are carried over from the stored status, so the two are equal if
+    /// nothing has changed.
     pub fn status(&self, now: Timestamp) -> Status<Value> {
         let now = whole_second(now);
 
@@ -129,7 +130,7 @@ impl Report {
         }
         let conditions = self.conditions(waits.first(), now);
 
-        // A long queue must not push a warning out of the list.
+        // When the list is cut, keep the waits that need a person.
         let omitted = waits.len().saturating_sub(MAX_WAITS);
         if omitted > 0 {
             waits.sort_by_key(|wait| !wait.needs_person(now));

@@ -1,4 +1,4 @@
-//! The shape that Holdkeeper's four resources share.
+//! The generic type behind Holdkeeper's four resources.
 
 use std::fmt::Debug;
 

@@ -8,19 +8,19 @@ pub mod deckhouse;
 pub mod fleetlock;
 pub mod handshake;
 
-mod activity;
 mod group;
 mod ledger;
 mod limit;
+mod node_index;
 mod progress;
 
-pub use activity::UPDATING_OR_UNAVAILABLE;
 pub use group::{
     Approval, DrainOptions, GroupDetails, UnmanagedPods, Update, UpdateGroup, UpdateGroupSpec,
     WindowSpec, crd,
 };
 pub use ledger::{Ledger, Slot};
 pub use limit::Limit;
+pub use node_index::UPDATING_OR_UNAVAILABLE;
 pub use progress::{
     BadProgress, Evictions, HeartbeatCheck, Phase, Progress, Protocol, Setback, Steady,
 };

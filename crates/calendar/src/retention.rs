@@ -93,7 +93,7 @@ pub enum KeepReason {
     Newest,
     /// It is the newest in one of this rule's periods.
     Rule(Rule),
-    /// It is the oldest, and this rule has periods to spare.
+    /// It is the oldest, and this rule has kept fewer backups than it may.
     Oldest(Rule),
     /// It is younger than `max_age`, and there is no other rule.
     WithinMaxAge,
@@ -166,13 +166,14 @@ pub struct Retention {
 }
 
 impl Retention {
-    /// Judges the good backups of one source by their times, with periods reckoned in `zone`.
+    /// Decides which good backups of one source to keep, given their times. Periods are calculated
+    /// in `zone`.
     ///
     /// The times may come in any order, and the verdicts come in the same order. Of equal times,
     /// the earlier in the list counts as newer, so list them in an order that is repeatable.
     ///
-    /// The newest backup always stays. Backups dated after `now` stay too, and count for nothing,
-    /// so that a wrong clock cannot push out the real ones.
+    /// The newest backup always stays. Backups dated after `now` stay too, but count towards no
+    /// rule, so that a wrong clock cannot cause the others to be deleted.
     pub fn judge(&self, times: &[Timestamp], zone: &TimeZone, now: Timestamp) -> Vec<Verdict> {
         let mut verdicts = vec![Verdict::Surplus; times.len()];
         let mut backups: Vec<_> = times.iter().copied().zip(&mut verdicts).collect();

@@ -16,7 +16,7 @@ use std::time::Duration;
 use jiff::{Timestamp, tz::TimeZone};
 
 pub use self::error::ScheduleError;
-use self::{error::MAX_LENGTH, pattern::Pattern, syntax::Cadence};
+use self::{error::MAX_LENGTH, syntax::Recurrence};
 
 /// The instants, called slots, at which something should run.
 ///
@@ -30,11 +30,11 @@ use self::{error::MAX_LENGTH, pattern::Pattern, syntax::Cadence};
 ///
 /// # Daylight saving
 ///
-/// - A schedule that runs in **every hour**, such as `*/15 * * * *`, keeps its rhythm. It runs in
-///   both passes of a repeated hour, and does not make up for a skipped one.
+/// - A schedule that runs in **every hour**, such as `*/15 * * * *`, keeps its interval. It runs in
+///   both occurrences of a repeated hour, and does not make up for a skipped one.
 /// - A schedule that **picks hours**, such as `30 2 * * *` or `0 */6 * * *`, runs each time once:
-///   in the first pass of a repeated hour, and at the instant that a gap ends. Times that thereby
-///   fall on one instant are one slot.
+///   in the first occurrence of a repeated hour, and at the instant that a gap ends. Times that
+///   thereby fall on one instant are one slot.
 /// - `@every` counts elapsed time and ignores the zone.
 ///
 /// Five-field schedules have slots from 1970 through 2100.
@@ -50,26 +50,16 @@ use self::{error::MAX_LENGTH, pattern::Pattern, syntax::Cadence};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    slots: Slots,
+    recurrence: Recurrence,
     zone: TimeZone,
-}
-
-#[derive(Clone, Debug)]
-enum Slots {
-    Matching(Pattern),
-    /// `period` is at least 1.
-    Every {
-        period: i64,
-        anchor: i64,
-    },
 }
 
 /// The slot to run now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Due {
-    /// The latest slot that has come.
+    /// The latest slot that is not in the future.
     pub slot: Timestamp,
-    /// How many slots lie between the mark and this one.
+    /// How many earlier slots after the `mark` given to [`Schedule::due`] were not run.
     pub missed: u64,
 }
 
@@ -90,14 +80,8 @@ impl Schedule {
             return Err(ScheduleError::TooLong);
         }
         let (zone, rest) = syntax::take_zone(expression, zone)?;
-        let slots = match syntax::cadence(rest)? {
-            Cadence::Matching(pattern) => Slots::Matching(pattern),
-            Cadence::Every(period) => Slots::Every {
-                period,
-                anchor: anchor.as_second(),
-            },
-        };
-        Ok(Self { slots, zone })
+        let recurrence = syntax::recurrence(rest, anchor.as_second())?;
+        Ok(Self { recurrence, zone })
     }
 
     /// The zone in effect, which may come from the prefix.
@@ -108,9 +92,9 @@ impl Schedule {
     /// The first slot strictly after an instant, or `None` past the end of the calendar.
     pub fn next_after(&self, after: Timestamp) -> Option<Timestamp> {
         let after = after.as_second();
-        let slot = match &self.slots {
-            Slots::Matching(pattern) => timeline::first(pattern, &self.zone, after + 1)?,
-            Slots::Every { period, anchor } => {
+        let slot = match &self.recurrence {
+            Recurrence::Matching(pattern) => timeline::first(pattern, &self.zone, after + 1)?,
+            Recurrence::Every { period, anchor } => {
                 anchor + ((after - anchor).max(0) / period + 1) * period
             }
         };
@@ -123,11 +107,11 @@ impl Schedule {
     /// not with the slots.
     pub fn due(&self, mark: Timestamp, now: Timestamp) -> Option<Due> {
         let (mark, now) = (mark.as_second(), now.as_second());
-        let (slot, count) = match &self.slots {
-            Slots::Matching(pattern) => {
+        let (slot, count) = match &self.recurrence {
+            Recurrence::Matching(pattern) => {
                 timeline::last_and_count(pattern, &self.zone, mark + 1..now + 1)?
             }
-            Slots::Every { period, anchor } => {
+            Recurrence::Every { period, anchor } => {
                 let periods_until = |instant: i64| (instant - anchor).max(0) / period;
                 let count = periods_until(now) - periods_until(mark);
                 (
@@ -146,9 +130,9 @@ impl Schedule {
     ///
     /// So `@daily` gives 24 hours in every zone, although one day a year may have 23.
     pub fn shortest_interval(&self) -> Duration {
-        let seconds = match &self.slots {
-            Slots::Matching(pattern) => pattern.shortest_interval(),
-            Slots::Every { period, .. } => *period,
+        let seconds = match &self.recurrence {
+            Recurrence::Matching(pattern) => pattern.shortest_interval(),
+            Recurrence::Every { period, .. } => *period,
         };
         Duration::from_secs(seconds.unsigned_abs())
     }

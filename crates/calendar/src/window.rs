@@ -16,7 +16,7 @@ use jiff::{
 pub use self::error::WindowError;
 use crate::DAY;
 
-/// How many days to search for an opening. A clock change can swallow a weekly window once.
+/// How many days to search for an opening. A clock change can skip a weekly window once.
 const OPENING_HORIZON: usize = 22;
 /// How far to search for a closing. Windows in two zones may touch for all but a few weeks a year.
 const CLOSING_HORIZON: SignedDuration = SignedDuration::from_hours(370 * 24);
@@ -38,8 +38,8 @@ impl Window {
     ///   same. The window holds `from` but not `to`.
     /// - A window that crosses midnight belongs to the day on which it opens.
     /// - Equal times mean the whole day, from midnight to midnight.
-    /// - A bound takes effect when the clock first reaches or passes it: in the first pass of a
-    ///   repeated hour, and at the end of a gap. A window wholly inside a gap does not open.
+    /// - A bound takes effect when the clock first reaches or passes it: in the first occurrence
+    ///   of a repeated hour, and at the end of a gap. A window wholly inside a gap does not open.
     pub fn parse(
         days: &[impl AsRef<str>],
         from: &str,

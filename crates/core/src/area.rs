@@ -1,4 +1,4 @@
-//! The four controllers, and the switches that each of them has.
+//! The four controllers, and the `enabled` and `dry-run` flags of each.
 
 use std::fmt;
 
@@ -20,11 +20,11 @@ pub enum Area {
 /// What a controller may do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// Everything.
+    /// Take every step.
     Active,
     /// Report its plan, and finish recorded work.
     DryRun,
-    /// The same, because one of its switches has never had a good value.
+    /// Like `DryRun`, because its `enabled` or `dry-run` flag has never had a valid value.
     Waiting(Wait),
     /// Only finish recorded work.
     Off,
@@ -37,16 +37,16 @@ impl Mode {
     }
 }
 
-struct Switches {
+struct AreaFlags {
     name: &'static str,
     enabled: Flag<bool>,
     dry_run: Flag<bool>,
 }
 
-macro_rules! switches {
+macro_rules! area_flags {
     ($name:literal) => {
         &const {
-            Switches {
+            AreaFlags {
                 name: $name,
                 enabled: Flag::new(
                     concat!($name, ".enabled"),
@@ -66,17 +66,17 @@ macro_rules! switches {
 impl Area {
     /// The name in flags, logs and metrics.
     pub fn name(self) -> &'static str {
-        self.switches().name
+        self.area_flags().name
     }
 
     /// The flag `<name>.enabled`.
     pub fn enabled(self) -> &'static Flag<bool> {
-        &self.switches().enabled
+        &self.area_flags().enabled
     }
 
     /// The flag `<name>.dry-run`.
     pub fn dry_run(self) -> &'static Flag<bool> {
-        &self.switches().dry_run
+        &self.area_flags().dry_run
     }
 
     /// What the flags let this controller do.
@@ -89,12 +89,12 @@ impl Area {
         }
     }
 
-    fn switches(self) -> &'static Switches {
+    fn area_flags(self) -> &'static AreaFlags {
         match self {
-            Self::Volumes => switches!("volumes"),
-            Self::Fencing => switches!("fencing"),
-            Self::Backups => switches!("backups"),
-            Self::Updates => switches!("updates"),
+            Self::Volumes => area_flags!("volumes"),
+            Self::Fencing => area_flags!("fencing"),
+            Self::Backups => area_flags!("backups"),
+            Self::Updates => area_flags!("updates"),
         }
     }
 }

@@ -20,7 +20,7 @@ impl TimeSpan {
         Self(Duration::from_secs(seconds))
     }
 
-    /// The moment this long after `start`, or the end of time if that is out of range.
+    /// The time this long after `start`, or [`Timestamp::MAX`] if that is out of range.
     pub fn after(self, start: Timestamp) -> Timestamp {
         start.checked_add(self.0).unwrap_or(Timestamp::MAX)
     }

@@ -5,22 +5,22 @@ use crate::{Target, Text, View};
 /// An Event's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum EventType {
-    /// Work as usual.
+    /// Nothing is wrong.
     Normal,
-    /// Someone should look.
+    /// A person may have to act.
     Warning,
 }
 
-/// An Event.
+/// A Kubernetes Event to record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// The object that it is about.
     pub about: Target,
     /// Normal or Warning.
     pub tone: EventType,
-    /// What happened, in one word.
+    /// The Event's `reason`, in `UpperCamelCase`.
     pub reason: Text,
-    /// What happened, for people.
+    /// The Event's message.
     pub message: String,
 }
 

@@ -24,7 +24,7 @@ impl<T: FlagValue> Flag<T> {
 }
 
 impl<T> Flag<T> {
-    /// A flag with a parser of its own, which gets trimmed text and says what it expected.
+    /// A flag with its own parser. `parse` gets trimmed text, and its error says what was expected.
     pub const fn parsed_by(
         key: &'static str,
         default: &'static str,
@@ -48,7 +48,7 @@ pub trait AnyFlag: Sync {
     fn default(&self) -> &'static str;
     /// What the flag means.
     fn help(&self) -> &'static str;
-    /// Says why `text` is no value for this flag.
+    /// Validates `text` as a value of this flag. The error says what is wrong.
     fn check(&self, text: &str) -> Result<(), String>;
 }
 
@@ -117,7 +117,7 @@ impl Flags {
         Self::merge(self.namespace.clone(), Some(self), known, data)
     }
 
-    /// A flag's value, or the wait for whatever it governs if it has never had a good one.
+    /// A flag's value, or a `FlagRefused` wait if it has never had a valid one.
     pub fn get<T>(&self, flag: &Flag<T>) -> Result<T, Wait> {
         (flag.parse)(self.text(flag)).map_err(|cause| {
             let config_map = ObjectRef {

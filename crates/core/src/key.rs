@@ -13,11 +13,11 @@ use crate::Text;
 pub enum Scope {
     /// Each object is in a namespace.
     Namespaced,
-    /// No object is.
+    /// Its objects are cluster-scoped.
     Cluster,
 }
 
-/// A kind of API object, and where the server keeps it.
+/// A kind of API object, with the group, versions and plural that make up its URL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
     /// The API group; empty for the core group.
@@ -85,7 +85,7 @@ impl Kind {
             )
     }
 
-    /// The best version that we can read.
+    /// The first of [`Self::versions`].
     pub fn preferred_version(&self) -> &'static str {
         self.versions.first().copied().unwrap_or("v1")
     }
@@ -142,7 +142,7 @@ impl Key {
         Self::new("", name)
     }
 
-    /// The key under which an index files an address.
+    /// The index key for an IP address.
     pub fn address(address: IpAddr) -> Self {
         Self::cluster(address.to_string())
     }

@@ -31,7 +31,7 @@ pub use flags::{AnyFlag, Flag, FlagProblem, FlagValue, Flags};
 pub use key::{Key, Kind, ObjectRef, Scope};
 pub use labels::Labels;
 pub use meta::{Lifecycle, Meta, Owner, Version};
-pub use moment::{Moment, any_time, whole_second};
+pub use moment::{Moment, deserialize_clamped_time, whole_second};
 pub use name::Name;
 pub use quantity::{Quantity, QuantityError};
 pub use selector::{LABEL_KEY, LABEL_VALUE, Operator, Requirement, Selector, selector_matches};

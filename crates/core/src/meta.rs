@@ -88,12 +88,13 @@ pub struct Meta {
     pub lifecycle: Shared<Lifecycle>,
 }
 
-/// The metadata that most objects have in common with their siblings, and so share.
+/// The metadata that is often equal across objects, such as a StatefulSet's pods, and so is stored
+/// once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lifecycle {
-    /// Counts changes to the spec.
+    /// `metadata.generation`.
     pub generation: i64,
-    /// Set once deletion has been asked for.
+    /// `metadata.deletionTimestamp`.
     pub deleted: Option<Moment>,
     /// The finalizers, in order.
     pub finalizers: Vec<Text>,
@@ -106,7 +107,8 @@ impl Meta {
     /// It never goes on a user's object.
     pub const EXCLUDE_FROM_BACKUP: &str = "velero.io/exclude-from-backup";
 
-    /// Whether Velero has restored the object. A restored record describes work that is long over.
+    /// Whether Velero restored the object from a backup. If it is one of our records, the work that
+    /// it describes is out of date.
     pub fn is_restored(&self) -> bool {
         self.labels.contains("velero.io/restore-name")
     }

@@ -1,4 +1,4 @@
-//! Times, as views keep them and as statuses show them.
+//! A compact timestamp for views, and rounding for statuses.
 
 use std::fmt;
 use std::num::NonZeroU64;
@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer};
 
 use crate::Text;
 
-/// A time to the microsecond, which is as fine as Kubernetes goes. It takes eight bytes even when
-/// optional, where a [`Timestamp`] takes 24.
+/// A timestamp with microsecond precision, the finest that Kubernetes uses. It takes eight bytes
+/// even when optional, where a [`Timestamp`] takes 24.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "Text")]
 #[repr(C, packed)]
@@ -19,7 +19,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// The same time, in the form that can be calculated with.
+    /// Converts to a [`Timestamp`].
     pub fn time(self) -> Timestamp {
         let since_epoch = i64::MIN.wrapping_add_unsigned(self.microseconds.get());
         Timestamp::from_microsecond(since_epoch).unwrap_or(Timestamp::MAX)
@@ -35,8 +35,9 @@ impl From<Timestamp> for Moment {
     }
 }
 
-/// A [`Timestamp`] ends a day before the year 9999 does. The API server accepts that day, and a zone
-/// can move a time out of its years at either end. Such a time becomes the nearest that we can hold.
+/// Parses RFC 3339, and clamps a time that a [`Timestamp`] cannot hold. That type ends a day before
+/// the year 9999 does. The API server accepts that day, and a zone offset can move a time into the
+/// year 10000 or -1.
 impl TryFrom<Text> for Moment {
     type Error = jiff::Error;
 
@@ -51,8 +52,11 @@ impl TryFrom<Text> for Moment {
     }
 }
 
-/// For a field of someone else's object that must stay a [`Timestamp`]: reads it as a [`Moment`].
-pub fn any_time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
+/// For `deserialize_with`: reads an optional [`Timestamp`], clamped like a [`Moment`], so that an
+/// extreme time does not make the whole object undecodable.
+pub fn deserialize_clamped_time<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<Moment>::deserialize(from)?.map(Moment::time))
 }
 
@@ -68,7 +72,7 @@ impl fmt::Debug for Moment {
     }
 }
 
-/// Cuts off the fraction, as for a slot or a time in a status.
+/// Drops the fraction of a second, as for a schedule's slot or a time in a status.
 pub fn whole_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

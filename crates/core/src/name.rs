@@ -7,12 +7,12 @@ use serde::Deserialize;
 
 use crate::{Shared, Text};
 
-/// The name of a node, a class or a driver, as a pointer to the one copy in the process.
+/// An interned name of a node, a class or a driver: the process keeps one copy of each.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 pub struct Name(Shared<Text>);
 
 impl Name {
-    /// The same name as a text of its own.
+    /// Converts to a [`Text`].
     pub fn text(&self) -> Text {
         Text::clone(&self.0)
     }

@@ -169,9 +169,9 @@ impl fmt::Display for Quantity {
         if self.nanos == 0 {
             return f.write_str("0");
         }
-        let decimal = spell(self.nanos, 1000, &DECIMAL_SUFFIXES);
-        let binary =
-            (self.nanos % NANOS == 0).then(|| spell(self.nanos / NANOS, 1024, &BINARY_SUFFIXES));
+        let decimal = format_with_suffix(self.nanos, 1000, &DECIMAL_SUFFIXES);
+        let binary = (self.nanos % NANOS == 0)
+            .then(|| format_with_suffix(self.nanos / NANOS, 1024, &BINARY_SUFFIXES));
         f.write_str(
             &binary
                 .filter(|binary| binary.len() <= decimal.len())
@@ -180,7 +180,7 @@ impl fmt::Display for Quantity {
     }
 }
 
-fn spell(mut amount: i128, base: i128, suffixes: &[&str]) -> String {
+fn format_with_suffix(mut amount: i128, base: i128, suffixes: &[&str]) -> String {
     let mut spelling = String::new();
     for suffix in suffixes {
         spelling = format!("{amount}{suffix}");
@@ -288,7 +288,7 @@ mod tests {
     }
 
     #[test]
-    fn prints_as_people_write() {
+    fn prints_the_shortest_spelling() {
         for text in ["0", "20Gi", "20G", "1536Mi", "500m", "1023", "-15Gi"] {
             assert_eq!(quantity(text).to_string(), text);
         }
@@ -298,7 +298,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn printing_loses_nothing(text in r"-?[0-9]{1,12}(\.[0-9]{1,12})?([KMGTPE]i|[numkMGTPE]|e-?[0-9]{1,2})?") {
+        fn a_printed_quantity_parses_to_the_same_amount(text in r"-?[0-9]{1,12}(\.[0-9]{1,12})?([KMGTPE]i|[numkMGTPE]|e-?[0-9]{1,2})?") {
             let amount = quantity(&text);
             prop_assert_eq!(quantity(&amount.to_string()), amount);
         }

@@ -13,10 +13,10 @@ const TOO_LARGE: Reason = Reason::warning(
     "Give the objects a common label, and select by that.",
 );
 
-/// What Kubernetes takes as the key of a label or an annotation.
+/// A regular expression for the key of a label or an annotation.
 pub const LABEL_KEY: &str =
     "^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
-/// What it takes as a label's value, up to 63 characters.
+/// A regular expression for a label's value. The limit of 63 characters is not part of it.
 pub const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$";
 
 /// Selects objects by their labels. An object must meet every term.
@@ -71,7 +71,8 @@ pub enum Operator {
     DoesNotExist,
 }
 
-/// A term that no label can meet would select nothing, or under NotIn everything, in silence.
+/// Refuses keys and values that no label can have. A term with one would select nothing, or under
+/// NotIn everything, with no error.
 fn labels_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
@@ -84,7 +85,8 @@ fn labels_schema(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-/// A stored selector may keep what it has, so that its object can still be edited.
+/// Adds the rule that limits the number of values. An unchanged stored selector is exempt, so that
+/// its object can still be edited.
 fn limit_values(schema: &mut Schema) {
     let count = "self.map(t, has(t.values) ? size(t.values) : 0).sum()";
     let rule = serde_json::json!([{
@@ -96,7 +98,8 @@ fn limit_values(schema: &mut Schema) {
 }
 
 impl Selector {
-    /// A warning for `subject`, if this selector of its was stored before it had a limit.
+    /// A warning for `subject` if the selector exceeds the limit on values, which one that was
+    /// stored before the limit existed can.
     pub fn size_warning(&self, subject: ObjectRef) -> Option<Wait> {
         let terms = self.match_expressions.iter();
         let count: usize = terms.map(|term| values::count(&term.values)).sum();

@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::{Key, Target};
 
-/// Whether a step may run while its controller is off, waiting or in a dry run.
+/// Whether a step starts work or finishes it. That decides whether it runs while its controller is
+/// off, waiting or in a dry run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// It starts something, or lifts a fence. Only an active controller takes it.
@@ -21,8 +22,8 @@ pub trait Step: fmt::Display + Send + Sync {
     /// and all others go on.
     fn subject(&self) -> Target;
 
-    /// Which of the plan's reports says so if the step is refused or held back; by default the
-    /// first. Without a report, an Event on the subject does.
+    /// The key of the report that gets the wait if the step is refused or held back; by default the
+    /// plan's first. Without a report, an Event is recorded on the subject.
     fn reported_on(&self) -> Option<&Key> {
         None
     }

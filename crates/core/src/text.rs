@@ -1,4 +1,4 @@
-//! Strings and values that are cheap to keep by the hundred thousand.
+//! Interned strings and values, which keep the cache's memory low.
 
 use std::collections::HashSet;
 use std::fmt::Write as _;
@@ -12,12 +12,12 @@ use serde::{Deserialize, Deserializer};
 /// An immutable string that needs no allocation when short and none when cloned.
 pub type Text = smol_str::SmolStr;
 
-/// A value of which the process keeps one copy, however many objects hold it.
+/// An interned value: the process keeps one copy, however many objects hold it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shared<T: Eq + Hash + Send + Sync + 'static>(ArcIntern<T>);
 
 impl<T: Eq + Hash + Send + Sync + Clone> Shared<T> {
-    /// Changes the value for this holder alone.
+    /// Changes a copy of the value. Other holders keep the old one.
     pub fn edit(&mut self, change: impl FnOnce(&mut T)) {
         let mut value = T::clone(self);
         change(&mut value);
@@ -51,27 +51,28 @@ impl<'de, T: Eq + Hash + Send + Sync + Deserialize<'de>> Deserialize<'de> for Sh
     }
 }
 
-/// Makes a long text share its allocation with every equal one that came through here.
+/// Interns `text`: equal texts that are passed to this function share one allocation. Short texts
+/// are stored inline, and are returned as they are.
 pub fn pooled(text: Text) -> Text {
     static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
     if !text.is_heap_allocated() {
         return text;
     }
     let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-    pool.share(text)
+    pool.intern(text)
 }
 
 #[derive(Default)]
 struct Pool(HashSet<Arc<str>>);
 
 impl Pool {
-    fn share(&mut self, text: Text) -> Text {
+    fn intern(&mut self, text: Text) -> Text {
         if let Some(known) = self.0.get(text.as_str()) {
             return known.clone().into();
         }
         if self.0.len() == self.0.capacity() {
             self.0.retain(|known| Arc::strong_count(known) > 1);
-            // Room enough that the next sweep is paid for by the texts before it.
+            // Reserve spare capacity, so that the scan above runs rarely.
             self.0.reserve(self.0.len() / 8);
         }
         let new = Arc::<str>::from(text);
@@ -111,15 +112,15 @@ mod tests {
     }
 
     #[test]
-    fn the_pool_shares_what_is_held_and_forgets_the_rest() {
+    fn the_pool_shares_texts_in_use_and_drops_unused_ones() {
         let long = |n: u32| Text::from(format!("{n:040}"));
         let mut pool = Pool::default();
-        let held = pool.share(long(0));
+        let held = pool.intern(long(0));
         for n in 1..1000 {
-            assert_eq!(pool.share(long(n)), long(n));
+            assert_eq!(pool.intern(long(n)), long(n));
         }
         assert!(pool.0.len() < 10);
-        assert_eq!(pool.share(long(0)).as_ptr(), held.as_ptr());
+        assert_eq!(pool.intern(long(0)).as_ptr(), held.as_ptr());
     }
 
     #[test]

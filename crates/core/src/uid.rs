@@ -13,13 +13,15 @@ use crate::Text;
     Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(transparent)]
-pub struct Uid(#[schemars(with = "Text")] Form);
+pub struct Uid(#[schemars(with = "Text")] Repr);
 
-/// The server's own UIDs need no allocation. A reference may hold any text.
+/// A UUID, as the API server assigns, is stored without an allocation. A reference to an object may
+/// hold any other text.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Text", into = "String")]
-enum Form {
-    /// The two halves. The second holds the variant and so is never zero, which spares a tag.
+enum Repr {
+    /// The two halves. The second holds the UUID's variant bits and so is never zero, which lets
+    /// the enum do without a discriminant.
     Uuid(u64, NonZeroU64),
     Other(Box<Text>),
 }
@@ -27,14 +29,15 @@ enum Form {
 /// The number of digits in each group of a UUID.
 const GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
 
-impl Form {
+impl Repr {
     fn of(text: &str) -> Self {
         parse_uuid(text).unwrap_or_else(|| Self::Other(Box::new(text.into())))
     }
 }
 
-/// Takes only the spelling that is printed back, since the server compares UIDs as text.
-fn parse_uuid(text: &str) -> Option<Form> {
+/// Parses only the lower-case, hyphenated form. Any other would print differently, and the API
+/// server compares UIDs as text.
+fn parse_uuid(text: &str) -> Option<Repr> {
     if !text.split('-').map(str::len).eq(GROUPS) {
         return None;
     }
@@ -45,26 +48,26 @@ fn parse_uuid(text: &str) -> Option<Form> {
             Some(number << 4 | u64::from(digit))
         })
     };
-    Some(Form::Uuid(half()?, NonZeroU64::new(half()?)?))
+    Some(Repr::Uuid(half()?, NonZeroU64::new(half()?)?))
 }
 
-impl Default for Form {
+impl Default for Repr {
     fn default() -> Self {
         Self::of("")
     }
 }
 
-impl From<Text> for Form {
+impl From<Text> for Repr {
     fn from(text: Text) -> Self {
         Self::of(&text)
     }
 }
 
-impl From<Form> for String {
-    fn from(form: Form) -> Self {
-        match form {
-            Form::Other(text) => (*text).into(),
-            Form::Uuid(high, low) => {
+impl From<Repr> for String {
+    fn from(repr: Repr) -> Self {
+        match repr {
+            Repr::Other(text) => (*text).into(),
+            Repr::Uuid(high, low) => {
                 let mut text = format!("{high:016x}{low:016x}");
                 for at in [8, 13, 18, 23] {
                     text.insert(at, '-');
@@ -77,7 +80,7 @@ impl From<Form> for String {
 
 impl From<&str> for Uid {
     fn from(text: &str) -> Self {
-        Self(Form::of(text))
+        Self(Repr::of(text))
     }
 }
 
@@ -102,7 +105,7 @@ mod tests {
     #[test]
     fn a_uuid_is_kept_as_numbers() {
         let uid = Uid::from("0f8fad5b-d9cb-469f-a165-70867728950e");
-        assert!(matches!(uid.0, Form::Uuid(0x0f8f_ad5b_d9cb_469f, _)));
+        assert!(matches!(uid.0, Repr::Uuid(0x0f8f_ad5b_d9cb_469f, _)));
     }
 
     proptest! {

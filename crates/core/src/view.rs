@@ -35,7 +35,7 @@ pub trait View: DeserializeOwned + Clone + PartialEq + Debug + Send + Sync + 'st
         &self.meta().key.name
     }
 
-    /// The object as it was seen, for a step or a conditional write.
+    /// The object's identity and version, for a step or a conditional write.
     fn target(&self) -> Target {
         Target::new(Self::KIND, self.meta())
     }
@@ -76,13 +76,13 @@ pub enum WatchScope {
 /// How old a list may be. The cache no longer reads this: it is kept for [`View::FIRST_LIST`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
-    /// It shows every write that came before it.
+    /// A consistent read: it includes every earlier write.
     Current,
-    /// If it is long, it may lag as a watch does. It then costs the API server a fraction.
+    /// A long list may come from the API server's watch cache, which is cheaper but can be stale.
     AsWatched,
 }
 
-/// One object at one version.
+/// Identifies one object at one `resourceVersion`, for a conditional write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     /// Its kind.

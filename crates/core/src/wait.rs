@@ -1,6 +1,6 @@
-//! Waits and refusals, as data.
+//! [`Wait`]: why something has not happened yet, and what would let it.
 
-mod attention;
+mod needs_person;
 
 use std::fmt;
 
@@ -29,13 +29,14 @@ pub enum Severity {
 }
 
 impl Severity {
-    /// Whether the severity alone says that someone should look. See [`Wait::needs_person`].
+    /// Whether a wait with this severity always needs a person. See [`Wait::needs_person`].
     pub fn needs_person(self) -> bool {
         matches!(self, Self::Blocked | Self::Warning)
     }
 }
 
-/// One cause of waiting. Reasons are constants, which bounds them as metric labels.
+/// One cause of waiting. Reasons are constants, so the metric label that holds them has a bounded
+/// set of values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reason {
     /// The word in conditions, Events and metrics, in `UpperCamelCase`.
@@ -114,9 +115,9 @@ impl Reason {
         }
     }
 
-    /// Says that `subject` waits for this reason.
+    /// Creates a wait of `subject` for this reason.
     ///
-    /// The message must not change as time passes, or status would be written on every pass.
+    /// The message must not change with time, or the status would be written on every reconcile.
     pub fn wait(&self, subject: ObjectRef, message: impl Into<String>) -> Wait {
         Wait(Box::new(WaitFields {
             subject,
@@ -133,7 +134,7 @@ impl Reason {
 
 /// Something that has not happened yet, and why.
 //
-// Boxed, because it travels as the error of many a `Result`.
+// Boxed, because it is the error type of many functions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Wait(Box<WaitFields>);
@@ -166,19 +167,20 @@ pub struct WaitFields {
 }
 
 impl Wait {
-    /// Names the object in the way.
+    /// Sets [`WaitFields::blocker`], the object that the subject waits for.
     pub fn behind(mut self, blocker: ObjectRef) -> Self {
         self.0.blocker = Some(blocker);
         self
     }
 
-    /// Says when the wait ends at the latest.
+    /// Sets [`WaitFields::deadline`].
     pub fn until(mut self, deadline: Timestamp) -> Self {
         self.0.deadline = Some(deadline);
         self
     }
 
-    /// Moves the wait to another subject, which waits behind the present one.
+    /// Makes `subject` the wait's subject. The former subject becomes the blocker, unless it is the
+    /// same object or there is a blocker already.
     pub fn holding_up(mut self, subject: ObjectRef) -> Self {
         let former = std::mem::replace(&mut self.0.subject, subject);
         if former != self.subject {
@@ -200,7 +202,7 @@ impl Wait {
         self.reason == reason.name
     }
 
-    /// Says when the wait was first recorded. That is for the runtime, and not for a planner.
+    /// Sets [`WaitFields::since`]. The runtime calls this; a planner must not.
     pub fn set_since(&mut self, since: Timestamp) {
         self.0.since = Some(since);
     }

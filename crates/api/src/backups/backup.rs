@@ -10,15 +10,15 @@ use crate::{Index, Key, Meta, ObjectRef, Target, Text, Uid, View};
 /// How far a backup has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// Its data is still being captured, or not even that.
+    /// It has not started, or is still capturing its data.
     Running,
-    /// A snapshot whose moment is fixed, but which cannot be restored from yet.
+    /// A snapshot that has been taken (it has a `creationTime`), but is not `readyToUse` yet.
     Cut,
     /// It can be restored from.
     Good,
-    /// A Velero Backup that ended with some of its data.
+    /// A Velero Backup that is PartiallyFailed.
     Partial,
-    /// A Velero Backup that ended with none.
+    /// A Velero Backup that is Failed or FailedValidation.
     Failed,
     /// It is being deleted.
     Leaving,
@@ -33,7 +33,7 @@ pub struct Backup {
     pub meta: Meta,
     /// How far it has come.
     pub progress: Progress,
-    /// What its controller complains of. A snapshot may yet recover.
+    /// The error that its controller reports. A snapshot with an error may still succeed.
     pub error: Option<Text>,
     /// The claim that a VolumeSnapshot was taken of, from its immutable source.
     pub claim: Option<Text>,
@@ -54,7 +54,7 @@ impl Backup {
         &self.meta.key.name
     }
 
-    /// The object as it was seen.
+    /// The object's identity and version, for a step or a conditional write.
     pub fn target(&self) -> Target {
         Target::new(self.kind.api(), &self.meta)
     }
@@ -64,12 +64,12 @@ impl Backup {
         self.kind.api().object(&self.meta.key)
     }
 
-    /// The slot that a schedule created it for.
+    /// The scheduled time that it was created for, from [`keys::SLOT`].
     pub fn slot(&self) -> Option<Timestamp> {
         self.meta.annotations.get(keys::SLOT)?.parse().ok()
     }
 
-    /// When it was started, by the best evidence there is.
+    /// When it was started: its slot, or else [`Self::began`], or else when its object was created.
     pub fn started(&self) -> Timestamp {
         self.slot()
             .or(self.began)
@@ -86,7 +86,7 @@ impl Backup {
         matches!(self.progress, Progress::Running | Progress::Cut)
     }
 
-    /// Whether someone has exempted it from pruning.
+    /// Whether [`keys::HOLD`] exempts it from pruning.
     pub fn is_held(&self) -> bool {
         [&self.meta.annotations, &self.meta.labels]
             .into_iter()

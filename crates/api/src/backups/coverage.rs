@@ -1,4 +1,4 @@
-//! Which pods a Velero Backup covers. In doubt, a pod counts as covered.
+//! Which pods a Velero Backup covers. If a filter cannot be evaluated, the pod counts as covered.
 
 use serde::Deserialize;
 
@@ -16,7 +16,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Whether the filters may let `pod` through.
+    /// Whether the Backup may include `pod`.
     pub fn includes(&self, pod: &Pod) -> bool {
         let namespace = &pod.key().namespace;
         let included = self.included_namespaces.as_deref().unwrap_or_default();
@@ -36,7 +36,8 @@ impl Coverage {
     }
 }
 
-/// Velero's glob syntax differs between its releases, so only a pattern's plain ends are compared.
+/// Whether `name` may match a glob. Velero's glob syntax differs between its releases, so only the
+/// pattern's literal prefix and suffix are compared.
 fn may_match(pattern: &str, name: &str) -> bool {
     let is_special = |c: char| !c.is_ascii_alphanumeric() && c != '-';
     match (

@@ -18,7 +18,8 @@ pub const SLOT: &str = "holdkeeper.dev/slot";
 pub const REQUEST: &str = "holdkeeper.dev/request";
 /// Annotation or label on a backup: with any value but `false`, it is never pruned.
 pub const HOLD: &str = "holdkeeper.dev/hold";
-/// Annotation on a snapshot: when its run counts as failed, in RFC 3339. A later cut is late.
+/// Annotation on a snapshot: when its run counts as failed, in RFC 3339. A snapshot that is taken
+/// after that counts as late.
 pub const DEADLINE: &str = "holdkeeper.dev/deadline";
 /// Annotation on a snapshot: why it does not count as a good backup, even when it is ready.
 pub const FLAW: &str = "holdkeeper.dev/flaw";

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{BackupSchedule, Outcome, Part, PartState, Run, keys};
 use crate::Text;
 
-/// What has become of a request for a run.
+/// The state of a request for a run on demand.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RequestState<'a> {
     /// The token is in the annotation, and its run has not started.
@@ -17,7 +17,8 @@ pub enum RequestState<'a> {
 }
 
 impl BackupSchedule {
-    /// What has become of the request with this token; `None` if it was replaced or is long past.
+    /// The state of the request with this token; `None` if it was replaced, or the status no longer
+    /// lists it.
     pub fn request(&self, token: &str) -> Option<RequestState<'_>> {
         let details = &self.status.details;
         let answers = |request: &Option<Text>| request.as_deref() == Some(token);
@@ -31,8 +32,8 @@ impl BackupSchedule {
 
     /// The token of a request whose run has not started.
     ///
-    /// Whoever wants a fresh run follows this token if there is one, and else writes their own to
-    /// [`keys::RUN_REQUESTED`], conditionally. So nobody's request is ever replaced.
+    /// A caller that needs a new run waits for this token if there is one. Otherwise it writes its
+    /// own to [`keys::RUN_REQUESTED`], on condition of the version. So no request is overwritten.
     pub fn waiting_request(&self) -> Option<&str> {
         self.requested()
             .filter(|token| self.request(token) == Some(RequestState::Waiting))

@@ -37,7 +37,7 @@ pub struct BackupScheduleSpec {
     #[schemars(length(min = 1, max = 1024))]
     pub schedule: Text,
     /// The IANA time zone of the schedule and of retention's periods.
-    #[serde(default = "utc")]
+    #[serde(default = "default_time_zone")]
     #[schemars(length(max = 64))]
     pub time_zone: Text,
     /// Runs once straight away, without waiting for the first slot.
@@ -50,7 +50,7 @@ pub struct BackupScheduleSpec {
     /// How late a slot may still start. Omitted: the latest missed slot runs, however late.
     pub starting_deadline: Option<TimeSpan>,
     /// How long a run may take before it counts as failed.
-    #[serde(default = "four_hours")]
+    #[serde(default = "default_run_timeout")]
     pub run_timeout: TimeSpan,
     /// Runs no slot and prunes nothing. A run on demand still starts.
     #[serde(default)]
@@ -116,7 +116,7 @@ pub struct Snapshots {
     #[schemars(length(min = 1, max = 253))]
     pub volume_snapshot_class_name: Option<Text>,
     /// How many snapshots may be unready at once.
-    #[serde(default = "ten")]
+    #[serde(default = "default_max_concurrent")]
     #[schemars(range(min = 1, max = 1000))]
     pub max_concurrent: u16,
 }
@@ -145,7 +145,8 @@ pub struct VeleroOutput {
 }
 
 impl VeleroOutput {
-    /// Why the template was too large to decode, if it was. [`Self::template`] then holds only that.
+    /// Which limit the template exceeded, if it did. [`Self::template`] then holds only this
+    /// message.
     pub fn excess(&self) -> Option<&str> {
         self.template.get(template::EXCESS)?.as_str()
     }
@@ -187,7 +188,7 @@ pub struct Retention {
     pub max_age: Option<TimeSpan>,
     /// How many failed backups to keep for inspection. They count towards no other rule. A snapshot
     /// that was never cut is not kept.
-    #[serde(default = "three")]
+    #[serde(default = "default_failed")]
     #[schemars(range(max = 1000))]
     pub failed: u16,
 }
@@ -296,18 +297,18 @@ fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-fn utc() -> Text {
+fn default_time_zone() -> Text {
     "UTC".into()
 }
 
-fn four_hours() -> TimeSpan {
+fn default_run_timeout() -> TimeSpan {
     TimeSpan::from_secs(4 * 3600)
 }
 
-fn ten() -> u16 {
+fn default_max_concurrent() -> u16 {
     10
 }
 
-fn three() -> u16 {
+fn default_failed() -> u16 {
     3
 }

@@ -1,7 +1,8 @@
 //! The parts of a BackupSchedule's schema that its Rust types cannot carry.
 //!
-//! A rule that is newer than a stored value lets that value stay, so that the schedule can still be
-//! edited and its status written. The controller then prunes nothing, and says why.
+//! A rule that was added after the first release exempts an unchanged stored value, so that the
+//! schedule can still be edited and its status written. With such a value the controller prunes
+//! nothing, and reports why.
 
 use schemars::Schema;
 use serde_json::{Value, json};
@@ -43,7 +44,8 @@ pub(super) fn complete_retention(schema: &mut Schema) {
     }
 }
 
-/// The snapshot controller would ignore them, and take claims that were not asked for.
+/// Refuses `matchExpressions` for a group snapshot. The snapshot controller would ignore them, and
+/// include claims that the user did not select.
 pub(super) fn refuse_expressions(schema: &mut Schema) {
     let has_terms = |group: &str| {
         let terms = format!("{group}.claimSelector.matchExpressions");

@@ -81,13 +81,7 @@ impl View for VolumeGroupSnapshotClass {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = crate::k8s::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 const MAX_VALUES: usize = 5000;
 /// An object takes as much memory as twenty other values.
 const MAX_OBJECTS: usize = 200;
-/// The only key of a template that was past the limits. Its value says how far.
+/// The only key left in a template that exceeded the limits. Its value is the message.
 pub const EXCESS: &str = "holdkeeper.dev/excess";
 
 pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, Value>, D::Error> {
@@ -30,7 +30,7 @@ pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Map<String, Val
     Ok(Map::from_iter([(EXCESS.to_owned(), excess.into())]))
 }
 
-/// What has been decoded so far.
+/// How many values and objects have been decoded so far.
 #[derive(Default)]
 struct Counts {
     values: Cell<usize>,

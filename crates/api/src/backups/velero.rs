@@ -49,9 +49,9 @@ pub struct ScheduleSpec {
     pub schedule: Text,
     /// The spec of each Backup, kept raw so that new fields survive.
     pub template: Map<String, Value>,
-    /// Whether runs are held back.
+    /// Whether the Schedule creates no Backups.
     pub paused: bool,
-    /// Asks once to pass over whatever is due.
+    /// Skips the run that is due now, once.
     pub skip_immediately: Option<bool>,
     /// Whether the Schedule owns its Backups.
     pub use_owner_references_in_backup: Option<bool>,
@@ -78,7 +78,8 @@ impl Schedule {
         keys: |schedule| vec![schedule.key().sibling(keys::label_value(schedule.name()))],
     };
 
-    /// The time up to which its slots have been dealt with.
+    /// The time up to which its slots have been run or skipped: the later of `lastBackup` (or its
+    /// creation) and `lastSkipped`.
     pub fn mark(&self) -> Timestamp {
         let last = self.status.last_backup.unwrap_or(self.meta.created.time());
         self.status
@@ -177,7 +178,7 @@ impl View for DeleteBackupRequest {
     }
 }
 
-/// A phase that we do not know is taken for one more way of running.
+/// Maps a Velero phase to a [`Progress`]. An unknown phase counts as running.
 fn progress(phase: &str) -> Progress {
     match phase {
         "Completed" => Progress::Good,
@@ -222,9 +223,9 @@ struct WireBackupStatus {
     phase: Text,
     failure_reason: Option<Text>,
     validation_errors: Option<Vec<Text>>,
-    #[serde(deserialize_with = "holdkeeper_core::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::deserialize_clamped_time")]
     start_timestamp: Option<Timestamp>,
-    #[serde(deserialize_with = "holdkeeper_core::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::deserialize_clamped_time")]
     expiration: Option<Timestamp>,
     errors: Option<u32>,
 }
@@ -241,20 +242,20 @@ impl WireBackup {
             status,
         } = self;
         let progress = progress(&status.phase);
-        let mut words = vec![status.phase];
-        words.extend(status.failure_reason);
-        words.extend(status.validation_errors.into_iter().flatten());
+        let mut causes = vec![status.phase];
+        causes.extend(status.failure_reason);
+        causes.extend(status.validation_errors.into_iter().flatten());
         Backup {
             kind,
             meta: metadata,
             progress,
             error: matches!(progress, Progress::Partial | Progress::Failed)
-                .then(|| words.join(": ").into()),
+                .then(|| causes.join(": ").into()),
             claim: None,
             group: None,
             began: status.start_timestamp,
             expires: status.expiration,
-            // Filters that cannot be read rule nothing out.
+            // If the filters cannot be decoded, the Backup counts as covering every pod.
             coverage: (progress == Progress::Running)
                 .then(|| serde_json::from_value(spec).unwrap_or_default()),
         }

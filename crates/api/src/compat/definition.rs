@@ -17,7 +17,7 @@ pub fn definition<S: Spec>() -> Value {
     let kind = S::KIND;
     let spec = schema::<S>();
     let mut status = schema::<Status<S::Details>>();
-    // Without a status, kstatus takes a new object for finished.
+    // Without a status, kstatus reports a new object as reconciled.
     status["default"] = json!({"observedGeneration": -1});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",

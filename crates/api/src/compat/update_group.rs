@@ -1,5 +1,6 @@
-//! Released types that cannot gain a field. They read the same resource as their successors,
-//! [`UpdateGroupSpec`] and [`DrainOptions`](crate::updates::DrainOptions), and ignore the newer fields.
+//! The first types for NodeUpdateGroup, which cannot gain a field without breaking callers. They
+//! read the same resource as their successors, [`UpdateGroupSpec`] and
+//! [`DrainOptions`](crate::updates::DrainOptions), and ignore the newer fields.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

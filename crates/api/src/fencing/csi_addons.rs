@@ -33,7 +33,7 @@ struct FenceStatus {
     message: String,
 }
 
-/// What a NetworkFence asks for.
+/// A NetworkFence's `spec.fenceState`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Direction {
     /// Block.
@@ -43,10 +43,10 @@ pub enum Direction {
     Unfenced,
 }
 
-/// What csi-addons says of the direction that a NetworkFence asks for now.
+/// The result that csi-addons reports for a NetworkFence's present `spec.fenceState`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer<'a> {
-    /// Nothing, or only something about the other direction.
+    /// There is no result, or only one for the previous `fenceState`.
     None,
     /// It is done.
     Done,
@@ -58,7 +58,7 @@ impl NetworkFence {
     /// The annotation that names the node of a NetworkFence that Holdkeeper made.
     pub const NODE: &str = "holdkeeper.dev/node";
 
-    /// What it asks for.
+    /// Its `spec.fenceState`.
     pub fn direction(&self) -> Direction {
         self.spec.fence_state
     }
@@ -68,8 +68,8 @@ impl NetworkFence {
         self.spec.cidrs.iter().any(|listed| listed == cidr)
     }
 
-    /// The status has no generation and outlives a change of direction, so only its message tells
-    /// which request it answers.
+    /// The result for the present `fenceState`. The status has no `observedGeneration` and is not
+    /// cleared when the spec changes, so only its message tells which operation succeeded.
     pub fn answer(&self) -> Answer<'_> {
         let expected = match self.direction() {
             Direction::Fenced => "fencing operation successful",
@@ -189,13 +189,7 @@ impl View for AddonsNode {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = crate::k8s::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -222,7 +216,7 @@ struct WireStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WireClients {
-    // The capital is the CRD's.
+    // The CRD spells this field with a capital.
     #[serde(rename = "ClientDetails")]
     details: Option<Vec<WireClient>>,
 }

@@ -11,7 +11,7 @@ use crate::{Column, Index, Key, Kind, Resource, Scope, Spec, Status, Text, Uid};
 
 /// The label on a NodeFence that Holdkeeper made; see [`Trigger`].
 pub const TRIGGER: &str = "holdkeeper.dev/trigger";
-/// Keeps a NodeFence for as long as it may block something.
+/// The finalizer that keeps a NodeFence until nothing that it blocked is still blocked.
 pub const FINALIZER: &str = "holdkeeper.dev/fence";
 /// The `NoSchedule` taint that keeps pods off a fenced node.
 pub const FENCED_TAINT: &str = "holdkeeper.dev/fenced";
@@ -131,14 +131,14 @@ pub struct NodeFenceDetails {
     pub tainted: bool,
     /// When the fence was first confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(deserialize_with = "holdkeeper_core::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::deserialize_clamped_time")]
     pub fenced_at: Option<Timestamp>,
     /// PersistentVolumes that were attached to another node by then; at most 32.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_over_first: Vec<Text>,
     /// When the fence ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(deserialize_with = "holdkeeper_core::any_time")]
+    #[serde(deserialize_with = "holdkeeper_core::deserialize_clamped_time")]
     pub released_at: Option<Timestamp>,
     /// Others' blocklist entries for the node's addresses, which the release kept; at most 32.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -203,10 +203,11 @@ impl NodeFence {
         recorded.is_none_or(|uid| uid == node) && !self.is_restored()
     }
 
-    /// Velero labels what it restores. A fence that was backed up before it could be labelled for
-    /// exclusion belongs to an incident that is long over.
+    /// Whether Velero restored the fence from a backup, which can happen if it was backed up before
+    /// it got [`Meta::EXCLUDE_FROM_BACKUP`](crate::Meta::EXCLUDE_FROM_BACKUP). The failure that it
+    /// was created for is over.
     pub fn is_restored(&self) -> bool {
-        self.meta.labels.contains("velero.io/restore-name")
+        self.meta.is_restored()
     }
 
     /// What asked for the fence.

@@ -1,4 +1,5 @@
-//! What is known of a node's storage, kept in a ConfigMap for the day that the node dies.
+//! A node's storage addresses and systems, recorded in a ConfigMap while the node is healthy, so
+//! that it can be fenced after it fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -14,7 +15,7 @@ const LABEL: (&str, &str) = ("holdkeeper.dev/record", "storage-addresses");
 const GATE_LABEL: &str = "holdkeeper.dev/attachment-gate";
 const FORMAT: &str = "1";
 
-/// One node's record, in the controller's namespace.
+/// The ConfigMap with one node's storage addresses, in the controller's namespace.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Wire")]
 pub struct AddressRecord {
@@ -23,7 +24,7 @@ pub struct AddressRecord {
     pub node: Text,
     /// What was learnt while the node was healthy.
     pub knowledge: Knowledge,
-    /// The PersistentVolumes that the attachment gate keeps from other nodes.
+    /// The PersistentVolumes that the attachment gate does not let other nodes attach.
     pub gated: BTreeSet<Text>,
 }
 
@@ -38,7 +39,7 @@ pub struct Knowledge {
     pub addresses: BTreeMap<Source, BTreeSet<IpAddr>>,
     /// The storage systems that the node uses and that can fence it.
     pub storage: Vec<Storage>,
-    /// What Ceph showed, by cluster ID.
+    /// The node's Ceph clients, by cluster ID.
     pub sightings: BTreeMap<Text, Sighting>,
 }
 
@@ -55,25 +56,25 @@ pub enum Source {
     InternalIp,
 }
 
-/// What one Ceph cluster showed of a node.
+/// The clients of one node, as one Ceph cluster last listed them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sighting {
     /// The node's RBD watchers and CephFS sessions, when it last had any.
     pub clients: BTreeSet<Entry>,
-    /// Watchers of the node's images that were not taken for the node's own.
+    /// Watchers of the node's images that are not counted as the node's clients.
     pub excluded: BTreeSet<Exclusion>,
-    /// Why the last look failed, if it did.
+    /// Why the last query to Ceph failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
 
-/// An address that was not taken for the node's own.
+/// The address of a watcher that is not counted as the node's, and so is not blocked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Exclusion {
     /// The address.
     pub address: IpAddr,
-    /// Why not.
+    /// Why it is not counted.
     pub reason: String,
 }
 

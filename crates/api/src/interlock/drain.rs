@@ -11,10 +11,11 @@ use crate::k8s::{Claim, Pod, StatefulSet};
 use crate::volumes::Journal;
 use crate::{Flags, ObjectRef, TimeSpan, View, Wait};
 
-/// Velero gives up on a Backup's operations after four hours by default.
+/// A Velero Backup that has run for this long no longer delays a drain. Velero times out a Backup's
+/// operations after four hours by default.
 const ABANDONED_AFTER: TimeSpan = TimeSpan::from_secs(24 * 3600);
 
-type Found<T> = Result<Vec<Arc<T>>, Wait>;
+type ListResult<T> = Result<Vec<Arc<T>>, Wait>;
 
 /// A node's pods, and the other controllers' work that may concern them. An error says why
 /// something cannot be read.
@@ -23,13 +24,13 @@ pub struct Surroundings {
     /// The pods on the node that have not ended.
     pub pods: Vec<Arc<Pod>>,
     /// The claims that they mount.
-    pub claims: Found<Claim>,
+    pub claims: ListResult<Claim>,
     /// The schedules in those claims' namespaces.
-    pub schedules: Found<BackupSchedule>,
+    pub schedules: ListResult<BackupSchedule>,
     /// Velero's Backups, or at least the unfinished ones.
-    pub backups: Found<VeleroBackup>,
-    /// The journals.
-    pub journals: Found<Journal>,
+    pub backups: ListResult<VeleroBackup>,
+    /// The journals of the StatefulSets that are being re-created.
+    pub journals: ListResult<Journal>,
 }
 
 impl Default for Surroundings {
@@ -63,9 +64,9 @@ impl Surroundings {
 
     /// The re-creation of the StatefulSet of one of the pods.
     pub fn recreation(&self) -> Option<Obstacle> {
-        search(&self.journals, |journal| {
+        find_obstacle(&self.journals, |journal| {
             let set = &journal.stateful_set;
-            // By name, since the pods have no owner meanwhile.
+            // Match by name, since the pods have no owner during the re-creation.
             let is_member = |pod: &Arc<Pod>| {
                 let name = StatefulSet::split_ordinal(pod.name()).map(|(name, _)| name);
                 pod.key().namespace == set.namespace && name == Some(&set.name)
@@ -79,14 +80,16 @@ impl Surroundings {
 
     fn snapshot(&self, now: Timestamp) -> Option<Obstacle> {
         let mut claims = self.pods.iter().flat_map(|pod| pod.claim_keys());
-        claims.find_map(|claim| search(&self.schedules, |schedule| cut_of(&claim, [schedule], now)))
+        claims.find_map(|claim| {
+            find_obstacle(&self.schedules, |schedule| cut_of(&claim, [schedule], now))
+        })
     }
 
     fn velero_backup(&self, flags: &Flags, now: Timestamp) -> Option<Obstacle> {
-        // Whoever sets a longer bound expects longer Backups.
+        // If `updates.wait-for-backup` is over a day, Backups are expected to take that long.
         let bound = flags.get(&DRAIN_FOR_BACKUP.flag).ok().flatten();
         let lifetime = bound.unwrap_or_default().max(ABANDONED_AFTER);
-        search(&self.backups, |backup| {
+        find_obstacle(&self.backups, |backup| {
             let began = backup.backup().began;
             if now >= lifetime.after(began.unwrap_or(backup.meta().created.time())) {
                 return None;
@@ -104,12 +107,15 @@ impl Surroundings {
     }
 
     fn expansion(&self, now: Timestamp) -> Option<Obstacle> {
-        search(&self.claims, |claim| against_run(claim, true, now))
+        find_obstacle(&self.claims, |claim| against_run(claim, true, now))
     }
 }
 
-fn search<T>(found: &Found<T>, obstacle: impl Fn(&T) -> Option<Obstacle>) -> Option<Obstacle> {
-    match found {
+fn find_obstacle<T>(
+    listed: &ListResult<T>,
+    obstacle: impl Fn(&T) -> Option<Obstacle>,
+) -> Option<Obstacle> {
+    match listed {
         Ok(objects) => objects.iter().find_map(|object| obstacle(object)),
         Err(wait) => Some(wait.clone().into()),
     }

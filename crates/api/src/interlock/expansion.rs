@@ -1,4 +1,4 @@
-//! Expansions and snapshots, which both may find the other in the way.
+//! Keeps the expansion and the snapshot of one claim from running at the same time.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use crate::{Flags, Key, View, Wait};
 /// On a claim: Holdkeeper wants to expand it. The write that asks for the new size removes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Intent {
-    /// Whether it is about to.
+    /// Whether the expansion is waiting or starting.
     pub stage: Stage,
     /// When the expansion stops waiting, and the intent stops counting.
     pub until: Timestamp,
@@ -21,7 +21,8 @@ pub struct Intent {
 /// How far an [`Intent`] has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
-    /// It has yielded. Recorded runs go on, and no new one begins, so the expansion is next.
+    /// It waits for a recorded run. That run goes on, but no new one begins, so the expansion is
+    /// next.
     Waiting,
     /// It starts unless a live read shows a run. No snapshot may be created.
     Starting,
@@ -34,15 +35,16 @@ impl VersionedAnnotation for Intent {
 /// What to do about a claim that should grow.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Growth {
-    /// Ask for the size: the wait is off, or has run out.
+    /// Request the new size now: the wait is off, or its bound has passed.
     Go,
-    /// Record this, read the schedules live, and ask for the size unless [`cut_of`] finds a run.
+    /// Record the intent, read the schedules live, and request the new size unless [`cut_of`] finds
+    /// a run.
     Announce(Intent),
-    /// Record this, and wait.
+    /// Record the intent, and wait for the snapshot.
     Yield(Intent, Wait),
 }
 
-/// Decides whether `claim` may start to grow, given what is being cut of it.
+/// Decides whether `claim` may start to grow. `cut` is the result of [`cut_of`] for it.
 pub fn growth(
     claim: &Claim,
     cut: Option<Obstacle>,
@@ -53,7 +55,8 @@ pub fn growth(
     let Some(bound) = bound.map_err(|wait| wait.holding_up(claim.object_ref()))? else {
         return Ok(Growth::Go);
     };
-    // One that ran out long ago was left by a policy that has since been suspended or deleted.
+    // Ignore an intent that expired more than one bound ago: it was left by a policy that has since
+    // been suspended or deleted.
     let recorded = intent(claim).filter(|intent| now < bound.after(intent.until));
     let latest = bound.after(now);
     let until = recorded.map_or(latest, |intent| intent.until.min(latest));
@@ -65,7 +68,8 @@ pub fn growth(
         }),
         Some(cut) => {
             let wait = EXPANSION_FOR_SNAPSHOT.wait(&claim.object_ref(), cut);
-            // Only the recorded one, since any other moves with the clock.
+            // Only a recorded intent gives a deadline. One computed from `now` would change the
+            // status on every reconcile.
             let deadline = recorded.iter().map(|intent| intent.until);
             Growth::Yield(
                 Intent {
@@ -78,18 +82,18 @@ pub fn growth(
     })
 }
 
-/// The run that has yet to capture the data of `claim`.
+/// The schedule with a recorded run that has not taken its snapshot of `claim` yet.
 pub fn cut_of<'a>(
     claim: &Key,
     schedules: impl IntoIterator<Item = &'a BackupSchedule>,
     now: Timestamp,
 ) -> Option<Obstacle> {
-    let mut neighbours = schedules
+    let mut in_namespace = schedules
         .into_iter()
         .filter(|schedule| schedule.key().namespace == claim.namespace);
-    let schedule = neighbours.find(|schedule| {
+    let schedule = in_namespace.find(|schedule| {
         schedule.being_cut().any(|(run, part)| {
-            // A controller that is off leaves its runs as they were.
+            // Ignore an overdue run: if the backups controller is off, nothing ends it.
             now < schedule.deadline_of(run)
                 && part.claims.iter().any(|other| other.name == claim.name)
         })
@@ -132,7 +136,8 @@ fn announced(claim: &Claim, now: Timestamp) -> Option<Stage> {
         .map(|intent| intent.stage)
 }
 
-/// The volumes controller expands no claim whose intent it cannot read.
+/// The claim's intent. An undecodable one counts as none, since the volumes controller does not
+/// expand such a claim.
 fn intent(claim: &Claim) -> Option<Intent> {
     Intent::read(&claim.meta).ok()?
 }

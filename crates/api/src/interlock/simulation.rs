@@ -34,7 +34,7 @@ struct Objects {
 
 /// How far a controller has come within one step. A crash forgets it.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Within {
+enum StepProgress {
     #[default]
     Nothing,
     Recorded,
@@ -44,22 +44,22 @@ enum Within {
 #[derive(Clone, Copy, PartialEq)]
 enum Update {
     Asked,
-    Reserved(Timestamp, Within),
+    Reserved(Timestamp, StepProgress),
     Down { for_good: bool },
     Over,
 }
 
-/// One node with one pod and one claim.
-struct Lane {
+/// The state of one node, which has one pod and one claim.
+struct SimulatedNode {
     node: Node,
     pod: Arc<Pod>,
     grows_from: Timestamp,
-    growing: Within,
-    snapshotting: Within,
+    growing: StepProgress,
+    snapshotting: StepProgress,
     being_cut: bool,
     update: Update,
-    /// Whether anything has left the node alone since its slot was reserved.
-    had_a_gap: bool,
+    /// Whether nothing was in the drain's way at some time since the node's slot was reserved.
+    was_unblocked: bool,
 }
 
 struct World {
@@ -69,7 +69,7 @@ struct World {
     live: Objects,
     /// What the volumes, backups and updates controllers have in their caches.
     caches: [Objects; 3],
-    lanes: [Lane; NODES],
+    nodes: [SimulatedNode; NODES],
     runs_finished: u32,
     yields: u32,
 }
@@ -97,7 +97,7 @@ impl World {
             claims: std::array::from_fn(|index| Arc::new(claim(index))),
             schedule: serde_json::from_value(schedule).unwrap(),
         };
-        let lanes = std::array::from_fn(|index| Lane {
+        let nodes = std::array::from_fn(|index| SimulatedNode {
             node: Node::default(),
             pod: Arc::new(Pod {
                 meta: meta(format!("db-{index}")),
@@ -105,11 +105,11 @@ impl World {
                 ..Pod::default()
             }),
             grows_from: Timestamp::from_second(rng.i64(0..200)).unwrap(),
-            growing: Within::Nothing,
-            snapshotting: Within::Nothing,
+            growing: StepProgress::Nothing,
+            snapshotting: StepProgress::Nothing,
             being_cut: false,
             update: Update::Asked,
-            had_a_gap: false,
+            was_unblocked: false,
         });
         Self {
             rng,
@@ -117,7 +117,7 @@ impl World {
             now: Timestamp::UNIX_EPOCH,
             caches: [live.clone(), live.clone(), live.clone()],
             live,
-            lanes,
+            nodes,
             runs_finished: 0,
             yields: 0,
         }
@@ -136,10 +136,10 @@ impl World {
             _ => self.crash(),
         }
         for index in 0..NODES {
-            let clash = self.lanes[index].being_cut && self.live.claims[index].is_expanding();
+            let clash = self.nodes[index].being_cut && self.live.claims[index].is_expanding();
             assert!(!clash, "a claim is expanded while its snapshot is cut");
-            if self.lanes[index].had_a_gap
-                || !matches!(self.lanes[index].update, Update::Reserved(..))
+            if self.nodes[index].was_unblocked
+                || !matches!(self.nodes[index].update, Update::Reserved(..))
             {
                 continue;
             }
@@ -149,17 +149,17 @@ impl World {
                 None,
                 self.now,
             );
-            self.lanes[index].had_a_gap = is_free.is_ok();
+            self.nodes[index].was_unblocked = is_free.is_ok();
         }
     }
 
     fn volumes(&mut self, index: usize) {
         let (claim, now) = (self.live.claims[index].clone(), self.now);
-        if now < self.lanes[index].grows_from || claim.requested.to_string() == "2Gi" {
+        if now < self.nodes[index].grows_from || claim.requested.to_string() == "2Gi" {
             return;
         }
-        let within = self.lanes[index].growing;
-        let seen = if within == Within::Nothing {
+        let progress = self.nodes[index].growing;
+        let seen = if progress == StepProgress::Nothing {
             &self.caches[0]
         } else {
             &self.live
@@ -170,14 +170,19 @@ impl World {
             &self.flags,
             now,
         );
-        let (intent, next) = match (within, decision.unwrap()) {
-            (Within::Checked, _) | (_, Growth::Go) => (None, Within::Nothing),
-            (_, Growth::Yield(intent, _)) => (Some(intent), Within::Nothing),
-            (Within::Nothing, Growth::Announce(intent)) => (Some(intent), Within::Recorded),
-            (Within::Recorded, Growth::Announce(intent)) => (Some(intent), Within::Checked),
+        let (intent, next) = match (progress, decision.unwrap()) {
+            (StepProgress::Checked, _) | (_, Growth::Go) => (None, StepProgress::Nothing),
+            (_, Growth::Yield(intent, _)) => (Some(intent), StepProgress::Nothing),
+            (StepProgress::Nothing, Growth::Announce(intent)) => {
+                (Some(intent), StepProgress::Recorded)
+            }
+            (StepProgress::Recorded, Growth::Announce(intent)) => {
+                (Some(intent), StepProgress::Checked)
+            }
         };
-        self.yields += u32::from(within == Within::Recorded && next == Within::Nothing);
-        self.lanes[index].growing = next;
+        self.yields +=
+            u32::from(progress == StepProgress::Recorded && next == StepProgress::Nothing);
+        self.nodes[index].growing = next;
         let claim = Arc::make_mut(&mut self.live.claims[index]);
         claim.meta.annotations = intent
             .map(|intent| (Intent::ANNOTATION, intent.encode()))
@@ -201,18 +206,18 @@ impl World {
             }
             return;
         };
-        let (lane, part) = (&mut self.lanes[index], &mut run.parts[index]);
-        match (part.state, lane.snapshotting) {
-            (PartState::Planned, Within::Checked) => {
-                (part.state, lane.being_cut, lane.snapshotting) =
-                    (PartState::Created, true, Within::Nothing);
+        let (state, part) = (&mut self.nodes[index], &mut run.parts[index]);
+        match (part.state, state.snapshotting) {
+            (PartState::Planned, StepProgress::Checked) => {
+                (part.state, state.being_cut, state.snapshotting) =
+                    (PartState::Created, true, StepProgress::Nothing);
             }
             (PartState::Planned, _)
                 if against_snapshot(&self.live.claims[index], true, now).is_none() =>
             {
-                lane.snapshotting = Within::Checked;
+                state.snapshotting = StepProgress::Checked;
             }
-            (PartState::Created, _) if !lane.being_cut => part.state = PartState::Cut,
+            (PartState::Created, _) if !state.being_cut => part.state = PartState::Cut,
             _ => {}
         }
         if run.parts.iter().all(|part| part.state == PartState::Cut) {
@@ -223,33 +228,33 @@ impl World {
 
     fn updates(&mut self, index: usize) {
         let now = self.now;
-        let is_idle = |lane: &Lane| matches!(lane.update, Update::Asked | Update::Over);
-        self.lanes[index].update = match self.lanes[index].update {
-            Update::Asked if self.lanes.iter().all(is_idle) => {
-                self.lanes[index].had_a_gap = false;
-                Update::Reserved(now, Within::Nothing)
+        let is_idle = |state: &SimulatedNode| matches!(state.update, Update::Asked | Update::Over);
+        self.nodes[index].update = match self.nodes[index].update {
+            Update::Asked if self.nodes.iter().all(is_idle) => {
+                self.nodes[index].was_unblocked = false;
+                Update::Reserved(now, StepProgress::Nothing)
             }
-            Update::Reserved(since, Within::Checked) => {
-                let lane = &mut self.lanes[index];
+            Update::Reserved(since, StepProgress::Checked) => {
+                let state = &mut self.nodes[index];
                 let ran_out = !DRAIN_FOR_BACKUP.applies(&self.flags, Some(since), now);
                 assert!(
-                    lane.had_a_gap || ran_out,
+                    state.was_unblocked || ran_out,
                     "a drain starts amid work that came first"
                 );
-                let granted = Progress::new(&lane.node, Protocol::Holdkeeper, "t", now)
+                let granted = Progress::new(&state.node, Protocol::Holdkeeper, "t", now)
                     .entering(Phase::Granted, now);
-                lane.node.meta.annotations = [(Progress::ANNOTATION, granted.encode())]
+                state.node.meta.annotations = [(Progress::ANNOTATION, granted.encode())]
                     .into_iter()
                     .collect();
-                lane.node.readiness = Readiness::new(false, now);
+                state.node.readiness = Readiness::new(false, now);
                 Update::Down {
                     for_good: self.rng.u8(..4) == 0,
                 }
             }
-            Update::Reserved(since, within) => {
-                let (seen, next) = match within {
-                    Within::Nothing => (&self.caches[2], Within::Recorded),
-                    _ => (&self.live, Within::Checked),
+            Update::Reserved(since, progress) => {
+                let (seen, next) = match progress {
+                    StepProgress::Nothing => (&self.caches[2], StepProgress::Recorded),
+                    _ => (&self.live, StepProgress::Checked),
                 };
                 let verdict = self.surroundings(index, seen).check(
                     &Node::default().object_ref(),
@@ -257,54 +262,54 @@ impl World {
                     Some(since),
                     now,
                 );
-                Update::Reserved(since, verdict.map_or(Within::Nothing, |()| next))
+                Update::Reserved(since, verdict.map_or(StepProgress::Nothing, |()| next))
             }
             unchanged => unchanged,
         };
     }
 
     fn fencing(&mut self, index: usize) {
-        let lane = &mut self.lanes[index];
-        if matches!(lane.update, Update::Down { .. })
-            && automatic_fence(&lane.node, &self.flags, self.now).is_ok()
+        let state = &mut self.nodes[index];
+        if matches!(state.update, Update::Down { .. })
+            && automatic_fence(&state.node, &self.flags, self.now).is_ok()
         {
             let down = self
                 .now
-                .duration_since(lane.node.readiness.since().unwrap());
+                .duration_since(state.node.readiness.since().unwrap());
             assert!(
                 down >= SignedDuration::from_mins(10),
                 "a rebooting node is fenced"
             );
-            lane.update = Update::Over;
+            state.update = Update::Over;
         }
     }
 
     fn drivers(&mut self, index: usize) {
         match self.rng.u8(..3) {
-            0 => self.lanes[index].being_cut = false,
+            0 => self.nodes[index].being_cut = false,
             1 => {
                 let claim = Arc::make_mut(&mut self.live.claims[index]);
                 claim.capacity = claim.requested;
             }
-            _ if self.lanes[index].update == (Update::Down { for_good: false }) => {
-                self.lanes[index].update = Update::Over;
+            _ if self.nodes[index].update == (Update::Down { for_good: false }) => {
+                self.nodes[index].update = Update::Over;
             }
             _ => {}
         }
     }
 
     fn crash(&mut self) {
-        for lane in &mut self.lanes {
-            (lane.growing, lane.snapshotting) = Default::default();
-            if let Update::Reserved(_, within) = &mut lane.update {
-                *within = Within::Nothing;
+        for state in &mut self.nodes {
+            (state.growing, state.snapshotting) = Default::default();
+            if let Update::Reserved(_, progress) = &mut state.update {
+                *progress = StepProgress::Nothing;
             }
         }
     }
 
     fn surroundings(&self, index: usize, seen: &Objects) -> Surroundings {
         Surroundings {
-            pods: vec![self.lanes[index].pod.clone()],
+            pods: vec![self.nodes[index].pod.clone()],
             claims: Ok(vec![seen.claims[index].clone()]),
             schedules: Ok(vec![seen.schedule.clone()]),
             ..Surroundings::default()
@@ -316,7 +321,7 @@ impl World {
             .claims
             .iter()
             .all(|claim| claim.capacity.to_string() == "2Gi")
-            && self.lanes.iter().all(|lane| lane.update == Update::Over)
+            && self.nodes.iter().all(|state| state.update == Update::Over)
     }
 
     fn run_until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
@@ -349,7 +354,7 @@ fn run_of(claims: &[Arc<Claim>], now: Timestamp) -> Run {
 }
 
 #[test]
-fn no_two_sides_start_together_and_every_request_finishes() {
+fn conflicting_work_never_overlaps_and_every_request_finishes() {
     let mut yields = 0;
     for seed in 0..500 {
         println!("seed {seed}");

@@ -13,7 +13,7 @@ pub const MAX_ADDRESSES: usize = 16;
 /// Why some text does not name storage addresses.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AddressError {
-    /// It is no IP address.
+    /// It is not an IP address.
     #[error("{0:?} is not an IP address")]
     Malformed(String),
     /// It stands for more than one host.
@@ -47,7 +47,7 @@ pub fn parse_host(text: &str) -> Result<IpAddr, AddressError> {
     Ok(address)
 }
 
-/// Reads hosts that are separated by commas, semicolons or white space. One bad host spoils all.
+/// Reads hosts that are separated by commas, semicolons or white space. Fails if any is invalid.
 pub fn parse_hosts(text: &str) -> Result<BTreeSet<IpAddr>, AddressError> {
     let words = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
     let mut hosts = BTreeSet::new();
@@ -65,7 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn hosts_are_read_as_people_type_them() {
+    fn hosts_accept_common_spellings_and_separators() {
         let typed = " 10.0.0.7/32,\n FD00:0::7/128; [fd00::7] ::ffff:10.0.0.7 ,";
         assert_eq!(parse_hosts(typed), parse_hosts("10.0.0.7 fd00::7"));
         assert_eq!(parse_hosts(typed).unwrap().len(), 2);

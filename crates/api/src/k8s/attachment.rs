@@ -56,13 +56,7 @@ impl View for VolumeAttachment {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -85,19 +79,13 @@ struct WireStatus {
 }
 
 impl From<Wire> for VolumeAttachment {
-    fn from(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Wire,
-    ) -> Self {
+    fn from(wire: Wire) -> Self {
         Self {
-            meta: metadata,
-            driver: spec.attacher,
-            node: spec.node_name,
-            volume: spec.source.persistent_volume_name.map(pooled),
-            attached: status.attached,
+            meta: wire.metadata,
+            driver: wire.spec.attacher,
+            node: wire.spec.node_name,
+            volume: wire.spec.source.persistent_volume_name.map(pooled),
+            attached: wire.status.attached,
         }
     }
 }

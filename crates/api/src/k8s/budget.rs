@@ -11,7 +11,7 @@ use crate::{Kind, Meta, Selector, View};
 pub struct DisruptionBudget {
     /// The metadata.
     pub meta: Meta,
-    /// No selector covers no pod, and an empty one covers the whole namespace.
+    /// `spec.selector`. `None` matches no pod, and an empty selector matches the whole namespace.
     pub selector: Option<Selector>,
     /// How many evictions it allows now.
     pub disruptions_allowed: i32,
@@ -29,7 +29,7 @@ impl DisruptionBudget {
             && self.desired_healthy >= self.expected_pods
     }
 
-    /// Whether an eviction of `pod` draws on this budget.
+    /// Whether this budget applies to `pod`.
     pub fn covers(&self, pod: &Pod) -> bool {
         self.meta.key.namespace == pod.meta.key.namespace
             && self
@@ -52,13 +52,7 @@ impl View for DisruptionBudget {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -75,19 +69,13 @@ struct WireStatus {
 }
 
 impl From<Wire> for DisruptionBudget {
-    fn from(
-        Wire {
-            metadata,
-            spec,
-            status,
-        }: Wire,
-    ) -> Self {
+    fn from(wire: Wire) -> Self {
         Self {
-            meta: metadata,
-            selector: spec.selector,
-            disruptions_allowed: status.disruptions_allowed,
-            desired_healthy: status.desired_healthy,
-            expected_pods: status.expected_pods,
+            meta: wire.metadata,
+            selector: wire.spec.selector,
+            disruptions_allowed: wire.status.disruptions_allowed,
+            desired_healthy: wire.status.desired_healthy,
+            expected_pods: wire.status.expected_pods,
         }
     }
 }

@@ -41,11 +41,11 @@ pub struct Claim {
 /// Whether a claim has a volume.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum ClaimPhase {
-    /// It has one.
+    /// It is bound to a volume.
     Bound,
-    /// It had one.
+    /// Its volume no longer exists.
     Lost,
-    /// It has none yet.
+    /// It is not bound yet.
     #[default]
     #[serde(other)]
     Pending,
@@ -58,12 +58,12 @@ pub struct ClaimCondition {
     /// `Resizing`, `FileSystemResizePending` and so on.
     #[serde(rename = "type")]
     pub kind: Text,
-    /// The driver's or the kubelet's words.
+    /// The message from the driver or the kubelet.
     pub message: Text,
     /// When it became true.
     #[serde(
         rename = "lastTransitionTime",
-        deserialize_with = "holdkeeper_core::any_time"
+        deserialize_with = "holdkeeper_core::deserialize_clamped_time"
     )]
     pub since: Option<Timestamp>,
     status: Text,
@@ -93,12 +93,12 @@ pub struct DataSource {
 }
 
 impl Claim {
-    /// Whether it has asked for more than it has, and the driver has not refused for good.
+    /// Whether it is bound, its request exceeds its capacity, and the expansion is not infeasible.
     pub fn is_expanding(&self) -> bool {
         self.phase == ClaimPhase::Bound && self.requested > self.capacity && !self.is_infeasible()
     }
 
-    /// Whether the driver has refused the present request for good.
+    /// Whether the driver has permanently refused to expand it to the present request.
     pub fn is_infeasible(&self) -> bool {
         // Before Kubernetes 1.31 the states ended in `Failed`.
         let refused = |state: &str| state.ends_with("Infeasible") || state.ends_with("Failed");
@@ -138,13 +138,7 @@ impl View for Claim {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -160,12 +154,12 @@ struct WireSpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WireResources {
-    requests: Storage<Quantity>,
+    requests: WireStorage<Quantity>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Storage<T: Default> {
+struct WireStorage<T: Default> {
     storage: T,
 }
 
@@ -173,9 +167,9 @@ struct Storage<T: Default> {
 #[serde(default, rename_all = "camelCase")]
 struct WireStatus {
     phase: ClaimPhase,
-    capacity: Storage<Quantity>,
-    allocated_resources: Storage<Quantity>,
-    allocated_resource_statuses: Storage<Option<Text>>,
+    capacity: WireStorage<Quantity>,
+    allocated_resources: WireStorage<Quantity>,
+    allocated_resource_statuses: WireStorage<Option<Text>>,
     current_volume_attributes_class_name: Option<Text>,
     modify_volume_status: Option<Box<ModifyVolume>>,
     conditions: Vec<ClaimCondition>,
@@ -189,15 +183,15 @@ impl From<Wire> for Claim {
             status,
         }: Wire,
     ) -> Self {
-        let given = |name: Option<Text>| name.filter(|name| !name.is_empty());
-        let named = |name| given(name).map(Name::from);
+        let non_empty = |name: Option<Text>| name.filter(|name| !name.is_empty());
+        let named = |name| non_empty(name).map(Name::from);
         let legacy_class = metadata
             .annotations
             .get("volume.beta.kubernetes.io/storage-class");
         let conditions = status.conditions.into_iter();
         Self {
             phase: status.phase,
-            volume: given(spec.volume_name).map(pooled),
+            volume: non_empty(spec.volume_name).map(pooled),
             class: named(legacy_class.map(Text::from).or(spec.storage_class_name)),
             requested: spec.resources.requests.storage,
             capacity: status.capacity.storage,

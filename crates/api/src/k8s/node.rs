@@ -16,7 +16,7 @@ pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// server allows no such key.
 const POD_CIDRS: &str = "/spec/podCIDRs";
 
-/// A Node. Heartbeats do not change it.
+/// A Node. The view leaves out heartbeat times, so a heartbeat wakes no controller.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Node {
@@ -52,7 +52,7 @@ pub struct Taint {
     /// When it was added, if its author said.
     #[serde(
         skip_serializing_if = "Option::is_none",
-        deserialize_with = "holdkeeper_core::any_time"
+        deserialize_with = "holdkeeper_core::deserialize_clamped_time"
     )]
     pub time_added: Option<Timestamp>,
 }
@@ -69,7 +69,7 @@ pub struct NodeAddress {
 }
 
 impl Node {
-    /// The nodes that report an address, or are annotated with it.
+    /// The nodes that have an address in their status or in `holdkeeper.dev/storage-addresses`.
     pub const WITH_ADDRESS: Index<Self> = Index {
         name: "address",
         keys: |node| {
@@ -112,13 +112,7 @@ impl View for Node {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

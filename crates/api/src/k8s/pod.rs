@@ -13,13 +13,13 @@ use crate::{Freshness, Index, Key, Kind, Labels, Meta, Name, Selector, Text, Vie
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 
-/// A Pod. The most numerous kind: every field here costs memory 150,000 times over.
+/// A Pod. A cluster may have 150,000, so add a field only if its memory is worth it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Pod {
     /// No annotations are kept, nor the labels in `implied`: match by [`Self::is_selected_by`].
     pub meta: Meta,
-    /// The labels that only repeat its name.
+    /// Which labels were dropped from `meta` because its name implies their values.
     pub implied: ImpliedLabels,
     /// The node that it is bound to.
     pub node: Option<Name>,
@@ -35,7 +35,8 @@ pub struct Pod {
     pub claims: Box<[Text]>,
 }
 
-/// The labels that a StatefulSet derives from a pod's name. Without them, its pods share one set.
+/// The labels that a StatefulSet derives from a pod's name. They are dropped from the view, so that
+/// its pods have equal labels and share one allocation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ImpliedLabels {
     name: bool,
@@ -70,7 +71,7 @@ fn implied_value<'a>(pod: &'a str, label: &str) -> Option<&'a str> {
     }
 }
 
-/// Where a pod is in its life.
+/// A pod's `status.phase`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum PodPhase {
     /// Not yet started.
@@ -78,9 +79,9 @@ pub enum PodPhase {
     Pending,
     /// Started.
     Running,
-    /// Ended well.
+    /// All containers have exited with success.
     Succeeded,
-    /// Ended badly.
+    /// All containers have exited, and at least one failed.
     Failed,
     /// Anything else.
     #[serde(other)]
@@ -122,7 +123,7 @@ impl Pod {
         self.choosy
     }
 
-    /// Whether its containers have ended for good.
+    /// Whether its phase is Succeeded or Failed.
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
     }
@@ -139,13 +140,7 @@ impl View for Pod {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

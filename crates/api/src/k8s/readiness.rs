@@ -23,7 +23,7 @@ impl Readiness {
         }
     }
 
-    /// When it last changed, by the clock of whoever changed it.
+    /// Its `lastTransitionTime`, which comes from the writer's clock and not from ours.
     pub fn since(self) -> Option<Timestamp> {
         self.since.map(Moment::time)
     }

@@ -28,7 +28,8 @@ pub struct StatefulSet {
 }
 
 impl StatefulSet {
-    /// The StatefulSets whose claims are called `<stem>-<ordinal>`. Two can share a stem.
+    /// The StatefulSets whose claims are called `<stem>-<ordinal>`. Two StatefulSets can have the
+    /// same stem: template `a-b` of `c`, and template `a` of `b-c`.
     pub const WITH_CLAIM_STEM: Index<Self> = Index {
         name: "claimStem",
         keys: |set| {
@@ -40,7 +41,8 @@ impl StatefulSet {
         },
     };
 
-    /// Splits the name of a StatefulSet's pod or claim into its stem and its ordinal.
+    /// Splits the name of a StatefulSet's pod or claim into its stem, which is all before the last
+    /// hyphen, and its ordinal.
     pub fn split_ordinal(name: &str) -> Option<(&str, u32)> {
         let (stem, digits) = name.rsplit_once('-')?;
         let canonical = digits == "0" || !digits.starts_with(['0', '+']);
@@ -111,13 +113,7 @@ impl View for StatefulSet {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

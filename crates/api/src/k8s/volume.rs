@@ -23,7 +23,7 @@ pub struct Volume {
     pub csi: Option<CsiSource>,
 }
 
-/// How a CSI driver knows a volume.
+/// A PersistentVolume's `spec.csi`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WireCsi")]
 pub struct CsiSource {
@@ -109,7 +109,7 @@ impl From<WireCsi> for CsiSource {
 
 impl From<Wire> for Volume {
     fn from(Wire { mut metadata, spec }: Wire) -> Self {
-        // Its claim and its attachments hold the name too.
+        // Its claim and its attachments hold the same name, so intern it.
         metadata.key.name = pooled(metadata.key.name);
         Self {
             meta: metadata,

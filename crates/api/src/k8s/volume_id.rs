@@ -8,7 +8,8 @@ const CSI: &str = "kubernetes.io/csi/";
 
 /// An entry of a Node's `volumesInUse`, such as `kubernetes.io/csi/<driver>^<handle>`.
 ///
-/// Those are long, and only ever compared. So 128 bits of a SHA-256 digest stand for the text.
+/// Entries are long, and are only compared, so 128 bits of a SHA-256 digest are kept in place of
+/// the text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "String")]
 pub struct VolumeId {

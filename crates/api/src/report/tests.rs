@@ -65,7 +65,7 @@ fn the_worst_wait_decides_the_conditions() {
 }
 
 #[test]
-fn an_unchanged_situation_gives_the_stored_status() {
+fn unchanged_waits_give_the_stored_status() {
     let waits = [wait(MOVING, "b").until(at(500))];
     let first = report(json!({}), waits.clone());
     assert!(first.is_new(&waits[0]));

@@ -10,13 +10,13 @@ use crate::{Key, Kind, Labels, Meta, Text, View, WatchScope};
 pub const GROUP: &str = "node.deckhouse.io/group";
 /// The checksum of the configuration that a node has applied.
 pub const CHECKSUM: &str = "node.deckhouse.io/configuration-checksum";
-/// The agent wants a slot.
+/// Annotation: the node's agent asks for approval to update.
 pub const WAITING: &str = "update.node.deckhouse.io/waiting-for-approval";
-/// The node holds a slot.
+/// Annotation: the update is approved, and counts against the budget.
 pub const APPROVED: &str = "update.node.deckhouse.io/approved";
-/// The agent wants to interrupt the node's work.
+/// Annotation: the agent asks for approval to disrupt the node's pods.
 pub const DISRUPTION_REQUIRED: &str = "update.node.deckhouse.io/disruption-required";
-/// The agent may interrupt it.
+/// Annotation: the disruption is approved.
 pub const DISRUPTION_APPROVED: &str = "update.node.deckhouse.io/disruption-approved";
 /// A drain is under way. The value is its source.
 pub const DRAINING: &str = "update.node.deckhouse.io/draining";
@@ -85,7 +85,7 @@ pub enum ApprovalMode {
     Automatic,
     /// A person.
     Manual,
-    /// Nobody: the machine is replaced.
+    /// No approval is given: Deckhouse replaces the machine.
     RollingUpdate,
 }
 

@@ -1,4 +1,4 @@
-//! How a FleetLock client's ID leads to its Node.
+//! Finds a Node by the ID that its FleetLock client sends.
 
 use ring::hmac;
 

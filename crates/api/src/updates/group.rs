@@ -163,7 +163,7 @@ impl Default for DrainOptions {
 }
 
 impl DrainOptions {
-    /// The more careful of each option, for a node that is in two groups.
+    /// Combines the options of two groups that a node is in, taking the safer value of each.
     #[must_use]
     pub fn combine(self, other: Self) -> Self {
         match (self.enabled, other.enabled) {
@@ -177,7 +177,7 @@ impl DrainOptions {
                     UnmanagedPods::Evict => other.unmanaged_pods,
                 },
                 preflight: self.preflight || other.preflight,
-                skip_terminating_after: (self.patience().zip(other.patience()))
+                skip_terminating_after: (self.skip_after().zip(other.skip_after()))
                     .map(|(own, other)| own.max(other)),
             },
         }
@@ -185,11 +185,11 @@ impl DrainOptions {
 
     /// When a drain stops waiting for `pod`, if ever.
     pub fn skips_at(&self, pod: &Pod) -> Option<Timestamp> {
-        Some(self.patience()?.after(pod.meta.lifecycle.deleted?.time()))
+        Some(self.skip_after()?.after(pod.meta.lifecycle.deleted?.time()))
     }
 
-    /// Zero turns skipping off, as in kubectl.
-    fn patience(&self) -> Option<TimeSpan> {
+    /// `skipTerminatingAfter`, or `None` if it is zero, which turns skipping off as in kubectl.
+    fn skip_after(&self) -> Option<TimeSpan> {
         self.skip_terminating_after.filter(|span| !span.0.is_zero())
     }
 }
@@ -232,7 +232,7 @@ pub struct GroupDetails {
     pub window_closes: Option<Timestamp>,
 }
 
-/// A new field in [`GroupDetails`] would break its callers.
+/// Adds `done` to the schema, since a new field in [`GroupDetails`] would break its callers.
 fn add_done(schema: &mut Schema) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         let description = "How many nodes neither ask for an update nor are in one.";

@@ -1,4 +1,4 @@
-//! The Node annotations through which anything can ask for an update.
+//! The Node annotations with which any program can request an update.
 
 use crate::k8s::Node;
 
@@ -14,7 +14,7 @@ pub const DONE: &str = "update.holdkeeper.dev/done";
 pub const KEEP_CORDONED: &str = "update.holdkeeper.dev/keep-cordoned";
 /// An administrator keeps the node out of updates, unless the value is `false`.
 pub const SKIP: &str = "update.holdkeeper.dev/skip";
-/// The agent's count of reboots in a row after which its sentinel still asked for one.
+/// How many times in a row the agent has rebooted and still found its sentinel asking for a reboot.
 pub const FUTILE_REBOOTS: &str = "update.holdkeeper.dev/futile-reboots";
 
 /// At this count the agent stops asking.

@@ -1,4 +1,5 @@
-//! The one object in which slots are reserved.
+//! The ConfigMap in which update slots are reserved. A slot is one node's place in its groups'
+//! budgets.
 
 use std::collections::BTreeMap;
 
@@ -36,8 +37,9 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// Whether the attempt is over, given the Node of that name. Only a Node that was read after the
-    /// ledger proves it: an older one may not show the ticket yet.
+    /// Whether the slot can be freed: the Node of that name is gone or replaced, or no longer has
+    /// this ticket. `node` must have been read after the ledger, since an older copy may not have
+    /// the ticket yet.
     pub fn is_spent(&self, node: Option<&Node>) -> bool {
         match node
             .filter(|node| node.meta.uid == self.uid)
@@ -53,10 +55,12 @@ impl Slot {
 impl Ledger {
     /// The ConfigMap's name, in the controller's namespace.
     pub const NAME: &str = "holdkeeper-updates";
-    /// What the slots may weigh together, which keeps the ledger far below etcd's limit.
+    /// The most bytes that all slots may take, by [`Self::weight`]. It keeps the ConfigMap far
+    /// below etcd's size limit.
     pub const CAPACITY: usize = 256 * 1024;
 
-    /// No less than the bytes that a slot takes. The floor limits the ledger to 512 slots.
+    /// An upper bound on the bytes that a slot takes. It is at least 512, which limits the ledger
+    /// to 512 slots.
     pub fn weight<'a>(node: &str, groups: impl IntoIterator<Item = &'a ObjectRef>) -> usize {
         let groups = groups.into_iter().map(|group| 64 + group.name.len());
         (192 + node.len() + groups.sum::<usize>()).max(512)
@@ -98,7 +102,7 @@ struct Wire {
 }
 
 #[derive(Deserialize)]
-struct Contents {
+struct WireLedger {
     format: u32,
     slots: BTreeMap<Text, Slot>,
 }
@@ -109,7 +113,7 @@ impl TryFrom<Wire> for Ledger {
     fn try_from(Wire { metadata, data }: Wire) -> Result<Self, Self::Error> {
         let slots = match data.get("ledger").map(|json| serde_json::from_str(json)) {
             None => BTreeMap::new(),
-            Some(Ok(Contents { format, slots })) if format == FORMAT => slots,
+            Some(Ok(WireLedger { format, slots })) if format == FORMAT => slots,
             Some(_) => return Err("the ledger is damaged, or from a later release"),
         };
         Ok(Self {

@@ -14,10 +14,10 @@ const FORMAT: u32 = 1;
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
     format: u32,
-    /// Tells a record from one that was copied to another Node.
+    /// The Node's UID, which shows whether the annotation was copied from another Node.
     node: Uid,
-    /// Names one attempt: the Node's version just before it began. A slot is reserved for a ticket,
-    /// and a ticket that has left its Node never comes back.
+    /// Identifies one attempt: the Node's `resourceVersion` just before it began. A slot is
+    /// reserved for one ticket, and a Node never has the same ticket twice.
     pub ticket: Version,
     /// Who asked.
     pub protocol: Protocol,
@@ -30,7 +30,7 @@ pub struct Progress {
     /// Whether the node's cordon is Holdkeeper's.
     #[serde(default)]
     pub cordoned: bool,
-    /// How long to settle, should the node's groups be gone by then.
+    /// How long to settle if the node's groups have been deleted by then.
     #[serde(default)]
     pub settle: TimeSpan,
     /// Namespace and name of the pod that last kept the node from its slot.
@@ -51,7 +51,7 @@ pub struct Progress {
     /// Why the last drain was called off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
-    /// Set while the next step waits for kubelets to show life.
+    /// Set while the next step waits for kubelets to renew their Leases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat_check: Option<HeartbeatCheck>,
 }
@@ -93,7 +93,7 @@ impl Phase {
     }
 }
 
-/// The pods that a drain may evict. A pod that arrives later takes another round.
+/// The pods that a drain may evict. A pod that arrives later is recorded in the next round.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evictions {
     /// Counts from 1.
@@ -102,12 +102,13 @@ pub struct Evictions {
     pub pods: Vec<Text>,
 }
 
-/// An unbroken spell of readiness.
+/// A period in which the node and the awaited pods have all stayed Ready.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Steady {
     /// When Holdkeeper first saw it.
     pub since: Timestamp,
-    /// A digest of each Ready condition's last change, which betrays a flap that nobody saw.
+    /// A digest of each Ready condition's `lastTransitionTime`. It changes if one was briefly false
+    /// between two reconciles.
     pub mark: Text,
 }
 
@@ -119,7 +120,7 @@ pub struct HeartbeatCheck {
     pub after: Version,
     /// When it began.
     pub since: Timestamp,
-    /// From then on those renewals are too old to prove anything, and another check begins.
+    /// When the renewals seen by this check become too old to count, and another check begins.
     pub expires: Timestamp,
     /// The `after` of the check that this one replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -147,7 +148,7 @@ pub struct Setback {
     pub wait: Wait,
 }
 
-/// Why a node's record cannot be followed.
+/// Why a Node's [`Progress`] annotation cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BadProgress {
     /// It is damaged, or from a later release. The node may hold a slot.

@@ -1,4 +1,4 @@
-//! The record that carries a StatefulSet across its deletion.
+//! The Secret from which a StatefulSet is created again after Holdkeeper has deleted it.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -7,10 +7,10 @@ use super::{UnknownFormat, VersionedAnnotation};
 use crate::k8s::{ClaimTemplate, SECRET, StatefulSet};
 use crate::{Index, Key, Kind, Meta, Text, Uid, Version, View, WatchScope, digest};
 
-/// Says that a StatefulSet is being re-created.
+/// The record of one StatefulSet's re-creation.
 ///
-/// It is a Secret in the controller's namespace: whoever can write one can create workloads with
-/// Holdkeeper's rights. The view leaves out the manifest, which may hold credentials.
+/// It is a Secret in the controller's namespace, because anyone who can write a journal can make
+/// Holdkeeper create a workload. The view leaves out the manifest, which may hold credentials.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Journal {
@@ -44,14 +44,15 @@ pub struct Recreation {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "name")]
 pub enum RecreationPhase {
-    /// No deletion of ours can take effect, so a StatefulSet that goes now is not brought back.
+    /// No delete request of ours can take effect. If the StatefulSet disappears now, someone else
+    /// deleted it, and it is not created again.
     Prepared,
     /// A deletion may have been sent.
     Deleting {
-        /// The only version of the StatefulSet that the deletion can strike.
+        /// The `resourceVersion` that the delete request has as its precondition.
         version: Version,
     },
-    /// A successor has been seen, so a StatefulSet that goes now is not brought back.
+    /// The new StatefulSet has been seen. If it disappears now, it is not created again.
     Created,
 }
 
@@ -120,11 +121,11 @@ struct Wire {
 
 impl From<Wire> for Journal {
     fn from(Wire { metadata: meta }: Wire) -> Self {
-        let note = |key| meta.annotations.get(key).unwrap_or_default();
+        let annotation = |key| meta.annotations.get(key).unwrap_or_default();
         let recreation = Recreation::read(&meta);
         Self {
-            stateful_set: Key::new(note(Self::NAMESPACE), note(Self::STATEFUL_SET)),
-            policy: Key::new(note(Self::NAMESPACE), note(Self::POLICY)),
+            stateful_set: Key::new(annotation(Self::NAMESPACE), annotation(Self::STATEFUL_SET)),
+            policy: Key::new(annotation(Self::NAMESPACE), annotation(Self::POLICY)),
             recreation: recreation
                 .and_then(|found| found.ok_or(UnknownFormat(Recreation::ANNOTATION))),
             meta,

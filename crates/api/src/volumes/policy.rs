@@ -140,7 +140,7 @@ pub struct ClaimRule {
 const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 impl VolumePolicySpec {
-    /// Holds a deleted policy until its claims have been dealt with.
+    /// The finalizer that keeps a deleted policy until its claims have been deleted or released.
     pub const FINALIZER: &str = "volumes.holdkeeper.dev/claim-deletion";
 
     /// The policies that name a StatefulSet. Those with a selector are under the empty name.
@@ -160,7 +160,7 @@ impl VolumePolicySpec {
             entries.find(|rule| rule.template_name.as_deref() == name)
         };
         match (entry(None), entry(template)) {
-            (Some(general), Some(own)) => Some(own.over(general)),
+            (Some(general), Some(own)) => Some(own.merged_over(general)),
             (general, own) => own
                 .or(general)
                 .cloned()
@@ -170,7 +170,7 @@ impl VolumePolicySpec {
 }
 
 impl ClaimRule {
-    fn over(&self, general: &Self) -> Self {
+    fn merged_over(&self, general: &Self) -> Self {
         let mut merged = general.clone();
         merged.size = self.size.or(general.size);
         if let Some(class) = &self.volume_attributes_class_name {
@@ -200,7 +200,8 @@ impl Spec for VolumePolicySpec {
     type Details = VolumePolicyDetails;
 }
 
-/// Whether a label or annotation steers Kubernetes or Holdkeeper, so that no policy may set it.
+/// Whether a label or annotation key belongs to Kubernetes or Holdkeeper, so that no policy may set
+/// it.
 pub fn is_reserved_key(key: &str) -> bool {
     let Some((prefix, _)) = key.split_once('/') else {
         return false;
@@ -216,7 +217,8 @@ pub fn is_reserved_key(key: &str) -> bool {
             .any(within)
 }
 
-/// Checks the spelling with a rule, since a pattern would answer `10GB` with a regular expression.
+/// Replaces the size's `pattern` by a CEL rule, so that the error for `10GB` explains the units and
+/// does not just quote a regular expression.
 fn size_rules(schema: &mut Schema) {
     let pattern = schema.remove("pattern");
     let pattern = pattern.as_ref().and_then(Value::as_str).unwrap_or_default();

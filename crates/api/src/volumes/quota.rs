@@ -13,8 +13,8 @@ use crate::{Kind, Meta, Quantity, Text, View};
 pub struct ResourceQuota {
     /// The metadata.
     pub meta: Meta,
-    /// What is left of each limit; negative if it is exceeded. Empty for a quota with scopes, which
-    /// only the API server judges.
+    /// What is left of each limit; negative if it is exceeded. Empty for a quota with scopes: we do
+    /// not evaluate those, and leave the check to the API server.
     pub room: BTreeMap<Text, Quantity>,
 }
 
@@ -39,13 +39,7 @@ impl View for ResourceQuota {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = crate::k8s::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,4 +1,5 @@
-//! What the controller notes in annotations, in the same write as the change that it describes.
+//! The annotations in which the volumes controller records a change, in the same write as the
+//! change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -78,7 +79,8 @@ pub struct Synced {
     /// The keys of its annotations.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub annotations: BTreeSet<Text>,
-    /// The policy's UID if it deletes its claims, by which it knows them once the StatefulSet is gone.
+    /// The policy's UID, if it has `claimDeletionPolicy: Delete`. It identifies the policy's claims
+    /// once the StatefulSet is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_with: Option<Uid>,
 }
@@ -98,8 +100,8 @@ impl Claim {
     };
 }
 
-/// On a claim: its StatefulSet owned it when a re-creation began, and it has its Namespace as a
-/// second owner until that ends. The garbage collector deletes nothing that has a living owner.
+/// On a claim that its StatefulSet owned when a re-creation began: the Namespace is a second owner
+/// until the re-creation ends. That keeps the garbage collector from deleting the claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Anchored {
@@ -113,7 +115,7 @@ impl VersionedAnnotation for Anchored {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/anchored";
 }
 
-/// On a StatefulSet: the sizes that its manifest asked for, and that the webhook put aside.
+/// On a StatefulSet: the sizes that its manifest asked for, and that the webhook replaced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ManifestSizes {
     /// By claim template.

@@ -87,7 +87,7 @@ fn a_rule_with_periods_to_spare_keeps_the_oldest() {
 }
 
 #[test]
-fn says_why_in_the_order_given() {
+fn verdicts_have_reasons_and_follow_the_order_of_the_input() {
     let policy = Retention {
         last: Latest(1),
         hourly: Latest(2),
@@ -171,7 +171,7 @@ fn max_age_counts_back_from_the_newest_and_overrides_the_rules() {
 }
 
 #[test]
-fn a_backup_from_the_future_pushes_nothing_out() {
+fn a_backup_dated_in_the_future_causes_no_deletion() {
     let policy = Retention {
         last: Latest(2),
         max_age: Some(days(3)),

@@ -2,7 +2,7 @@
 //!
 //! That crate numbers weekdays from 1, wants both day fields to match, and misorders a repeated
 //! hour. So it gets plain lists of numbers, one schedule for each day field that may match, and
-//! wall-clock times dressed as UTC. It finds the days. The times within a day are a sorted list,
+//! wall-clock times labelled as UTC. It finds the days. The times within a day are a sorted list,
 //! so that a day's slots can be counted without visiting them.
 
 use std::{iter, ops::Range};

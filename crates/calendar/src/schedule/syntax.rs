@@ -5,10 +5,14 @@ use jiff::tz::TimeZone;
 use super::{ScheduleError, pattern::Pattern};
 use crate::{parse_duration, parse_zone};
 
-pub(super) enum Cadence {
+#[derive(Clone, Debug)]
+pub(super) enum Recurrence {
     Matching(Pattern),
-    /// A period in seconds, at least 1.
-    Every(i64),
+    /// `@every`. Both fields are in seconds, and `period` is at least 1.
+    Every {
+        period: i64,
+        anchor: i64,
+    },
 }
 
 /// Splits an expression into the zone in effect and what follows the prefix.
@@ -37,10 +41,11 @@ pub(super) fn take_zone<'a>(
     Ok((prefix, rest))
 }
 
-pub(super) fn cadence(text: &str) -> Result<Cadence, ScheduleError> {
+/// Reads an alias or five fields. `@every` counts from `anchor`.
+pub(super) fn recurrence(text: &str, anchor: i64) -> Result<Recurrence, ScheduleError> {
     let lower = text.trim().to_ascii_lowercase();
     if let Some(period) = lower.strip_prefix("@every") {
-        return every(period);
+        return every(period, anchor);
     }
     let fields = match lower.as_str() {
         "@hourly" => "0 * * * *",
@@ -68,16 +73,17 @@ pub(super) fn cadence(text: &str) -> Result<Cadence, ScheduleError> {
     };
     let fields: Vec<&str> = fields.split_whitespace().collect();
     match fields.as_slice().try_into() {
-        Ok(five) => Pattern::parse(five).map(Cadence::Matching),
+        Ok(five) => Pattern::parse(five).map(Recurrence::Matching),
         Err(_) if fields.len() == 6 => Err(ScheduleError::SixFields),
         Err(_) => Err(ScheduleError::FieldCount(fields.len())),
     }
 }
 
-fn every(text: &str) -> Result<Cadence, ScheduleError> {
+fn every(text: &str, anchor: i64) -> Result<Recurrence, ScheduleError> {
     let period = parse_duration(text).map_err(ScheduleError::Every)?;
     if period.is_zero() {
         return Err(ScheduleError::ZeroInterval);
     }
-    Ok(Cadence::Every(period.as_secs().max(1).cast_signed()))
+    let period = period.as_secs().max(1).cast_signed();
+    Ok(Recurrence::Every { period, anchor })
 }

@@ -35,7 +35,7 @@ fn assert_slots(expression: &str, after: &str, expected: &str) {
 }
 
 #[test]
-fn speaks_the_dialect_of_kubernetes() {
+fn accepts_the_cron_syntax_of_kubernetes() {
     for (expression, expected) in [
         (
             "0 9 * * 1-5",
@@ -199,7 +199,7 @@ fn a_fixed_time_runs_at_the_end_of_a_gap() {
 }
 
 #[test]
-fn only_schedules_for_every_hour_run_in_both_passes() {
+fn only_schedules_for_every_hour_run_twice_in_a_repeated_hour() {
     let check = |fields, expected| {
         assert_slots(
             &format!("TZ=Europe/Berlin {fields}"),
@@ -266,7 +266,7 @@ fn counts_the_slots_of_a_long_outage() {
 }
 
 #[test]
-fn the_ends_of_time_have_no_slots() {
+fn there_are_no_slots_at_the_limits_of_a_timestamp() {
     for expression in ["@yearly", "@every 1s", "@every 106751d"] {
         let schedule = parse(expression, "Pacific/Apia").unwrap();
         assert_eq!(schedule.next_after(Timestamp::MAX), None);

@@ -1,7 +1,7 @@
 //! Maps a pattern's wall-clock times to instants. The daylight-saving rules live here.
 //!
-//! Time is cut at each change of the zone's offset. Between two changes the mapping is a
-//! subtraction, so only the start of a stretch needs care.
+//! Time is split into periods at each change of the zone's offset. Within a period the mapping is a
+//! subtraction, so only its start needs special handling.
 
 use std::{iter, ops::Range};
 
@@ -13,8 +13,8 @@ use super::pattern::Pattern;
 const END: i64 = 4_134_067_200;
 
 /// A period with one offset.
-struct Stretch {
-    /// The stretch's first instant, if it stands in for times that were skipped.
+struct OffsetPeriod {
+    /// The period's first instant, if it is the slot for matching times that the clock skipped.
     catch_up: Option<i64>,
     /// The wall-clock times whose matches are slots. They all come after `catch_up`.
     wall: Range<i64>,
@@ -23,10 +23,10 @@ struct Stretch {
 
 /// The first slot at or after `from`.
 pub(super) fn first(pattern: &Pattern, zone: &TimeZone, from: i64) -> Option<i64> {
-    stretches(pattern, zone, from..END).find_map(|stretch| {
-        stretch
+    offset_periods(pattern, zone, from..END).find_map(|period| {
+        period
             .catch_up
-            .or_else(|| Some(pattern.first(stretch.wall)? - stretch.offset))
+            .or_else(|| Some(pattern.first(period.wall)? - period.offset))
     })
 }
 
@@ -37,13 +37,13 @@ pub(super) fn last_and_count(
     range: Range<i64>,
 ) -> Option<(i64, u64)> {
     let (mut last, mut count) = (None, 0);
-    for stretch in stretches(pattern, zone, range) {
-        last = stretch.catch_up.or(last);
-        count += u64::from(stretch.catch_up.is_some());
-        for (midnight, times) in pattern.by_day(stretch.wall) {
+    for period in offset_periods(pattern, zone, range) {
+        last = period.catch_up.or(last);
+        count += u64::from(period.catch_up.is_some());
+        for (midnight, times) in pattern.by_day(period.wall) {
             last = times
                 .last()
-                .map(|time| midnight + time - stretch.offset)
+                .map(|time| midnight + time - period.offset)
                 .or(last);
             count += times.len() as u64;
         }
@@ -51,11 +51,11 @@ pub(super) fn last_and_count(
     Some((last?, count))
 }
 
-fn stretches(
+fn offset_periods(
     pattern: &Pattern,
     zone: &TimeZone,
     range: Range<i64>,
-) -> impl Iterator<Item = Stretch> {
+) -> impl Iterator<Item = OffsetPeriod> {
     let (mut from, until) = (range.start.max(0), range.end.min(END));
     let instant = |second| Timestamp::from_second(second).ok();
     let offset_at = move |second| Some(i64::from(zone.to_offset(instant(second)?).seconds()));
@@ -66,7 +66,7 @@ fn stretches(
         let next_change = zone.following(instant(from)?).next();
         let end = next_change.map_or(until, |change| change.timestamp().as_second().min(until));
         let offset = offset_at(from)?;
-        let mut stretch = Stretch {
+        let mut period = OffsetPeriod {
             catch_up: None,
             wall: from + offset..end + offset,
             offset,
@@ -78,16 +78,17 @@ fn stretches(
             let change = change.timestamp().as_second();
             // What the clock was about to read when it was changed.
             let left_off = change + offset_at(change - 1)?;
-            if left_off > stretch.wall.start {
-                // It was set back, and the times up to there have had their turn.
-                stretch.wall.start = left_off;
-            } else if change == from && pattern.first(left_off..stretch.wall.start).is_some() {
-                // It jumped over a match. A match at this very instant is the same slot.
-                stretch.catch_up = Some(change);
-                stretch.wall.start += 1;
+            if left_off > period.wall.start {
+                // The clock was set back. The times up to `left_off` have already run once.
+                period.wall.start = left_off;
+            } else if change == from && pattern.first(left_off..period.wall.start).is_some() {
+                // The clock skipped a matching time, which runs at the change. A match at that same
+                // instant is the same slot.
+                period.catch_up = Some(change);
+                period.wall.start += 1;
             }
         }
         from = end;
-        Some(stretch)
+        Some(period)
     })
 }

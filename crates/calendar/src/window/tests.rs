@@ -200,7 +200,7 @@ fn an_unknown_deckhouse_day_never_matches() {
 }
 
 #[test]
-fn the_ends_of_time_are_closed() {
+fn windows_are_closed_at_the_limits_of_a_timestamp() {
     let windows = Windows(vec![window(&["wed"], "12:00", "12:01", "Pacific/Apia")]);
     assert_eq!(
         windows.state(Timestamp::MAX),

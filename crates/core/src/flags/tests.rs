@@ -12,7 +12,7 @@ fn data(pairs: &[(&str, &str)]) -> Labels {
 }
 
 #[test]
-fn switches_are_read_as_people_type_them() {
+fn booleans_accept_common_spellings() {
     for (texts, mode) in [
         (["true", " Yes\n", "ON", "1"], Mode::Active),
         (["False", "no ", "\toff\r\n", "0"], Mode::Off),
@@ -30,7 +30,7 @@ fn switches_are_read_as_people_type_them() {
 }
 
 #[test]
-fn a_bad_value_keeps_the_last_good_one_until_the_key_goes() {
+fn a_bad_value_keeps_the_last_good_one_until_the_key_is_removed() {
     let (good, _) = Flags::read("ns", &known(), &data(&[("test.limit", "5")]));
     let (bad, _) = good.update(&known(), &data(&[("test.limit", "five")]));
     let (worse, problems) = bad.update(&known(), &data(&[("test.limit", "-5")]));

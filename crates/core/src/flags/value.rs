@@ -1,4 +1,4 @@
-//! Flag values, read as people type them.
+//! Parsers for flag values. They accept common spellings, in any letter case.
 
 use std::num::NonZeroUsize;
 

@@ -12,7 +12,7 @@ use crate::Text;
 
 /// The most values in all terms together.
 pub const MAX_VALUES: usize = 1000;
-/// No label's value has one.
+/// Ends each value in a packed list. A label's value cannot contain it.
 const END: char = '\n';
 
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Text>, D::Error> {

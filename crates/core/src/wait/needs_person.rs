@@ -1,6 +1,7 @@
 //! The one place that decides whether a wait needs a person.
 //!
-//! It goes by what is stored, so the command line and the metrics agree, whichever release wrote it.
+//! It uses only the fields of a stored wait, so the command line and the metrics agree, whichever
+//! release wrote the status.
 
 use jiff::Timestamp;
 
@@ -8,12 +9,12 @@ use super::{Severity, Wait};
 use crate::TimeSpan;
 
 /// How long a step that has no deadline of its own may take.
-const PATIENCE: TimeSpan = TimeSpan::from_secs(3600);
+const DEFAULT_TIMEOUT: TimeSpan = TimeSpan::from_secs(3600);
 /// How long after a deadline the controller may take to record what follows.
-const SLACK: TimeSpan = TimeSpan::from_secs(60);
+const DEADLINE_GRACE: TimeSpan = TimeSpan::from_secs(60);
 
-/// Nothing that was asked for is held up.
-const REMARKS: &[&str] = &[
+/// Reasons that only inform: no requested work is delayed.
+const INFORMATIONAL: &[&str] = &[
     "AwaitingMount",
     "DeletedClaim",
     "ReleaseUnverified",
@@ -21,7 +22,8 @@ const REMARKS: &[&str] = &[
     "Unverified",
     "WatcherExcluded",
 ];
-/// In line behind other work of Holdkeeper's, whose own wait tells if it is stuck.
+/// Reasons for waiting behind other work of Holdkeeper's. If that work is stuck, its own wait needs
+/// a person.
 const QUEUED: &[&str] = &[
     "AddressBeingReleased",
     "AwaitingBackup",
@@ -29,25 +31,28 @@ const QUEUED: &[&str] = &[
     "LedgerFull",
     "TemplateAwaitsClaims",
 ];
-/// The controller calls these stalled, after a time that the user sets.
-const TIMED: &[&str] = &["Modifying", "Resizing", "Settling", "Updating"];
-/// Held by a switch, although their severity is Progress.
+/// Reasons that the controller itself reports as stalled, after a time that the user sets.
+const WITH_STALL_TIMEOUT: &[&str] = &["Modifying", "Resizing", "Settling", "Updating"];
+/// Reasons that last until a person changes a flag or a spec, whatever their severity.
 const SWITCHED_OFF: &[&str] = &["DryRun", "Suspended"];
 
 impl Wait {
-    /// Whether a person is needed: unless the wait is known to end by itself, and is not overdue.
+    /// Whether a person must act. That is so unless the wait is known to end by itself and is not
+    /// overdue.
     pub fn needs_person(&self, now: Timestamp) -> bool {
         let is_among = |reasons: &[&str]| reasons.contains(&self.reason.as_str());
         if self.severity.needs_person() || is_among(SWITCHED_OFF) {
             true
-        } else if is_among(REMARKS) {
+        } else if is_among(INFORMATIONAL) {
             false
         } else if let Some(deadline) = self.deadline {
-            now > SLACK.after(deadline)
-        } else if is_among(QUEUED) || is_among(TIMED) {
+            now > DEADLINE_GRACE.after(deadline)
+        } else if is_among(QUEUED) || is_among(WITH_STALL_TIMEOUT) {
             false
         } else {
-            let is_overdue = self.since.is_some_and(|since| now > PATIENCE.after(since));
+            let is_overdue = self
+                .since
+                .is_some_and(|since| now > DEFAULT_TIMEOUT.after(since));
             self.severity != Severity::Progress || is_overdue
         }
     }

@@ -1,4 +1,5 @@
-//! Tells the few nodes that a decision about updates looks at from the many that it only counts.
+//! The index of the few nodes that the updates planner must read in full. The others are only
+//! counted.
 
 use crate::k8s::{Node, OUT_OF_SERVICE};
 use crate::{Index, Key};
@@ -6,13 +7,14 @@ use crate::{Index, Key};
 /// Every annotation that asks for an update or records one starts with one of these.
 const PREFIXES: [&str; 2] = ["update.holdkeeper.dev/", "update.node.deckhouse.io/"];
 
-/// The nodes that are out of service or show a trace of an update, under the default key.
+/// The nodes that are NotReady, cordoned, terminating, out of service, or have an update
+/// annotation. All are under the default key.
 pub const UPDATING_OR_UNAVAILABLE: Index<Node> = Index {
     name: "updating-or-unavailable",
-    keys: |node| Vec::from_iter((!is_at_rest(node)).then(Key::default)),
+    keys: |node| Vec::from_iter((!is_available_and_idle(node)).then(Key::default)),
 };
 
-fn is_at_rest(node: &Node) -> bool {
+fn is_available_and_idle(node: &Node) -> bool {
     let of_update = |(key, _): (&str, _)| PREFIXES.iter().any(|prefix| key.starts_with(prefix));
     node.is_ready()
         && !node.unschedulable
