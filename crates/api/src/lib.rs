@@ -1,10 +1,13 @@
-//! The vocabulary that Holdkeeper's controllers share. No I/O.
+//! The resources, views and interlocks that Holdkeeper's controllers share. No I/O.
 //!
 //! - Our resources and the records behind them: [`volumes`], [`fencing`], [`backups`], [`updates`].
 //! - Slim views of Kubernetes' own objects, which hold only the fields that we read: [`k8s`].
 //! - What one controller must not start while another is at work: [`interlock`].
 //! - What a planner takes ([`Flags`]) and returns (a [`Plan`] of [`Step`]s, [`Report`]s and
 //!   [`Wait`]s).
+//!
+//! Imports run one way: [`k8s`] builds on `holdkeeper-core`, our resources on [`k8s`], and
+//! [`interlock`] on both. `compat` holds the released items that have a successor.
 
 pub mod backups;
 pub mod fencing;
@@ -13,40 +16,23 @@ pub mod k8s;
 pub mod updates;
 pub mod volumes;
 
-mod area;
-mod definition;
-mod duration;
-mod flags;
-mod key;
-mod labels;
-mod meta;
-mod moment;
-mod name;
+mod column;
+mod compat;
+mod crd;
 mod plan;
-mod quantity;
 mod report;
 mod resource;
-mod selector;
-mod text;
-mod uid;
-mod view;
-mod wait;
+mod status;
 
-pub use area::{Area, Mode};
-pub use definition::{Column, definition};
-pub use duration::TimeSpan;
-pub use flags::{AnyFlag, Flag, FlagProblem, FlagValue, Flags};
-pub use key::{Key, Kind, ObjectRef, Scope};
-pub use labels::Labels;
-pub use meta::{Lifecycle, Meta, Owner, Version};
-pub use moment::{Moment, whole_second};
-pub use name::Name;
-pub use plan::{Effect, Notice, Plan, Step, Tone};
-pub use quantity::{Quantity, QuantityError};
-pub use report::{Condition, ConditionStatus, Report, Standing};
-pub use resource::{Resource, Spec, Status};
-pub use selector::{Operator, Requirement, Selector};
-pub use text::{Shared, Text, digest, truncate};
-pub use uid::Uid;
-pub use view::{Extent, Freshness, Index, Target, View};
-pub use wait::{Reason, Severity, Wait, WaitFields};
+pub use column::Column;
+pub use compat::{Extent, Notice, Standing, Tone, definition};
+pub use holdkeeper_core::{
+    AnyFlag, Area, Effect, Event, EventType, Flag, FlagProblem, FlagValue, Flags, Freshness, Index,
+    Key, Kind, Labels, Lifecycle, Meta, Mode, Moment, Name, ObjectRef, Operator, Owner, Quantity,
+    QuantityError, Reason, Requirement, Scope, Selector, Severity, Shared, Step, Target, Text,
+    TimeSpan, Uid, Version, View, Wait, WaitFields, WatchScope, digest, truncate, whole_second,
+};
+pub use plan::Plan;
+pub use report::Report;
+pub use resource::{Resource, Spec};
+pub use status::{CommonStatus, Condition, ConditionStatus, Status};

@@ -1,78 +1,14 @@
-//! From a planner's waits to a resource's status.
+//! Turns a planner's waits into a resource's status and conditions.
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, Meta, Resource, Severity, Spec, Status, Text, View, Wait, whole_second};
+use crate::{
+    CommonStatus, Condition, ConditionStatus, Kind, Meta, Resource, Severity, Spec, Status, Text,
+    View, Wait, whole_second,
+};
 
 const MAX_WAITS: usize = 32;
-
-/// The status fields that every resource has.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Standing {
-    /// The generation of the spec that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// Ready is always present. Reconciling and Stalled are present only while true.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<Condition>,
-    /// What has not happened yet and why, the most severe first; at most 32.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub waits: Vec<Wait>,
-    /// How many more waits there are than are listed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub omitted_waits: Option<usize>,
-}
-
-impl Standing {
-    /// The condition of the given type.
-    pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.conditions
-            .iter()
-            .find(|condition| condition.kind == kind)
-    }
-
-    /// Whether the Ready condition is true.
-    pub fn is_ready(&self) -> bool {
-        self.condition("Ready")
-            .is_some_and(|ready| ready.status == ConditionStatus::True)
-    }
-}
-
-/// One aspect of a resource's state.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    /// The aspect.
-    #[serde(rename = "type")]
-    pub kind: Text,
-    /// Whether it holds.
-    pub status: ConditionStatus,
-    /// The cause, in one word.
-    pub reason: Text,
-    /// The cause, for people.
-    pub message: String,
-    /// The generation of the spec that the condition describes.
-    #[serde(default)]
-    pub observed_generation: i64,
-    /// When `status` last changed.
-    pub last_transition_time: Timestamp,
-}
-
-/// Whether a condition holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ConditionStatus {
-    /// It holds.
-    True,
-    /// It does not.
-    False,
-    /// Nobody can tell.
-    Unknown,
-}
 
 /// The status that a resource should have. It tells what was observed, never what a step will do.
 ///
@@ -111,7 +47,8 @@ impl Report {
         }
     }
 
-    /// Reports that nothing is known about `resource` beyond its stored details and this wait.
+    /// Reports the stored details unchanged, with `wait` as the reason why `resource` could not be
+    /// reconciled.
     pub fn held<S: Spec>(resource: &Resource<S>, wait: Wait) -> Self {
         let subject = S::KIND.object(&resource.meta.key);
         Self::new(resource, &resource.status.details).with_waits([wait.holding_up(subject)])
@@ -137,13 +74,13 @@ impl Report {
         self
     }
 
-    /// What the Ready condition says if no wait makes it false.
+    /// Sets the reason and message that the Ready condition has if no wait makes it false.
     pub fn when_ready(mut self, reason: &'static str, message: impl Into<String>) -> Self {
         self.ready = (reason, message.into());
         self
     }
 
-    /// Adds a condition of the resource's own.
+    /// Adds a condition that only this kind of resource has.
     pub fn with_condition(
         mut self,
         kind: &'static str,
@@ -177,8 +114,8 @@ impl Report {
         self.stored_wait(wait).is_none()
     }
 
-    /// The status to store. Times are carried over from the stored one, so an unchanged situation
-    /// gives an equal status.
+    /// The status to store. Times are carried over from the stored status, so the two are equal if
+    /// nothing has changed.
     pub fn status(&self, now: Timestamp) -> Status<Value> {
         let now = whole_second(now);
 
@@ -193,7 +130,7 @@ impl Report {
         }
         let conditions = self.conditions(waits.first(), now);
 
-        // A long queue must not push a warning out of the list.
+        // When the list is cut, keep the waits that need a person.
         let omitted = waits.len().saturating_sub(MAX_WAITS);
         if omitted > 0 {
             waits.sort_by_key(|wait| !wait.needs_person(now));
@@ -202,7 +139,7 @@ impl Report {
         }
 
         Status {
-            standing: Standing {
+            standing: CommonStatus {
                 observed_generation: Some(self.meta.lifecycle.generation),
                 conditions,
                 waits,
@@ -212,12 +149,12 @@ impl Report {
         }
     }
 
+    /// The stored wait with the same subject, reason and blocker. Its message may differ.
     fn stored_wait(&self, wait: &Wait) -> Option<&Wait> {
-        self.stored
-            .standing
-            .waits
-            .iter()
-            .find(|stored| stored.continues(wait))
+        self.stored.standing.waits.iter().find(|stored| {
+            (&stored.subject, &stored.reason, &stored.blocker)
+                == (&wait.subject, &wait.reason, &wait.blocker)
+        })
     }
 
     fn conditions(&self, worst: Option<&Wait>, now: Timestamp) -> Vec<Condition> {

@@ -3,6 +3,7 @@
 //! `syntax` and `field` read the text, `pattern` finds the wall-clock times that match, and
 //! `timeline` maps those to instants. All of them count in whole seconds since 1970.
 
+mod error;
 mod field;
 mod pattern;
 mod syntax;
@@ -14,63 +15,8 @@ use std::time::Duration;
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use self::{pattern::Pattern, syntax::Cadence};
-use crate::{DurationError, ZoneError};
-
-const MAX_LENGTH: usize = 1024;
-
-/// Why an expression is not a schedule.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ScheduleError {
-    /// The expression is past the length limit.
-    #[error("the expression is longer than {MAX_LENGTH} bytes")]
-    TooLong,
-    /// The expression has six fields, as in dialects with seconds or years.
-    #[error(
-        "found six fields, but a schedule has five (minute, hour, day of month, month, day of \
-         week); remove the seconds or the year, or use @every"
-    )]
-    SixFields,
-    /// The expression has this many fields, which is neither five nor six.
-    #[error("expected five fields (minute, hour, day of month, month, day of week), found {0}")]
-    FieldCount(usize),
-    /// One of the five fields is malformed.
-    #[error("{field} {text:?}: {cause}")]
-    Field {
-        /// The field's name, such as `day of month`.
-        field: &'static str,
-        /// The list item at fault.
-        text: String,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// This starts with `@` but is no alias.
-    #[error(
-        "unknown alias {0:?}; use @hourly, @daily, @midnight, @weekly, @monthly, @yearly, \
-         @annually or @every DURATION"
-    )]
-    UnknownAlias(String),
-    /// What follows `@every` is not a duration.
-    #[error("@every: {0}")]
-    Every(DurationError),
-    /// `@every` is followed by zero.
-    #[error("@every needs a duration above zero")]
-    ZeroInterval,
-    /// The `CRON_TZ=` or `TZ=` prefix names no zone.
-    #[error(transparent)]
-    Zone(#[from] ZoneError),
-    /// The prefix and the separate setting name different zones.
-    #[error("the expression's prefix says {prefix}, but the time zone is {setting}; remove one")]
-    ZoneConflict {
-        /// The zone in the expression.
-        prefix: String,
-        /// The zone given beside it.
-        setting: String,
-    },
-    /// No date matches, as with February 30.
-    #[error("the schedule never fires: none of its months has such a day")]
-    NeverFires,
-}
+pub use self::error::ScheduleError;
+use self::{error::MAX_LENGTH, syntax::Recurrence};
 
 /// The instants, called slots, at which something should run.
 ///
@@ -84,11 +30,11 @@ pub enum ScheduleError {
 ///
 /// # Daylight saving
 ///
-/// - A schedule that runs in **every hour**, such as `*/15 * * * *`, keeps its rhythm. It runs in
-///   both passes of a repeated hour, and does not make up for a skipped one.
+/// - A schedule that runs in **every hour**, such as `*/15 * * * *`, keeps its interval. It runs in
+///   both occurrences of a repeated hour, and does not make up for a skipped one.
 /// - A schedule that **picks hours**, such as `30 2 * * *` or `0 */6 * * *`, runs each time once:
-///   in the first pass of a repeated hour, and at the instant that a gap ends. Times that thereby
-///   fall on one instant are one slot.
+///   in the first occurrence of a repeated hour, and at the instant that a gap ends. Times that
+///   thereby fall on one instant are one slot.
 /// - `@every` counts elapsed time and ignores the zone.
 ///
 /// Five-field schedules have slots from 1970 through 2100.
@@ -104,26 +50,16 @@ pub enum ScheduleError {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    slots: Slots,
+    recurrence: Recurrence,
     zone: TimeZone,
-}
-
-#[derive(Clone, Debug)]
-enum Slots {
-    Matching(Pattern),
-    /// `period` is at least 1.
-    Every {
-        period: i64,
-        anchor: i64,
-    },
 }
 
 /// The slot to run now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Due {
-    /// The latest slot that has come.
+    /// The latest slot that is not in the future.
     pub slot: Timestamp,
-    /// How many slots lie between the mark and this one.
+    /// How many earlier slots after the `mark` given to [`Schedule::due`] were not run.
     pub missed: u64,
 }
 
@@ -144,14 +80,8 @@ impl Schedule {
             return Err(ScheduleError::TooLong);
         }
         let (zone, rest) = syntax::take_zone(expression, zone)?;
-        let slots = match syntax::cadence(rest)? {
-            Cadence::Matching(pattern) => Slots::Matching(pattern),
-            Cadence::Every(period) => Slots::Every {
-                period,
-                anchor: anchor.as_second(),
-            },
-        };
-        Ok(Self { slots, zone })
+        let recurrence = syntax::recurrence(rest, anchor.as_second())?;
+        Ok(Self { recurrence, zone })
     }
 
     /// The zone in effect, which may come from the prefix.
@@ -162,9 +92,9 @@ impl Schedule {
     /// The first slot strictly after an instant, or `None` past the end of the calendar.
     pub fn next_after(&self, after: Timestamp) -> Option<Timestamp> {
         let after = after.as_second();
-        let slot = match &self.slots {
-            Slots::Matching(pattern) => timeline::first(pattern, &self.zone, after + 1)?,
-            Slots::Every { period, anchor } => {
+        let slot = match &self.recurrence {
+            Recurrence::Matching(pattern) => timeline::first(pattern, &self.zone, after + 1)?,
+            Recurrence::Every { period, anchor } => {
                 anchor + ((after - anchor).max(0) / period + 1) * period
             }
         };
@@ -177,11 +107,11 @@ impl Schedule {
     /// not with the slots.
     pub fn due(&self, mark: Timestamp, now: Timestamp) -> Option<Due> {
         let (mark, now) = (mark.as_second(), now.as_second());
-        let (slot, count) = match &self.slots {
-            Slots::Matching(pattern) => {
+        let (slot, count) = match &self.recurrence {
+            Recurrence::Matching(pattern) => {
                 timeline::last_and_count(pattern, &self.zone, mark + 1..now + 1)?
             }
-            Slots::Every { period, anchor } => {
+            Recurrence::Every { period, anchor } => {
                 let periods_until = |instant: i64| (instant - anchor).max(0) / period;
                 let count = periods_until(now) - periods_until(mark);
                 (
@@ -200,9 +130,9 @@ impl Schedule {
     ///
     /// So `@daily` gives 24 hours in every zone, although one day a year may have 23.
     pub fn shortest_interval(&self) -> Duration {
-        let seconds = match &self.slots {
-            Slots::Matching(pattern) => pattern.shortest_interval(),
-            Slots::Every { period, .. } => *period,
+        let seconds = match &self.recurrence {
+            Recurrence::Matching(pattern) => pattern.shortest_interval(),
+            Recurrence::Every { period, .. } => *period,
         };
         Duration::from_secs(seconds.unsigned_abs())
     }

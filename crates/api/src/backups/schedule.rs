@@ -1,19 +1,32 @@
 //! The spec of a BackupSchedule.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::schema::{complete_retention, refuse_expressions};
 use super::{BackupKind, BackupScheduleDetails, keys, labelled, template};
-use crate::{Column, Index, Kind, Labels, Resource, Scope, Selector, Spec, Text, TimeSpan, View};
+use crate::{
+    Column, Index, Kind, Labels, Resource, Scope, Selector, Spec, Status, Text, TimeSpan, View,
+};
 
 /// A BackupSchedule.
 pub type BackupSchedule = Resource<BackupScheduleSpec>;
 
 /// Creates volume snapshots or Velero Backups on a schedule, and prunes old ones. Deleting it keeps
 /// its backups.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "holdkeeper.dev",
+    version = "v1alpha1",
+    kind = "BackupSchedule",
+    plural = "backupschedules",
+    namespaced,
+    status = "Status<BackupScheduleDetails>",
+    root = "BackupScheduleSchema"
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.snapshots), has(self.groupSnapshot), has(self.velero)].exists_one(given, given)",
@@ -24,7 +37,7 @@ pub struct BackupScheduleSpec {
     #[schemars(length(min = 1, max = 1024))]
     pub schedule: Text,
     /// The IANA time zone of the schedule and of retention's periods.
-    #[serde(default = "utc")]
+    #[serde(default = "default_time_zone")]
     #[schemars(length(max = 64))]
     pub time_zone: Text,
     /// Runs once straight away, without waiting for the first slot.
@@ -37,7 +50,7 @@ pub struct BackupScheduleSpec {
     /// How late a slot may still start. Omitted: the latest missed slot runs, however late.
     pub starting_deadline: Option<TimeSpan>,
     /// How long a run may take before it counts as failed.
-    #[serde(default = "four_hours")]
+    #[serde(default = "default_run_timeout")]
     pub run_timeout: TimeSpan,
     /// Runs no slot and prunes nothing. A run on demand still starts.
     #[serde(default)]
@@ -70,7 +83,7 @@ pub enum ConcurrencyPolicy {
 }
 
 /// Which claims of the namespace to back up.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.claimSelector) != (has(self.allClaims) && self.allClaims)",
@@ -93,7 +106,7 @@ impl ClaimSelection {
 }
 
 /// A VolumeSnapshot of each selected claim.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshots {
     /// Which claims.
@@ -103,13 +116,13 @@ pub struct Snapshots {
     #[schemars(length(min = 1, max = 253))]
     pub volume_snapshot_class_name: Option<Text>,
     /// How many snapshots may be unready at once.
-    #[serde(default = "ten")]
+    #[serde(default = "default_max_concurrent")]
     #[schemars(range(min = 1, max = 1000))]
     pub max_concurrent: u16,
 }
 
 /// One VolumeGroupSnapshot of the selected claims.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = refuse_expressions)]
 pub struct GroupSnapshot {
@@ -122,7 +135,7 @@ pub struct GroupSnapshot {
 }
 
 /// A Velero Backup.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VeleroOutput {
     /// The Backup's spec. It is passed through untouched, except for ttl under retention. It may
     /// hold 5000 values, of which 200 may be objects.
@@ -132,7 +145,8 @@ pub struct VeleroOutput {
 }
 
 impl VeleroOutput {
-    /// Why the template was too large to decode, if it was. [`Self::template`] then holds only that.
+    /// Which limit the template exceeded, if it did. [`Self::template`] then holds only this
+    /// message.
     pub fn excess(&self) -> Option<&str> {
         self.template.get(template::EXCESS)?.as_str()
     }
@@ -140,7 +154,7 @@ impl VeleroOutput {
 
 /// Which good backups to keep, for each claim. A backup stays if any rule wants it, and -1 means
 /// unlimited. The newest good one always stays.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = complete_retention)]
 pub struct Retention {
@@ -174,7 +188,7 @@ pub struct Retention {
     pub max_age: Option<TimeSpan>,
     /// How many failed backups to keep for inspection. They count towards no other rule. A snapshot
     /// that was never cut is not kept.
-    #[serde(default = "three")]
+    #[serde(default = "default_failed")]
     #[schemars(range(max = 1000))]
     pub failed: u16,
 }
@@ -260,6 +274,11 @@ impl BackupSchedule {
     }
 }
 
+/// The CustomResourceDefinition of BackupSchedule.
+pub fn crd() -> CustomResourceDefinition {
+    crate::crd::build::<BackupScheduleSchema>()
+}
+
 impl Spec for BackupScheduleSpec {
     const KIND: Kind = Kind::own("BackupSchedule", "backupschedules", Scope::Namespaced);
     const SHORT_NAME: &'static str = "hkbs";
@@ -278,18 +297,18 @@ fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-fn utc() -> Text {
+fn default_time_zone() -> Text {
     "UTC".into()
 }
 
-fn four_hours() -> TimeSpan {
+fn default_run_timeout() -> TimeSpan {
     TimeSpan::from_secs(4 * 3600)
 }
 
-fn ten() -> u16 {
+fn default_max_concurrent() -> u16 {
     10
 }
 
-fn three() -> u16 {
+fn default_failed() -> u16 {
     3
 }

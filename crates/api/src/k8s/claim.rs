@@ -1,11 +1,10 @@
 //! PersistentVolumeClaims.
 
+use holdkeeper_core::pooled;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::text::pooled;
-use crate::volumes::{Record, Synced};
-use crate::{Freshness, Index, Kind, Meta, Name, Quantity, Text, View};
+use crate::{Freshness, Kind, Meta, Name, Quantity, Text, View};
 
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -42,11 +41,11 @@ pub struct Claim {
 /// Whether a claim has a volume.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum ClaimPhase {
-    /// It has one.
+    /// It is bound to a volume.
     Bound,
-    /// It had one.
+    /// Its volume no longer exists.
     Lost,
-    /// It has none yet.
+    /// It is not bound yet.
     #[default]
     #[serde(other)]
     Pending,
@@ -59,12 +58,12 @@ pub struct ClaimCondition {
     /// `Resizing`, `FileSystemResizePending` and so on.
     #[serde(rename = "type")]
     pub kind: Text,
-    /// The driver's or the kubelet's words.
+    /// The message from the driver or the kubelet.
     pub message: Text,
     /// When it became true.
     #[serde(
         rename = "lastTransitionTime",
-        deserialize_with = "crate::moment::any_time"
+        deserialize_with = "holdkeeper_core::deserialize_clamped_time"
     )]
     pub since: Option<Timestamp>,
     status: Text,
@@ -94,21 +93,12 @@ pub struct DataSource {
 }
 
 impl Claim {
-    /// The claims on which a VolumePolicy has set something.
-    pub const SYNCED_BY: Index<Self> = Index {
-        name: "policy",
-        keys: |claim| match Synced::read(&claim.meta) {
-            Ok(Some(synced)) => vec![claim.meta.key.sibling(synced.policy)],
-            _ => Vec::new(),
-        },
-    };
-
-    /// Whether it has asked for more than it has, and the driver has not refused for good.
+    /// Whether it is bound, its request exceeds its capacity, and the expansion is not infeasible.
     pub fn is_expanding(&self) -> bool {
         self.phase == ClaimPhase::Bound && self.requested > self.capacity && !self.is_infeasible()
     }
 
-    /// Whether the driver has refused the present request for good.
+    /// Whether the driver has permanently refused to expand it to the present request.
     pub fn is_infeasible(&self) -> bool {
         // Before Kubernetes 1.31 the states ended in `Failed`.
         let refused = |state: &str| state.ends_with("Infeasible") || state.ends_with("Failed");
@@ -141,7 +131,6 @@ impl View for Claim {
         "PersistentVolumeClaim",
         "persistentvolumeclaims",
     );
-    const INDEXES: &'static [Index<Self>] = &[Self::SYNCED_BY];
     const FIRST_LIST: Freshness = Freshness::AsWatched;
 
     fn meta(&self) -> &Meta {
@@ -149,13 +138,7 @@ impl View for Claim {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -171,12 +154,12 @@ struct WireSpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WireResources {
-    requests: Storage<Quantity>,
+    requests: WireStorage<Quantity>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Storage<T: Default> {
+struct WireStorage<T: Default> {
     storage: T,
 }
 
@@ -184,9 +167,9 @@ struct Storage<T: Default> {
 #[serde(default, rename_all = "camelCase")]
 struct WireStatus {
     phase: ClaimPhase,
-    capacity: Storage<Quantity>,
-    allocated_resources: Storage<Quantity>,
-    allocated_resource_statuses: Storage<Option<Text>>,
+    capacity: WireStorage<Quantity>,
+    allocated_resources: WireStorage<Quantity>,
+    allocated_resource_statuses: WireStorage<Option<Text>>,
     current_volume_attributes_class_name: Option<Text>,
     modify_volume_status: Option<Box<ModifyVolume>>,
     conditions: Vec<ClaimCondition>,
@@ -200,15 +183,15 @@ impl From<Wire> for Claim {
             status,
         }: Wire,
     ) -> Self {
-        let given = |name: Option<Text>| name.filter(|name| !name.is_empty());
-        let named = |name| given(name).map(Name::from);
+        let non_empty = |name: Option<Text>| name.filter(|name| !name.is_empty());
+        let named = |name| non_empty(name).map(Name::from);
         let legacy_class = metadata
             .annotations
             .get("volume.beta.kubernetes.io/storage-class");
         let conditions = status.conditions.into_iter();
         Self {
             phase: status.phase,
-            volume: given(spec.volume_name).map(pooled),
+            volume: non_empty(spec.volume_name).map(pooled),
             class: named(legacy_class.map(Text::from).or(spec.storage_class_name)),
             requested: spec.resources.requests.storage,
             capacity: status.capacity.storage,

@@ -5,9 +5,8 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::address::{STORAGE_ADDRESSES, parse_host, parse_hosts};
 use super::{Readiness, VolumeId};
-use crate::fencing::{STORAGE_ADDRESSES, parse_host, parse_hosts};
-use crate::updates::{ASTIR, Progress, fleetlock};
 use crate::{Index, Key, Kind, Meta, Text, View};
 
 /// The taint that makes Kubernetes detach a node's volumes and delete its pods by force.
@@ -17,7 +16,7 @@ pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// server allows no such key.
 const POD_CIDRS: &str = "/spec/podCIDRs";
 
-/// A Node. Heartbeats do not change it.
+/// A Node. The view leaves out heartbeat times, so a heartbeat wakes no controller.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Node {
@@ -53,7 +52,7 @@ pub struct Taint {
     /// When it was added, if its author said.
     #[serde(
         skip_serializing_if = "Option::is_none",
-        deserialize_with = "crate::moment::any_time"
+        deserialize_with = "holdkeeper_core::deserialize_clamped_time"
     )]
     pub time_added: Option<Timestamp>,
 }
@@ -70,7 +69,7 @@ pub struct NodeAddress {
 }
 
 impl Node {
-    /// The nodes that report an address, or are annotated with it.
+    /// The nodes that have an address in their status or in `holdkeeper.dev/storage-addresses`.
     pub const WITH_ADDRESS: Index<Self> = Index {
         name: "address",
         keys: |node| {
@@ -106,28 +105,14 @@ impl Node {
 
 impl View for Node {
     const KIND: Kind = Kind::cluster("", &["v1"], "Node", "nodes");
-    const INDEXES: &'static [Index<Self>] = &[
-        Self::WITH_ADDRESS,
-        ASTIR,
-        Progress::IN_PHASE,
-        Progress::HELD,
-        Progress::CHECKING_HEARTBEATS,
-        Progress::AWAITING_SET,
-        fleetlock::BY_ID,
-    ];
+    const INDEXES: &'static [Index<Self>] = &[Self::WITH_ADDRESS];
 
     fn meta(&self) -> &Meta {
         &self.meta
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

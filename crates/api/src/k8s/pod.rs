@@ -1,26 +1,25 @@
 //! Pods.
 
-mod protobuf;
-
 use std::collections::BTreeMap;
 
+use holdkeeper_core::selector_matches;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Readiness;
-use crate::view::Decoder;
+use crate::compat::protobuf;
 use crate::{Freshness, Index, Key, Kind, Labels, Meta, Name, Selector, Text, View};
 
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 
-/// A Pod. The most numerous kind: every field here costs memory 150,000 times over.
+/// A Pod. A cluster may have 150,000, so add a field only if its memory is worth it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Pod {
     /// No annotations are kept, nor the labels in `implied`: match by [`Self::is_selected_by`].
     pub meta: Meta,
-    /// The labels that only repeat its name.
+    /// Which labels were dropped from `meta` because its name implies their values.
     pub implied: ImpliedLabels,
     /// The node that it is bound to.
     pub node: Option<Name>,
@@ -30,13 +29,14 @@ pub struct Pod {
     pub readiness: Readiness,
     /// Whether it mirrors a static pod, which the API cannot stop.
     pub mirror: bool,
-    /// Whether a selector or an affinity keeps it to some nodes, other than by operating system.
+    /// The value of [`Self::has_node_constraints`].
     pub choosy: bool,
     /// The claims that it mounts, including those of ephemeral volumes.
     pub claims: Box<[Text]>,
 }
 
-/// The labels that a StatefulSet derives from a pod's name. Without them, its pods share one set.
+/// The labels that a StatefulSet derives from a pod's name. They are dropped from the view, so that
+/// its pods have equal labels and share one allocation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ImpliedLabels {
     name: bool,
@@ -71,7 +71,7 @@ fn implied_value<'a>(pod: &'a str, label: &str) -> Option<&'a str> {
     }
 }
 
-/// Where a pod is in its life.
+/// A pod's `status.phase`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum PodPhase {
     /// Not yet started.
@@ -79,9 +79,9 @@ pub enum PodPhase {
     Pending,
     /// Started.
     Running,
-    /// Ended well.
+    /// All containers have exited with success.
     Succeeded,
-    /// Ended badly.
+    /// All containers have exited, and at least one failed.
     Failed,
     /// Anything else.
     #[serde(other)]
@@ -109,7 +109,7 @@ impl Pod {
 
     /// Whether its labels meet every term of `selector`.
     pub fn is_selected_by(&self, selector: &Selector) -> bool {
-        selector.matches_by(|label| {
+        selector_matches(selector, |label| {
             if self.implied.contains(label) {
                 implied_value(self.name(), label)
             } else {
@@ -118,7 +118,12 @@ impl Pod {
         })
     }
 
-    /// Whether its containers have ended for good.
+    /// Whether it has a node affinity, or a `nodeSelector` on anything but the operating system.
+    pub fn has_node_constraints(&self) -> bool {
+        self.choosy
+    }
+
+    /// Whether its phase is Succeeded or Failed.
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
     }
@@ -128,20 +133,14 @@ impl View for Pod {
     const KIND: Kind = Kind::namespaced("", &["v1"], "Pod", "pods");
     const INDEXES: &'static [Index<Self>] = &[Self::ON_NODE, Self::USING_CLAIM];
     const FIRST_LIST: Freshness = Freshness::AsWatched;
-    const FROM_PROTOBUF: Option<Decoder<Self>> = Some(protobuf::decode);
+    const FROM_PROTOBUF: Option<fn(&[u8]) -> Option<Self>> = Some(protobuf::decode_pod);
 
     fn meta(&self) -> &Meta {
         &self.meta
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Wire {
-    metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
-}
+type Wire = super::wire::Wire<WireSpec, WireStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

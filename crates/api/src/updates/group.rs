@@ -1,19 +1,29 @@
 //! The resource NodeUpdateGroup.
 
 use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Limit, Phase};
 use crate::k8s::{Node, Pod};
-use crate::{Column, Kind, Resource, Scope, Selector, Spec, Text, TimeSpan};
+use crate::{Column, Kind, Resource, Scope, Selector, Spec, Status, Text, TimeSpan};
 
 /// A NodeUpdateGroup: a set of nodes with a budget for updates.
 pub type UpdateGroup = Resource<UpdateGroupSpec>;
 
 /// Lets the selected nodes ask to be disrupted, and grants each request after a drain, within a budget.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "holdkeeper.dev",
+    version = "v1alpha1",
+    kind = "NodeUpdateGroup",
+    plural = "nodeupdategroups",
+    status = "Status<GroupDetails>",
+    root = "NodeUpdateGroupSchema"
+)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.nodeSelector) != (has(self.allNodes) && self.allNodes)",
@@ -120,7 +130,7 @@ pub struct WindowSpec {
 }
 
 /// How a node is emptied before the grant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DrainOptions {
@@ -153,7 +163,7 @@ impl Default for DrainOptions {
 }
 
 impl DrainOptions {
-    /// The more careful of each option, for a node that is in two groups.
+    /// Combines the options of two groups that a node is in, taking the safer value of each.
     #[must_use]
     pub fn combine(self, other: Self) -> Self {
         match (self.enabled, other.enabled) {
@@ -167,7 +177,7 @@ impl DrainOptions {
                     UnmanagedPods::Evict => other.unmanaged_pods,
                 },
                 preflight: self.preflight || other.preflight,
-                skip_terminating_after: (self.patience().zip(other.patience()))
+                skip_terminating_after: (self.skip_after().zip(other.skip_after()))
                     .map(|(own, other)| own.max(other)),
             },
         }
@@ -175,11 +185,11 @@ impl DrainOptions {
 
     /// When a drain stops waiting for `pod`, if ever.
     pub fn skips_at(&self, pod: &Pod) -> Option<Timestamp> {
-        Some(self.patience()?.after(pod.meta.lifecycle.deleted?.time()))
+        Some(self.skip_after()?.after(pod.meta.lifecycle.deleted?.time()))
     }
 
-    /// Zero turns skipping off, as in kubectl.
-    fn patience(&self) -> Option<TimeSpan> {
+    /// `skipTerminatingAfter`, or `None` if it is zero, which turns skipping off as in kubectl.
+    fn skip_after(&self) -> Option<TimeSpan> {
         self.skip_terminating_after.filter(|span| !span.0.is_zero())
     }
 }
@@ -222,7 +232,7 @@ pub struct GroupDetails {
     pub window_closes: Option<Timestamp>,
 }
 
-/// A new field in [`GroupDetails`] would break its callers.
+/// Adds `done` to the schema, since a new field in [`GroupDetails`] would break its callers.
 fn add_done(schema: &mut Schema) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         let description = "How many nodes neither ask for an update nor are in one.";
@@ -240,6 +250,11 @@ pub struct Update {
     pub phase: Phase,
     /// When that phase began.
     pub since: Timestamp,
+}
+
+/// The CustomResourceDefinition of NodeUpdateGroup.
+pub fn crd() -> CustomResourceDefinition {
+    crate::crd::build::<NodeUpdateGroupSchema>()
 }
 
 impl Spec for UpdateGroupSpec {

@@ -2,20 +2,31 @@
 
 use std::collections::BTreeMap;
 
+use holdkeeper_core::{LABEL_KEY, LABEL_VALUE};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::VolumePolicyDetails;
-use crate::selector::{LABEL_KEY, LABEL_VALUE};
-use crate::{Column, Index, Kind, Quantity, Resource, Scope, Selector, Spec, Text};
+use crate::{Column, Index, Kind, Quantity, Resource, Scope, Selector, Spec, Status, Text};
 
 /// Grows a workload's claims and keeps their settings in step.
 pub type VolumePolicy = Resource<VolumePolicySpec>;
 
 /// Grows the claims of a StatefulSet, or those that a selector picks, and keeps their attributes
 /// class, labels and annotations in step.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "holdkeeper.dev",
+    version = "v1alpha1",
+    kind = "VolumePolicy",
+    plural = "volumepolicies",
+    namespaced,
+    status = "Status<VolumePolicyDetails>",
+    root = "VolumePolicySchema"
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
@@ -65,7 +76,7 @@ pub struct VolumePolicySpec {
 }
 
 /// The backup that comes before growth.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupBeforeResize {
     /// A BackupSchedule in this namespace that selects the claims.
@@ -104,7 +115,7 @@ pub enum ClaimDeletionPolicy {
 }
 
 /// What some claims should be like.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClaimRule {
     /// The claim template whose claims are meant. Omitted: every claim of the policy.
@@ -129,7 +140,7 @@ pub struct ClaimRule {
 const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 impl VolumePolicySpec {
-    /// Holds a deleted policy until its claims have been dealt with.
+    /// The finalizer that keeps a deleted policy until its claims have been deleted or released.
     pub const FINALIZER: &str = "volumes.holdkeeper.dev/claim-deletion";
 
     /// The policies that name a StatefulSet. Those with a selector are under the empty name.
@@ -149,7 +160,7 @@ impl VolumePolicySpec {
             entries.find(|rule| rule.template_name.as_deref() == name)
         };
         match (entry(None), entry(template)) {
-            (Some(general), Some(own)) => Some(own.over(general)),
+            (Some(general), Some(own)) => Some(own.merged_over(general)),
             (general, own) => own
                 .or(general)
                 .cloned()
@@ -159,7 +170,7 @@ impl VolumePolicySpec {
 }
 
 impl ClaimRule {
-    fn over(&self, general: &Self) -> Self {
+    fn merged_over(&self, general: &Self) -> Self {
         let mut merged = general.clone();
         merged.size = self.size.or(general.size);
         if let Some(class) = &self.volume_attributes_class_name {
@@ -169,6 +180,11 @@ impl ClaimRule {
         merged.annotations.extend(self.annotations.clone());
         merged
     }
+}
+
+/// The CustomResourceDefinition of VolumePolicy.
+pub fn crd() -> CustomResourceDefinition {
+    crate::crd::build::<VolumePolicySchema>()
 }
 
 impl Spec for VolumePolicySpec {
@@ -184,7 +200,8 @@ impl Spec for VolumePolicySpec {
     type Details = VolumePolicyDetails;
 }
 
-/// Whether a label or annotation steers Kubernetes or Holdkeeper, so that no policy may set it.
+/// Whether a label or annotation key belongs to Kubernetes or Holdkeeper, so that no policy may set
+/// it.
 pub fn is_reserved_key(key: &str) -> bool {
     let Some((prefix, _)) = key.split_once('/') else {
         return false;
@@ -200,7 +217,8 @@ pub fn is_reserved_key(key: &str) -> bool {
             .any(within)
 }
 
-/// Checks the spelling with a rule, since a pattern would answer `10GB` with a regular expression.
+/// Replaces the size's `pattern` by a CEL rule, so that the error for `10GB` explains the units and
+/// does not just quote a regular expression.
 fn size_rules(schema: &mut Schema) {
     let pattern = schema.remove("pattern");
     let pattern = pattern.as_ref().and_then(Value::as_str).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! What the controller notes in annotations, in the same write as the change that it describes.
+//! The annotations in which the volumes controller records a change, in the same write as the
+//! change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +7,8 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Meta, Quantity, Text, Uid};
+use crate::k8s::Claim;
+use crate::{Index, Meta, Quantity, Text, Uid};
 
 const FORMAT: u32 = 1;
 
@@ -23,7 +25,7 @@ struct Versioned<T> {
 }
 
 /// A value that is kept as versioned JSON in one annotation.
-pub trait Record: Serialize + DeserializeOwned {
+pub trait VersionedAnnotation: Serialize + DeserializeOwned {
     /// The annotation's key.
     const ANNOTATION: &'static str;
 
@@ -61,7 +63,7 @@ pub struct Request {
     pub at: Timestamp,
 }
 
-impl Record for Request {
+impl VersionedAnnotation for Request {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/request";
 }
 
@@ -77,17 +79,29 @@ pub struct Synced {
     /// The keys of its annotations.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub annotations: BTreeSet<Text>,
-    /// The policy's UID if it deletes its claims, by which it knows them once the StatefulSet is gone.
+    /// The policy's UID, if it has `claimDeletionPolicy: Delete`. It identifies the policy's claims
+    /// once the StatefulSet is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_with: Option<Uid>,
 }
 
-impl Record for Synced {
+impl VersionedAnnotation for Synced {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/synced";
 }
 
-/// On a claim: its StatefulSet owned it when a re-creation began, and it has its Namespace as a
-/// second owner until that ends. The garbage collector deletes nothing that has a living owner.
+impl Claim {
+    /// The claims on which a VolumePolicy has set something.
+    pub const SYNCED_BY: Index<Self> = Index {
+        name: "policy",
+        keys: |claim| match Synced::read(&claim.meta) {
+            Ok(Some(synced)) => vec![claim.meta.key.sibling(synced.policy)],
+            _ => Vec::new(),
+        },
+    };
+}
+
+/// On a claim that its StatefulSet owned when a re-creation began: the Namespace is a second owner
+/// until the re-creation ends. That keeps the garbage collector from deleting the claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Anchored {
@@ -97,17 +111,17 @@ pub struct Anchored {
     pub permanently: bool,
 }
 
-impl Record for Anchored {
+impl VersionedAnnotation for Anchored {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/anchored";
 }
 
-/// On a StatefulSet: the sizes that its manifest asked for, and that the webhook put aside.
+/// On a StatefulSet: the sizes that its manifest asked for, and that the webhook replaced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ManifestSizes {
     /// By claim template.
     pub sizes: BTreeMap<Text, Quantity>,
 }
 
-impl Record for ManifestSizes {
+impl VersionedAnnotation for ManifestSizes {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/manifest-sizes";
 }
