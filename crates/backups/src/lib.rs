@@ -14,6 +14,7 @@
 mod apply;
 mod command;
 mod controller;
+mod descriptor;
 mod flags;
 mod metrics;
 mod observe;
@@ -23,6 +24,7 @@ mod reasons;
 mod step;
 
 pub use command::Command;
+pub use descriptor::BackupsArea;
 pub use flags::FLAGS;
 use holdkeeper_runtime::Manager;
 pub use metrics::METRICS;

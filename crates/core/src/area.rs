@@ -65,7 +65,7 @@ macro_rules! area_flags {
 
 impl Area {
     /// The name in flags, logs and metrics.
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         self.area_flags().name
     }
 

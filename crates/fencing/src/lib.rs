@@ -14,6 +14,7 @@ mod apply;
 mod ceph;
 mod command;
 mod controller;
+mod descriptor;
 mod flags;
 mod knowledge;
 mod lookup;
@@ -31,6 +32,7 @@ use std::net::IpAddr;
 use holdkeeper_runtime::Manager;
 
 pub use self::command::Command;
+pub use self::descriptor::FencingArea;
 pub use self::flags::FLAGS;
 pub use self::metrics::METRICS;
 

@@ -20,8 +20,8 @@ static SCRAPES: Semaphore = Semaphore::const_new(4);
 
 pub async fn serve(listener: TcpListener, monitor: Monitor) -> Infallible {
     let routes = Router::new()
-        // Says nothing about the API server: a restart would not bring that back. A process that
-        // is broken itself exits.
+        // Ignores the API server's state, which a restart would not improve. If one of our own
+        // tasks fails, the process exits.
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
@@ -44,20 +44,20 @@ async fn ready(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
     }
 }
 
-/// All of it is computed off the worker threads, which renew the Lease.
+/// Computes on blocking threads, so that a large scrape cannot delay the Lease's renewal.
 async fn metrics(State(monitor): State<Monitor>) -> Response {
-    // It travels with the work, which goes on if the caller hangs up.
-    let turn = SCRAPES.acquire().await;
-    let scrape = match spawn_blocking(move || (monitor.metrics(), turn)).await {
+    // The permit moves into the blocking task, which runs on if the caller disconnects.
+    let permit = SCRAPES.acquire().await;
+    let scrape = match spawn_blocking(move || (monitor.metrics(), permit)).await {
         Ok(scrape) => scrape,
         Err(error) => {
             return (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response();
         }
     };
-    let parts = stream::try_unfold(scrape, |(mut parts, turn)| async {
+    let parts = stream::try_unfold(scrape, |(mut parts, permit)| async {
         let next = move || {
             let part = parts.next().transpose()?;
-            anyhow::Ok(part.map(|part| (part, (parts, turn))))
+            anyhow::Ok(part.map(|part| (part, (parts, permit))))
         };
         spawn_blocking(next).await?
     });

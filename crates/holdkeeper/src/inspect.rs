@@ -2,17 +2,17 @@
 //! they cannot disagree with a controller, and they need only read access.
 
 mod activity;
+mod cluster_state;
 mod explain;
 mod screen;
 mod status;
-mod survey;
 mod uninstall;
 
 use std::process::ExitCode;
 
-use holdkeeper_runtime::ClusterArgs;
+use holdkeeper_runtime::{ClusterArgs, OutputArgs};
 
-use self::screen::Format;
+use self::screen::Show;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,7 +21,7 @@ pub enum Command {
     /// Says why a node, claim, StatefulSet or one of Holdkeeper's resources is waiting
     Explain(explain::Options),
     /// Lists what an uninstall would strand, each with its cure; exits 1 if there is anything
-    UninstallCheck(Format),
+    UninstallCheck(OutputArgs),
 }
 
 impl Command {
@@ -30,19 +30,18 @@ impl Command {
             Self::Status(options) => {
                 let client = cluster.connect().await?;
                 let status = status::read(&options, &client).await?;
-                options.format.print(&status)?;
+                status.print(options.output)?;
                 status.is_healthy()
             }
             Self::Explain(options) => {
-                options
-                    .format
-                    .print(&explain::read(&options, cluster).await?)?;
+                let explanation = explain::read(&options, cluster).await?;
+                explanation.print(options.output)?;
                 true
             }
-            Self::UninstallCheck(format) => {
+            Self::UninstallCheck(output) => {
                 let client = cluster.connect().await?;
                 let check = uninstall::read(&client).await?;
-                format.print(&check)?;
+                check.print(output)?;
                 check.is_clean()
             }
         };

@@ -1,6 +1,6 @@
 //! Holdkeeper's binary: the command line, the wiring of the four controllers, and HTTP.
 
-mod controllers;
+mod areas;
 mod http;
 mod inspect;
 mod on_host;
@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use holdkeeper_runtime::{ClusterArgs, OutputArgs};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const VERSION: &str = concat!(
     env!("CARGO_PKG_VERSION"),
@@ -43,7 +43,7 @@ enum Command {
     #[command(flatten)]
     Inspect(inspect::Command),
     #[command(flatten)]
-    Controller(controllers::Command),
+    Area(areas::Command),
     /// Prints a script that completes commands and options in a shell
     Completions {
         /// The shell
@@ -57,7 +57,7 @@ enum Command {
     Reference,
 }
 
-/// The work is waiting on the API server, and each thread costs memory.
+/// Few, since tasks mostly wait for the API server, and each thread costs memory.
 const WORKER_THREADS: usize = 2;
 
 fn main() -> ExitCode {
@@ -68,20 +68,20 @@ fn main() -> ExitCode {
         .build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(execute(cli));
-        // A deposed leader must not wait for anything.
+        // Does not wait for blocking tasks: a process that has lost the Lease must exit at once.
         runtime.shutdown_background();
         outcome
     });
     match outcome {
         Ok(code) => code,
-        // The reader, such as `head`, has seen enough.
+        // The reader, such as `head`, has closed the pipe.
         Err(error)
             if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            // The exit code alone does not tell this from a result that calls for a person.
+            // Exit code 1 also means that something needs a person, so JSON output names the error.
             if output.is_json() {
                 let _ = OutputArgs::print_json(&json!({"error": format!("{error:#}")}));
             }
@@ -114,17 +114,34 @@ async fn execute(Cli { command, cluster }: Cli) -> anyhow::Result<ExitCode> {
         Command::Reference => writeln!(std::io::stdout(), "{}", reference::of(Cli::command())?)?,
         Command::Completions { shell } => print_completions(shell)?,
         Command::Inspect(command) => return command.execute(&cluster).await,
-        Command::Controller(command) => return command.execute(&cluster).await,
+        Command::Area(command) => return command.execute(&cluster).await,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn print_crds() -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
-    for definition in controllers::definitions() {
-        write!(out, "---\n{}", serde_saphyr::to_string(&definition)?)?;
+    for crd in areas::AREAS.iter().flat_map(|area| (area.crds)()) {
+        let mut crd = json!(crd);
+        write_whole_numbers_as_integers(&mut crd);
+        write!(out, "---\n{}", serde_saphyr::to_string(&crd)?)?;
     }
     Ok(())
+}
+
+/// k8s-openapi holds a schema's `minimum` and `maximum` as floats, and would print `1.0`.
+fn write_whole_numbers_as_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(write_whole_numbers_as_integers),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(write_whole_numbers_as_integers),
+        Value::Number(number) => {
+            let digits = number.as_f64().unwrap_or_default().to_string();
+            *number = digits.parse().unwrap_or(number.clone());
+        }
+        _ => {}
+    }
 }
 
 fn print_completions(shell: Shell) -> std::io::Result<()> {

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-/// As a shell's. A sentinel command may well mean "reboot" by 1.
+/// The shell's code for a missing command. Not 1, which a sentinel command may use to ask for a reboot.
 const CANNOT_RUN: u8 = 127;
 
 #[derive(clap::Args)]

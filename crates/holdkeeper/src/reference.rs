@@ -2,11 +2,11 @@
 //! the reference pages and the chart's schema.
 
 use clap::{Arg, Command};
-use holdkeeper_api::{AnyFlag, Area, Flags, Labels};
-use holdkeeper_runtime::{AnyMetric, LOG_LEVEL, MetricDescription, describe_shared_metrics};
+use holdkeeper_api::{AnyFlag, Flags, Labels};
+use holdkeeper_runtime::{LOG_LEVEL, MetricDescription, describe_shared_metrics};
 use serde_json::{Value, json};
 
-use crate::controllers;
+use crate::areas::AREAS;
 
 pub fn of(mut cli: Command) -> anyhow::Result<Value> {
     let mut areas = vec![section(
@@ -14,17 +14,16 @@ pub fn of(mut cli: Command) -> anyhow::Result<Value> {
         &[&LOG_LEVEL],
         &describe_shared_metrics()?,
     )];
-    areas.extend(
-        controllers::DECLARATIONS.map(|(area, flags, metrics)| controller(area, flags, metrics)),
-    );
+    areas.extend(AREAS.iter().map(|area| {
+        let metrics: Vec<_> = area
+            .metrics
+            .iter()
+            .map(|metric| metric.describe())
+            .collect();
+        section(&format!("{:?}", area.area), &area.flags(), &metrics)
+    }));
     cli.build();
     Ok(json!({"areas": areas, "commands": commands(&mut cli, true)}))
-}
-
-fn controller(area: Area, flags: &[&dyn AnyFlag], metrics: &[&dyn AnyMetric]) -> Value {
-    let switches: [&dyn AnyFlag; 2] = [area.enabled(), area.dry_run()];
-    let metrics: Vec<_> = metrics.iter().map(|metric| metric.describe()).collect();
-    section(&format!("{area:?}"), &[&switches, flags].concat(), &metrics)
 }
 
 fn section(title: &str, flags: &[&dyn AnyFlag], metrics: &[MetricDescription]) -> Value {

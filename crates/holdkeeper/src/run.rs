@@ -4,7 +4,7 @@ use holdkeeper_runtime::{ClusterArgs, LogFormat, Logging, Manager, Settings, lis
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
-use crate::{controllers, http};
+use crate::{areas, http};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -21,7 +21,7 @@ pub struct Options {
     )]
     log_format: LogFormat,
     #[command(flatten)]
-    controllers: controllers::Options,
+    areas: areas::Options,
     #[command(flatten)]
     settings: Settings,
 }
@@ -31,7 +31,7 @@ pub async fn run(cluster: &ClusterArgs, options: Options) -> anyhow::Result<()> 
     let logging = Logging::init(options.log_format)?;
     let mut manager = Manager::new(cluster, options.settings).await?;
     let listener = listen("--listen", &options.listen).await?;
-    controllers::install(&mut manager, options.controllers).await?;
+    areas::install(&mut manager, options.areas).await?;
     tokio::select! {
         checked = manager.check_cluster() => checked?,
         () = &mut stop => return Ok(()),
@@ -39,7 +39,7 @@ pub async fn run(cluster: &ClusterArgs, options: Options) -> anyhow::Result<()> 
 
     info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
     let server = http::serve(listener, manager.monitor());
-    // Probes are answered to the very end.
+    // The server runs until the manager has shut down, so that probes succeed during shutdown.
     tokio::select! {
         outcome = manager.run(logging, stop) => outcome,
         never = server => match never {},

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdkeeper_api::{Flags, Notice};
+use holdkeeper_api::{Event, Flags};
 
 use crate::events::EventQueue;
 use crate::shared::SharedState;
@@ -31,7 +31,7 @@ pub struct Context {
 
 impl Context {
     /// Records an Event about something that has just been done.
-    pub fn announce(&self, notice: Notice) {
+    pub fn announce(&self, notice: Event) {
         self.events.record(notice);
     }
 }

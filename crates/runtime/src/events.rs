@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdkeeper_api::{Notice, Target, Text, Tone, truncate};
+use holdkeeper_api::{Event, EventType, Target, Text, truncate};
 use http::Request;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1 as events_v1;
@@ -31,16 +31,16 @@ const RETRY: Backoff = Backoff {
 /// The Events that have yet to be written. Each is logged too, since the queue may drop some.
 #[derive(Clone, Default)]
 pub(crate) struct EventQueue {
-    by_namespace: Arc<Mutex<FairQueue<Text, Notice>>>,
+    by_namespace: Arc<Mutex<FairQueue<Text, Event>>>,
     added: Arc<Notify>,
 }
 
 impl EventQueue {
-    pub fn record(&self, event: Notice) {
+    pub fn record(&self, event: Event) {
         let (object, reason, note) = (event.about.object_ref(), &event.reason, &event.message);
         match event.tone {
-            Tone::Normal => info!(%object, %reason, ?note, "event"),
-            Tone::Warning => warn!(%object, %reason, ?note, "event"),
+            EventType::Normal => info!(%object, %reason, ?note, "event"),
+            EventType::Warning => warn!(%object, %reason, ?note, "event"),
         }
         let mut pending = self.by_namespace.lock();
         pending.push(event.about.key.namespace.clone(), event);
@@ -73,7 +73,7 @@ impl EventQueue {
     }
 }
 
-async fn publish(client: &Client, reporter: &Reporter, event: Notice) {
+async fn publish(client: &Client, reporter: &Reporter, event: Event) {
     let Target { kind, key, uid, .. } = &event.about;
     let regarding = ObjectReference {
         api_version: Some(kind.api_version(client.transport().version_of(kind))),
@@ -85,8 +85,8 @@ async fn publish(client: &Client, reporter: &Reporter, event: Notice) {
     };
     let contents = events::Event {
         type_: match event.tone {
-            Tone::Normal => events::EventType::Normal,
-            Tone::Warning => events::EventType::Warning,
+            EventType::Normal => events::EventType::Normal,
+            EventType::Warning => events::EventType::Warning,
         },
         reason: event.reason.to_string(),
         note: Some(truncate(event.message, MAX_NOTE_BYTES)),
@@ -134,11 +134,11 @@ fn with_fixed_name(client: &Client, object_name: &str) -> kube::Client {
 
 /// The Events that a caller reported last time. One that it reports again is not recorded again.
 #[derive(Default)]
-pub(crate) struct LastEvents(Vec<Notice>);
+pub(crate) struct LastEvents(Vec<Event>);
 
 impl LastEvents {
-    pub fn record_new(&mut self, queue: &EventQueue, events: Vec<Notice>) {
-        let same = |a: &Notice, b: &Notice| {
+    pub fn record_new(&mut self, queue: &EventQueue, events: Vec<Event>) {
+        let same = |a: &Event, b: &Event| {
             (&a.about.uid, &a.reason, &a.message) == (&b.about.uid, &b.reason, &b.message)
         };
         for event in &events {

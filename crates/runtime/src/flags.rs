@@ -5,7 +5,7 @@ mod reload;
 use std::sync::Arc;
 
 use holdkeeper_api::{
-    AnyFlag, Area, Extent, Flag, FlagProblem, Flags, Key, Kind, Labels, Meta, Mode, View, k8s,
+    AnyFlag, Area, Flag, FlagProblem, Flags, Key, Kind, Labels, Meta, Mode, View, WatchScope, k8s,
 };
 use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
@@ -55,7 +55,7 @@ impl FlagSource {
 
 impl View for FlagSource {
     const KIND: Kind = k8s::CONFIG_MAP;
-    const EXTENT: Extent = Extent::OwnNamed(Self::NAME);
+    const EXTENT: WatchScope = WatchScope::OwnNamed(Self::NAME);
 
     fn meta(&self) -> &Meta {
         &self.metadata

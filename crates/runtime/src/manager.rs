@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
-use holdkeeper_api::{AnyFlag, Kind, Notice, Reason, Spec, Tone};
+use holdkeeper_api::{AnyFlag, Event, EventType, Kind, Reason, Spec};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -183,9 +183,9 @@ async fn report_unreadable(shared: SharedState) {
             .health()
             .into_iter()
             .flat_map(|health| health.unreadable.into_iter().take(MOST_PER_KIND));
-        let events = skipped.map(|skipped| Notice {
+        let events = skipped.map(|skipped| Event {
             about: skipped.target,
-            tone: Tone::Warning,
+            tone: EventType::Warning,
             reason: Reason::UNREADABLE.name.into(),
             message: skipped.cause,
         });

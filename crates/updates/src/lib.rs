@@ -18,6 +18,7 @@ mod apply;
 mod census;
 mod command;
 mod controller;
+mod descriptor;
 mod flags;
 mod fleetlock;
 mod heartbeats;
@@ -33,6 +34,7 @@ mod surroundings;
 use holdkeeper_runtime::Manager;
 
 pub use self::command::Command;
+pub use self::descriptor::UpdatesArea;
 pub use self::flags::FLAGS;
 pub use self::fleetlock::Options;
 pub use self::metrics::METRICS;

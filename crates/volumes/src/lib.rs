@@ -13,6 +13,7 @@
 mod apply;
 mod command;
 mod controller;
+mod descriptor;
 mod flags;
 mod metrics;
 mod observe;
@@ -24,6 +25,7 @@ mod webhook;
 use holdkeeper_runtime::{Manager, listen};
 
 pub use crate::command::Command;
+pub use crate::descriptor::VolumesArea;
 pub use crate::flags::FLAGS;
 pub use crate::metrics::METRICS;
 

@@ -1,4 +1,4 @@
-//! The first list of a kind with more objects than a page holds.
+//! Lists of a kind with more objects than a page holds.
 
 use holdkeeper_e2e::{Cluster, Holdkeeper, Object, Requests, fixtures, json};
 
@@ -24,18 +24,18 @@ fn lists() -> Requests {
 }
 
 /// How each list of claims was asked for.
-fn manners(holdkeeper: &Holdkeeper) -> Vec<&'static str> {
+fn pages_listed(holdkeeper: &Holdkeeper) -> Vec<&'static str> {
     let requests = holdkeeper.proxy().requests(lists());
-    let manner = |uri: &str| match uri {
-        _ if uri.contains("resourceVersion=0") => "watch cache",
+    let page = |uri: &str| match uri {
+        _ if uri.contains("resourceVersion=") => "a possibly old page",
         _ if uri.contains("continue=") => "next page",
         _ => "first page",
     };
-    requests.iter().map(|list| manner(&list.uri)).collect()
+    requests.iter().map(|list| page(&list.uri)).collect()
 }
 
 #[test]
-fn only_the_first_list_comes_from_the_watch_cache_and_a_bad_object_spoils_no_other() {
+fn every_list_is_a_consistent_read_in_pages_and_a_bad_object_spoils_no_other() {
     let cluster = crowded();
     let launch = cluster.holdkeeper();
     let claims = Requests::all().resource("persistentvolumeclaims");
@@ -48,7 +48,7 @@ fn only_the_first_list_comes_from_the_watch_cache_and_a_bad_object_spoils_no_oth
     wait_for_label(&cluster, "1");
     holdkeeper.wait_metric("holdkeeper_cache_objects", CLAIMS, SPARES);
     holdkeeper.wait_metric("holdkeeper_cache_unreadable_objects", CLAIMS, 1);
-    assert_eq!(manners(&holdkeeper), ["first page", "watch cache"]);
+    assert_eq!(pages_listed(&holdkeeper), ["first page", "next page"]);
 
     holdkeeper.proxy().freeze_watches("persistentvolumeclaims");
     ask_for_label(&cluster, "2");
@@ -56,11 +56,11 @@ fn only_the_first_list_comes_from_the_watch_cache_and_a_bad_object_spoils_no_oth
     cluster.create(fixtures::claim("late", "1Gi"));
     holdkeeper.proxy().expire_watches("persistentvolumeclaims");
     holdkeeper.wait_metric("holdkeeper_cache_objects", CLAIMS, SPARES + 1);
-    assert_eq!(manners(&holdkeeper)[2..], ["first page", "next page"]);
+    assert_eq!(pages_listed(&holdkeeper)[2..], ["first page", "next page"]);
 }
 
 #[test]
-fn half_a_list_from_the_watch_cache_is_not_acted_on_and_pages_take_its_place() {
+fn a_list_whose_second_page_hangs_is_not_acted_on_and_starts_again() {
     let cluster = crowded();
     let launch = cluster.holdkeeper().args(["--request-timeout", "5s"]);
     launch.proxy().hang_mid_body(lists().nth(2));
@@ -74,10 +74,25 @@ fn half_a_list_from_the_watch_cache_is_not_acted_on_and_pages_take_its_place() {
     failing.lift();
     wait_for_label(&cluster, "1");
     holdkeeper.wait_metric("holdkeeper_cache_objects", CLAIMS, SPARES + 1);
-    let manners = manners(&holdkeeper);
-    assert_eq!(manners[..2], ["first page", "watch cache"]);
+    let pages_listed = pages_listed(&holdkeeper);
+    assert_eq!(pages_listed[..2], ["first page", "next page"]);
     assert!(
-        manners.ends_with(&["first page", "next page"]),
-        "{manners:?}"
+        pages_listed.ends_with(&["first page", "next page"]),
+        "{pages_listed:?}"
     );
+}
+
+#[test]
+fn a_page_that_is_cut_short_is_asked_for_again_and_never_logged() {
+    let cluster = crowded();
+    cluster.set_flags(&[("log.level", "info,kube_client=trace")]);
+    let launch = cluster.holdkeeper();
+    let cut = launch.proxy().truncate(lists().nth(2));
+    let holdkeeper = launch.start();
+    wait_for_label(&cluster, "1");
+    holdkeeper.wait_metric("holdkeeper_cache_objects", CLAIMS, SPARES + 1);
+    assert_eq!(cut.hits(), 1);
+    // kube logs a body that it cannot decode, and Secrets are listed in the same way.
+    let logs = holdkeeper.logs();
+    assert!(!logs.contains("PersistentVolumeClaimList"), "{logs}");
 }

@@ -1,11 +1,9 @@
-//! The first list of many pods, which is the only thing that is read in protobuf.
+//! `Pod::FROM_PROTOBUF`, which was released. Holdkeeper itself reads only JSON.
 
 use holdkeeper_api::View;
 use holdkeeper_api::k8s::Pod;
-use holdkeeper_e2e::{Api, Cluster, Object, Requests, Rig, Value, fixtures, json};
+use holdkeeper_e2e::{Api, Object, Rig, Value, fixtures, json};
 use prost::Message;
-
-const PODS: &[(&str, &str)] = &[("kind", "Pod")];
 
 #[derive(Message)]
 struct Envelope {
@@ -82,49 +80,4 @@ fn a_pod_is_the_same_in_protobuf_as_in_json() {
     }
     api.delete("pod/db-0");
     assert_decoders_agree(&api, "db-0");
-}
-
-fn crowded() -> Cluster {
-    let cluster = Cluster::start();
-    for number in 0..101 {
-        cluster.create(unbound(&format!("a-{number}")));
-    }
-    cluster
-}
-
-fn lists() -> Requests {
-    Requests::to("list", "pods")
-}
-
-#[test]
-fn many_pods_are_listed_in_protobuf_and_watched_from_there() {
-    let cluster = crowded();
-    let launch = cluster.holdkeeper();
-    // The proxy can spoil only JSON.
-    launch
-        .proxy()
-        .rewrite(lists(), |pod| pod["spec"] = json!(0));
-    let holdkeeper = launch.start();
-    holdkeeper.wait_metric("holdkeeper_cache_objects", PODS, 101);
-    holdkeeper.wait_metric("holdkeeper_cache_unreadable_objects", PODS, 0);
-
-    cluster.create(unbound("late"));
-    holdkeeper.wait_metric("holdkeeper_cache_objects", PODS, 102);
-    assert_eq!(holdkeeper.proxy().count(lists()), 2);
-}
-
-#[test]
-fn an_unreadable_list_is_asked_for_again_in_json() {
-    let cluster = crowded();
-    let beyond_our_times = "9999-12-31T23:59:59Z";
-    let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": beyond_our_times});
-    cluster.patch_status("pod/a-99", json!({"conditions": [ready]}));
-    let launch = cluster.holdkeeper();
-    // The first list is only a page.
-    launch.proxy().truncate(lists().nth(2));
-    let holdkeeper = launch.start();
-    holdkeeper.wait_metric("holdkeeper_cache_objects", PODS, 101);
-    holdkeeper.wait_log("listing again in JSON");
-    let logs = holdkeeper.logs();
-    assert!(!logs.contains("cannot follow a kind"), "{logs}");
 }

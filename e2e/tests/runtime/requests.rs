@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use holdkeeper_e2e::{Cluster, Object, Requests, eventually};
+use holdkeeper_e2e::{Cluster, Object, Requests, eventually, json};
 
 use crate::runtime::{
     ask_for_label, claim, label_policy, lose_a_ceph_node, see_it_work, wait_for_label,
@@ -132,4 +132,24 @@ fn an_outage_ends_in_convergence_without_a_stampede() {
         lists,
         "watches should resume, not list again"
     );
+}
+
+#[test]
+fn an_event_is_recorded_once_despite_a_lost_reply_and_a_long_object_name() {
+    let cluster = Cluster::start();
+    let holdkeeper = cluster.start_holdkeeper();
+    let creates = Requests::to("create", "events");
+    let lost = holdkeeper.proxy().lose_reply(creates.clone().times(1));
+    let name = "p".repeat(253);
+    cluster.apply(label_policy("db", "1").with(json!({
+        "metadata": {"name": name},
+        "spec": {"claimSelector": null, "statefulSetName": "absent"},
+    })));
+    eventually("the Event is sent again, and exists already", || {
+        let sent = holdkeeper.proxy().requests(creates.clone());
+        sent.iter().any(|request| request.status == Some(409))
+    });
+    assert_eq!(lost.hits(), 1);
+    let events = cluster.events(&format!("volumepolicy/{name}"));
+    assert_eq!(events.len(), 1, "{events:#?}");
 }

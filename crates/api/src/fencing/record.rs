@@ -111,19 +111,13 @@ impl AddressRecord {
     pub fn manifest(node: &str, knowledge: &Knowledge, gated: &BTreeSet<Text>) -> Value {
         let gate = if gated.is_empty() { "open" } else { "closed" };
         let gated: Vec<_> = gated.iter().map(Text::as_str).collect();
-        json!({
-            "metadata": {"labels": {
-                LABEL.0: LABEL.1,
-                GATE_LABEL: gate,
-                Meta::EXCLUDE_FROM_BACKUP: "true",
-            }},
-            "data": {
-                "format": FORMAT,
-                "node": node,
-                "knowledge": json!(knowledge).to_string(),
-                "gated": gated.join(" "),
-            },
-        })
+        let data = [
+            ("format", FORMAT),
+            ("node", node),
+            ("knowledge", &json!(knowledge).to_string()),
+            ("gated", &gated.join(" ")),
+        ];
+        k8s::record_manifest(&[LABEL, (GATE_LABEL, gate)], &data)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{BadProgress, Progress};
-use crate::k8s::{CONFIG_MAP, Node};
+use crate::k8s::{CONFIG_MAP, Node, record_manifest};
 use crate::{Kind, Meta, ObjectRef, Text, Uid, Version, View, WatchScope};
 
 const FORMAT: u32 = 1;
@@ -75,13 +75,9 @@ impl Ledger {
 
     /// The fields of a ConfigMap that holds these slots.
     pub fn manifest(slots: &BTreeMap<Text, Slot>) -> Value {
-        json!({
-            "metadata": {"labels": {
-                "app.kubernetes.io/managed-by": "holdkeeper",
-                Meta::EXCLUDE_FROM_BACKUP: "true",
-            }},
-            "data": {"ledger": json!({"format": FORMAT, "slots": slots}).to_string()},
-        })
+        let ledger = json!({"format": FORMAT, "slots": slots}).to_string();
+        let labels = [("app.kubernetes.io/managed-by", "holdkeeper")];
+        record_manifest(&labels, &[("ledger", &ledger)])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use holdkeeper_api::backups::{BackupSchedule, Run};
 use holdkeeper_api::fencing::NodeFence;
-use holdkeeper_api::updates::{NodeUpdateGroup, Update};
+use holdkeeper_api::updates::{Update, UpdateGroup};
 use holdkeeper_api::volumes::{ClaimStatus, VolumePolicy};
 use jiff::Timestamp;
 
@@ -67,7 +67,7 @@ pub fn of_schedule(schedule: &BackupSchedule, now: Timestamp) -> String {
     }
 }
 
-pub fn of_group(group: &NodeUpdateGroup, now: Timestamp) -> String {
+pub fn of_group(group: &UpdateGroup, now: Timestamp) -> String {
     let details = &group.status.details;
     let budget = format!(
         "{}, {} unavailable of {} allowed, {} waiting",

@@ -7,15 +7,15 @@ use anyhow::bail;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::handshake::Handshake;
 use holdkeeper_api::{Key, Kind, ObjectRef, Scope, Text, View};
-use holdkeeper_runtime::{ClusterArgs, Query, Reader};
+use holdkeeper_runtime::{ClusterArgs, OutputArgs, Query, Reader};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use self::chain::Link;
 use super::activity::relative;
-use super::screen::{ASIDE, Format, Screen, Show};
-use super::survey::{Leadership, Survey, allowed};
+use super::cluster_state::{ClusterState, LeaseState, unless_forbidden};
+use super::screen::{DIMMED, Screen, Show};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -29,7 +29,7 @@ pub struct Options {
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
     #[command(flatten)]
-    pub format: Format,
+    pub output: OutputArgs,
 }
 
 #[derive(Serialize)]
@@ -53,17 +53,17 @@ pub async fn read(options: &Options, cluster: &ClusterArgs) -> anyhow::Result<Ex
         Scope::Namespaced => Key::new(namespace, name),
         Scope::Cluster => Key::cluster(name),
     };
-    let survey = Survey::read(&reader, namespace).await?;
-    match allowed(reader.get_as::<IgnoredAny>(&kind, &key).await)? {
-        // Between the two halves of its re-creation, a StatefulSet is known only from its waits.
+    let state = ClusterState::read(&reader, namespace).await?;
+    match unless_forbidden(reader.get_as::<IgnoredAny>(&kind, &key).await)? {
+        // A StatefulSet that is being re-created may not exist now, but it has waits.
         Some(None)
-            if !survey
+            if !state
                 .waits()
                 .any(|(_, wait)| wait.subject == kind.object(&key)) =>
         {
             bail!(not_found(&kind, &key));
         }
-        None if survey.records().next().is_none() => {
+        None if state.statuses().next().is_none() => {
             bail!(
                 "you may read neither {} nor any of Holdkeeper's resources there",
                 kind.object(&key)
@@ -72,15 +72,15 @@ pub async fn read(options: &Options, cluster: &ClusterArgs) -> anyhow::Result<Ex
         _ => {}
     }
 
-    let mut explanation = Explanation::of(&kind.object(&key), &survey);
+    let mut explanation = Explanation::of(&kind.object(&key), &state);
     if kind == Node::KIND
-        && let Some(node) = allowed(reader.get::<Node>(&key).await)?.flatten()
+        && let Some(node) = unless_forbidden(reader.get::<Node>(&key).await)?.flatten()
         && (explanation.root.waits.is_empty() || !node.is_ready())
     {
         explanation
             .root
             .facts
-            .extend(from_the_node(&reader, &node, survey.now).await?);
+            .extend(node_facts(&reader, &node, state.now).await?);
     }
     Ok(explanation)
 }
@@ -95,12 +95,9 @@ fn not_found(kind: &Kind, Key { namespace, name }: &Key) -> String {
     }
 }
 
-/// The Lease shows only so many waits, but each has had its Event.
-async fn from_the_node(
-    reader: &Reader,
-    node: &Node,
-    now: Timestamp,
-) -> anyhow::Result<Vec<String>> {
+/// A node's update request and its last Event. The Lease lists only a few waits, so that Event may
+/// be the only trace of one.
+async fn node_facts(reader: &Reader, node: &Node, now: Timestamp) -> anyhow::Result<Vec<String>> {
     let request = Handshake::of(node).requested;
     let mut facts =
         Vec::from_iter(request.map(|token| format!("asks for an update, with the token {token}")));
@@ -108,7 +105,7 @@ async fn from_the_node(
     let query = Query::in_namespace("default")
         .with_field("regarding.uid", &node.meta.uid.to_string())
         .with_field("reportingController", "holdkeeper.dev/holdkeeper");
-    let events = allowed(reader.list_as::<Event>(&Event::KIND, &query).await)?;
+    let events = unless_forbidden(reader.list_as::<NodeEvent>(&NodeEvent::KIND, &query).await)?;
     let latest = events.into_iter().flatten().max_by_key(|event| event.time);
     facts.extend(latest.map(|event| {
         let when = relative(event.time, now);
@@ -122,47 +119,47 @@ async fn from_the_node(
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event {
+struct NodeEvent {
     #[serde(rename = "eventTime")]
     time: Timestamp,
     reason: Text,
     note: String,
 }
 
-impl Event {
+impl NodeEvent {
     const KIND: Kind = Kind::namespaced("events.k8s.io", &["v1"], "Event", "events");
 }
 
 impl Explanation {
-    fn of(subject: &ObjectRef, survey: &Survey) -> Self {
-        let root = Link::follow(subject, survey);
+    fn of(subject: &ObjectRef, state: &ClusterState) -> Self {
+        let root = Link::follow(subject, state);
         let objects = root.objects();
         let mut caveats = Vec::new();
-        if matches!(survey.leadership, Leadership::Vacant) {
+        if matches!(state.leadership, LeaseState::Vacant) {
             caveats.push("No replica of Holdkeeper leads, so this may be out of date.".to_owned());
         }
         // Whatever holds up a namespaced object is recorded in its own namespace.
         if objects.iter().any(|object| object.namespace.is_empty()) {
-            let hidden = survey.hidden.iter();
+            let hidden = state.hidden.iter();
             caveats.extend(
                 hidden.map(|kind| format!("You may not read all {kind}, which may say more.")),
             );
         }
-        for (object, cause) in &survey.unreadable {
+        for (object, cause) in &state.unreadable {
             if object.namespace == subject.namespace {
                 caveats.push(format!("{object} cannot be decoded: {cause}"));
             }
         }
-        for record in survey.records() {
-            let owner = &record.owner;
-            if record.is_behind() && objects.contains(&owner) {
+        for status in state.statuses() {
+            let owner = &status.owner;
+            if status.is_outdated() && objects.contains(&owner) {
                 caveats.push(format!(
                     "Holdkeeper has not reported on the latest spec of {owner}."
                 ));
             }
             let may_concern =
                 owner == subject || (root.waits.is_empty() && owner.namespace == subject.namespace);
-            if let Some(omitted) = record.standing.omitted_waits.filter(|_| may_concern) {
+            if let Some(omitted) = status.standing.omitted_waits.filter(|_| may_concern) {
                 caveats.push(format!(
                     "{owner} has {omitted} more waits than it lists, and none more severe."
                 ));
@@ -171,7 +168,7 @@ impl Explanation {
         Self {
             root,
             caveats,
-            now: survey.now,
+            now: state.now,
         }
     }
 }
@@ -180,7 +177,7 @@ impl Show for Explanation {
     fn show(&self, screen: &mut Screen) {
         self.root.show(screen, self.now);
         for caveat in &self.caveats {
-            screen.line(0, ASIDE, caveat);
+            screen.line(0, DIMMED, caveat);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Prints a result as text or JSON. No control character from the cluster gets through either.
+//! Prints a result as text or JSON. Control characters from the cluster are replaced or escaped.
 
 use std::fmt::{Display, Write as _};
 use std::io::{IsTerminal, Write as _};
@@ -10,24 +10,15 @@ use serde::Serialize;
 
 pub const PLAIN: Style = Style::new();
 pub const HEADING: Style = Style::new().bold();
-pub const ASIDE: Style = Style::new().dimmed();
-
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Format {
-    #[command(flatten)]
-    output: OutputArgs,
-}
+pub const DIMMED: Style = Style::new().dimmed();
 
 /// A result that can be shown to a person.
 pub trait Show: Serialize {
     fn show(&self, screen: &mut Screen);
-}
 
-impl Format {
-    pub fn print(&self, result: &impl Show) -> anyhow::Result<()> {
-        if self.output.is_json() {
-            return Ok(OutputArgs::print_json(result)?);
+    fn print(&self, output: OutputArgs) -> anyhow::Result<()> {
+        if output.is_json() {
+            return Ok(OutputArgs::print_json(&self)?);
         }
         let mut out = std::io::stdout().lock();
         let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
@@ -35,7 +26,7 @@ impl Format {
             colour: wanted && out.is_terminal(),
             ..Screen::default()
         };
-        result.show(&mut screen);
+        self.show(&mut screen);
         Ok(out.write_all(screen.text.as_bytes())?)
     }
 }
@@ -54,7 +45,7 @@ impl Screen {
         let _ = writeln!(self.text, "{:1$}{style}{text}{style:#}", "", 2 * depth);
     }
 
-    pub fn gap(&mut self) {
+    pub fn blank_line(&mut self) {
         self.text.push('\n');
     }
 }

@@ -1,25 +1,25 @@
 //! `holdkeeper status`.
 
-mod attention;
-mod work;
+mod controllers;
+mod problems;
 
 use std::collections::BTreeMap;
 
 use holdkeeper_api::updates::Ledger;
 use holdkeeper_api::{AnyFlag, Flags, Key, Labels, Severity, Text, truncate};
-use holdkeeper_runtime::{FlagSource, LOG_LEVEL, Reader};
+use holdkeeper_runtime::{FlagSource, LOG_LEVEL, OutputArgs, Reader};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::attention::Concern;
-use self::work::Work;
-use super::screen::{ASIDE, Format, HEADING, PLAIN, Screen, Show, style_of};
-use super::survey::{Leadership, Survey, allowed};
-use crate::controllers::DECLARATIONS;
+use self::controllers::ControllerStatus;
+use self::problems::Problem;
+use super::cluster_state::{ClusterState, LeaseState, unless_forbidden};
+use super::screen::{DIMMED, HEADING, PLAIN, Screen, Show, style_of};
+use crate::areas::AREAS;
 
 // These keep the text on one screen, whatever the cluster's size. JSON has everything.
-const MAX_CONCERNS: usize = 6;
-const MAX_LINES_OF_WORK: usize = 3;
+const MAX_PROBLEMS: usize = 6;
+const MAX_ITEMS: usize = 3;
 const MAX_LINE_BYTES: usize = 200;
 const THE_LEASE: &str = "the Lease";
 
@@ -30,40 +30,40 @@ pub struct Options {
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
     #[command(flatten)]
-    pub format: Format,
+    pub output: OutputArgs,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     time: Timestamp,
-    needs_person: Vec<Concern>,
+    needs_person: Vec<Problem>,
     leader: Option<Text>,
     /// The flags in force that differ from their defaults.
     flags: BTreeMap<&'static str, Text>,
-    controllers: Vec<Work>,
+    controllers: Vec<ControllerStatus>,
     /// What the user may not read, or not all of.
     hidden: Vec<String>,
     /// Whether `flags` could be read. If not, it is empty.
     flags_known: bool,
-    /// How many waits the leader has besides those that it shows.
+    /// How many of the leader's waits did not fit into its Lease.
     omitted_waits: usize,
 }
 
 pub async fn read(options: &Options, reader: &Reader) -> anyhow::Result<Status> {
     let only = options.namespace.as_deref().map(str::trim);
-    let mut survey = Survey::read(reader, only.unwrap_or(reader.default_namespace())).await?;
+    let mut state = ClusterState::read(reader, only.unwrap_or(reader.default_namespace())).await?;
     if let Some(namespace) = only {
-        survey.narrow_to(namespace);
+        state.narrow_to(namespace);
     }
     let key = Key::new(reader.own_namespace(), FlagSource::NAME);
-    let source = allowed(reader.get::<FlagSource>(&key).await)?;
+    let source = unless_forbidden(reader.get::<FlagSource>(&key).await)?;
     let written = source.map(|source| source.map(|source| source.data).unwrap_or_default());
-    // The groups say so if it cannot be decoded.
+    // If the ledger cannot be decoded, the groups' statuses report that.
     let key = Key::new(reader.own_namespace(), Ledger::NAME);
     let ledger = reader.get::<Ledger>(&key).await.ok().flatten();
     Ok(Status::of(
-        &survey,
+        &state,
         &ledger.unwrap_or_default(),
         reader.own_namespace(),
         written.as_ref(),
@@ -72,19 +72,24 @@ pub async fn read(options: &Options, reader: &Reader) -> anyhow::Result<Status> 
 
 impl Status {
     /// `written` is the ConfigMap's data, if the user may read it.
-    fn of(survey: &Survey, ledger: &Ledger, namespace: &str, written: Option<&Labels>) -> Self {
-        let mut hidden: Vec<_> = survey.hidden.iter().map(ToString::to_string).collect();
+    fn of(
+        state: &ClusterState,
+        ledger: &Ledger,
+        namespace: &str,
+        written: Option<&Labels>,
+    ) -> Self {
+        let mut hidden: Vec<_> = state.hidden.iter().map(ToString::to_string).collect();
         hidden.extend(written.is_none().then(|| "the flags".to_owned()));
-        let lease = match &survey.leadership {
-            Leadership::Held(lease) => Some(lease),
-            Leadership::Vacant => None,
-            Leadership::Unknown => {
+        let lease = match &state.leadership {
+            LeaseState::Held(lease) => Some(lease),
+            LeaseState::Vacant => None,
+            LeaseState::Unknown => {
                 hidden.push(THE_LEASE.to_owned());
                 None
             }
         };
 
-        // Only the leader knows which value it has kept in place of a bad or a vanished one.
+        // The Lease has the flags in force. They differ from the ConfigMap if that is invalid or deleted.
         let known = known_flags();
         let published = lease.and_then(|lease| lease.flags());
         let flags_known = published.is_some() || written.is_some();
@@ -101,16 +106,16 @@ impl Status {
             .iter()
             .filter(|flag| flags.text(**flag) != flag.default());
         Self {
-            time: survey.now,
-            needs_person: attention::concerns(survey, namespace, &problems),
+            time: state.now,
+            needs_person: problems::problems(state, namespace, &problems),
             leader: lease.and_then(|lease| lease.holder()).map(Text::from),
             flags: changed
                 .map(|flag| (flag.key(), flags.text(*flag).into()))
                 .collect(),
-            controllers: work::of(survey, ledger, flags_known.then_some(&flags)),
+            controllers: controllers::of(state, ledger, flags_known.then_some(&flags)),
             hidden,
             flags_known,
-            omitted_waits: survey.omitted,
+            omitted_waits: state.omitted,
         }
     }
 
@@ -118,7 +123,7 @@ impl Status {
         self.needs_person.is_empty()
     }
 
-    fn show_concerns(&self, screen: &mut Screen) {
+    fn show_problems(&self, screen: &mut Screen) {
         if self.is_healthy() {
             let scope = if self.hidden.is_empty() {
                 ""
@@ -128,17 +133,17 @@ impl Status {
             return screen.line(0, HEADING, format!("Nothing needs a person{scope}."));
         }
         screen.line(0, HEADING, "Needs a person");
-        // One cause often holds up many objects, and must not crowd out the others.
+        // One line for each reason, since one cause often blocks many objects.
         let causes: Vec<_> = self
             .needs_person
             .chunk_by(|a, b| a.reason == b.reason)
             .collect();
         for (first, others) in causes
             .iter()
-            .take(MAX_CONCERNS)
+            .take(MAX_PROBLEMS)
             .filter_map(|same| same.split_first())
         {
-            let Concern {
+            let Problem {
                 object,
                 reason,
                 severity,
@@ -154,9 +159,9 @@ impl Status {
                 style_of(*severity),
                 fit(format!("{reason}: {object}{more}: {message}")),
             );
-            screen.line(2, ASIDE, fit(remedy.to_string()));
+            screen.line(2, DIMMED, fit(remedy.to_string()));
         }
-        if let Some(rest) = causes.get(MAX_CONCERNS..).filter(|rest| !rest.is_empty()) {
+        if let Some(rest) = causes.get(MAX_PROBLEMS..).filter(|rest| !rest.is_empty()) {
             let count: usize = rest.iter().map(|same| same.len()).sum();
             screen.line(
                 1,
@@ -169,15 +174,15 @@ impl Status {
 
 impl Show for Status {
     fn show(&self, screen: &mut Screen) {
-        self.show_concerns(screen);
+        self.show_problems(screen);
         if self.omitted_waits > 0 {
             let count = self.omitted_waits;
             let text = format!("The leader has {count} more waits; see holdkeeper_needs_person.");
-            screen.line(0, ASIDE, text);
+            screen.line(0, DIMMED, text);
         }
-        screen.gap();
+        screen.blank_line();
         let nobody = if self.hidden.iter().any(|hidden| hidden == THE_LEASE) {
-            work::UNKNOWN
+            controllers::UNKNOWN
         } else {
             "none seen"
         };
@@ -189,7 +194,7 @@ impl Show for Status {
             .map(|(key, value)| format!("{key}={value}"))
             .collect();
         let flags = if !self.flags_known {
-            work::UNKNOWN.to_owned()
+            controllers::UNKNOWN.to_owned()
         } else if flags.is_empty() {
             "all at their defaults".to_owned()
         } else {
@@ -200,7 +205,7 @@ impl Show for Status {
             PLAIN,
             format!("flags:   {}", truncate(flags, 3 * MAX_LINE_BYTES)),
         );
-        for Work {
+        for ControllerStatus {
             controller,
             mode,
             summary,
@@ -208,27 +213,23 @@ impl Show for Status {
             ..
         } in &self.controllers
         {
-            let mode = if [work::ACTIVE, work::UNKNOWN].contains(mode) {
+            let mode = if [controllers::ACTIVE, controllers::UNKNOWN].contains(mode) {
                 String::new()
             } else {
                 format!(" ({mode})")
             };
             screen.line(0, HEADING, format!("{controller}: {summary}{mode}"));
-            for item in items.iter().take(MAX_LINES_OF_WORK) {
+            for item in items.iter().take(MAX_ITEMS) {
                 screen.line(1, PLAIN, fit(format!("{}: {}", item.object, item.doing)));
             }
-            if items.len() > MAX_LINES_OF_WORK {
-                screen.line(
-                    1,
-                    ASIDE,
-                    format!("and {} more", items.len() - MAX_LINES_OF_WORK),
-                );
+            if items.len() > MAX_ITEMS {
+                screen.line(1, DIMMED, format!("and {} more", items.len() - MAX_ITEMS));
             }
         }
         if !self.hidden.is_empty() {
             screen.line(
                 0,
-                ASIDE,
+                DIMMED,
                 format!("You may not read all of: {}.", self.hidden.join(", ")),
             );
         }
@@ -237,10 +238,7 @@ impl Show for Status {
 
 fn known_flags() -> Vec<&'static dyn AnyFlag> {
     let mut known: Vec<&dyn AnyFlag> = vec![&LOG_LEVEL];
-    for (area, flags, _) in DECLARATIONS {
-        known.extend([area.enabled() as &dyn AnyFlag, area.dry_run()]);
-        known.extend(flags);
-    }
+    known.extend(AREAS.iter().flat_map(|area| area.flags()));
     known
 }
 

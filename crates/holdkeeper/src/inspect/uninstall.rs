@@ -9,8 +9,8 @@ use holdkeeper_api::{ObjectRef, View};
 use holdkeeper_runtime::{Query, Reader};
 use serde::Serialize;
 
-use super::screen::{ASIDE, HEADING, PLAIN, Screen, Show};
-use super::survey::Survey;
+use super::cluster_state::ClusterState;
+use super::screen::{DIMMED, HEADING, PLAIN, Screen, Show};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -24,13 +24,13 @@ struct Stranded {
     cure: String,
 }
 
-/// Fails if anything cannot be read: a partial view must not pass for a clean one.
+/// Fails if anything cannot be read, since that might be what an uninstall would strand.
 pub async fn read(reader: &Reader) -> anyhow::Result<Check> {
-    let survey = Survey::read(reader, reader.default_namespace()).await?;
-    if let Some(kind) = survey.hidden.first() {
+    let state = ClusterState::read(reader, reader.default_namespace()).await?;
+    if let Some(kind) = state.hidden.first() {
         bail!("cannot check without the right to list {kind} in the whole cluster");
     }
-    if let Some((object, cause)) = survey.unreadable.first() {
+    if let Some((object, cause)) = state.unreadable.first() {
         bail!("cannot check {object}, which cannot be decoded: {cause}");
     }
     let nodes: Vec<Node> = reader
@@ -41,11 +41,11 @@ pub async fn read(reader: &Reader) -> anyhow::Result<Check> {
     let journals = journals.context("cannot check the journals")?;
 
     let mut stranded = Vec::new();
-    stranded.extend(survey.fences.iter().filter_map(fence));
+    stranded.extend(state.fences.iter().filter_map(fence));
     stranded.extend(journals.iter().map(journal));
-    stranded.extend(nodes.iter().filter_map(|node| taints(node, &survey.fences)));
+    stranded.extend(nodes.iter().filter_map(|node| taints(node, &state.fences)));
     stranded.extend(nodes.iter().filter_map(update));
-    stranded.extend(survey.policies.iter().filter_map(policy));
+    stranded.extend(state.policies.iter().filter_map(policy));
     Ok(Check { stranded })
 }
 
@@ -175,7 +175,7 @@ impl Show for Check {
         } in &self.stranded
         {
             screen.line(1, PLAIN, format!("{object}: {problem}"));
-            screen.line(2, ASIDE, cure);
+            screen.line(2, DIMMED, cure);
         }
     }
 }

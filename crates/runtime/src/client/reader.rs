@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdkeeper_api::{Extent, Key, Kind, Meta, View};
+use holdkeeper_api::{Key, Kind, Meta, View, WatchScope};
 use kube::api::{Api, ListParams, ObjectList};
 use serde::de::DeserializeOwned;
 
@@ -96,10 +96,10 @@ impl Reader {
     pub fn extent_of<T: View>(&self) -> Query {
         let own = Query::in_namespace(self.own_namespace());
         match T::EXTENT {
-            Extent::All => Query::all(),
-            Extent::OwnNamed(name) => own.with_field("metadata.name", name),
-            Extent::OwnLabelled(key, value) => own.labelled(key, value),
-            Extent::Named(namespace, name) => {
+            WatchScope::All => Query::all(),
+            WatchScope::OwnNamed(name) => own.with_field("metadata.name", name),
+            WatchScope::OwnLabelled(key, value) => own.labelled(key, value),
+            WatchScope::Named(namespace, name) => {
                 Query::in_namespace(namespace).with_field("metadata.name", name)
             }
         }
@@ -109,10 +109,10 @@ impl Reader {
     pub(crate) fn covers<T: View>(&self, meta: &Meta) -> bool {
         let own = meta.key.namespace == self.own_namespace();
         match T::EXTENT {
-            Extent::All => true,
-            Extent::OwnNamed(name) => own && meta.key.name == name,
-            Extent::OwnLabelled(key, value) => own && meta.labels.get(key) == Some(value),
-            Extent::Named(namespace, name) => meta.key == Key::new(namespace, name),
+            WatchScope::All => true,
+            WatchScope::OwnNamed(name) => own && meta.key.name == name,
+            WatchScope::OwnLabelled(key, value) => own && meta.labels.get(key) == Some(value),
+            WatchScope::Named(namespace, name) => meta.key == Key::new(namespace, name),
         }
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdkeeper_api::{
-    Flags, Key, Mode, Notice, ObjectRef, Plan, Reason, Report, Resource, Spec, Step, Target, Tone,
-    Wait,
+    Event, EventType, Flags, Key, Mode, ObjectRef, Plan, Reason, Report, Resource, Spec, Step,
+    Target, Wait,
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -29,7 +29,7 @@ pub(super) struct ReconcileOutput {
     /// See [`Controller::pause_after`].
     pub pause: Duration,
     /// `None` if the reconcile failed before it had a plan.
-    pub events: Option<Vec<Notice>>,
+    pub events: Option<Vec<Event>>,
     /// The waits that no status carries.
     pub waits: Vec<Wait>,
 }
@@ -315,13 +315,13 @@ fn wait_after(error: Error, subject: ObjectRef, action: impl Display) -> Option<
     Some(reason.wait(subject, format!("cannot {action}: {error}")))
 }
 
-fn event_for(about: Target, wait: &Wait, message: String) -> Notice {
+fn event_for(about: Target, wait: &Wait, message: String) -> Event {
     let tone = if wait.severity.needs_person() {
-        Tone::Warning
+        EventType::Warning
     } else {
-        Tone::Normal
+        EventType::Normal
     };
-    Notice {
+    Event {
         about,
         tone,
         reason: wait.reason.clone(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holdkeeper_api::{Extent, Flags, Kind, Labels, Meta, Text, View, Wait, truncate};
+use holdkeeper_api::{Flags, Kind, Labels, Meta, Text, View, Wait, WatchScope, truncate};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1 as coordination;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -54,7 +54,7 @@ struct LeaseSpec {
 
 impl View for Lease {
     const KIND: Kind = Kind::namespaced("coordination.k8s.io", &["v1"], "Lease", "leases");
-    const EXTENT: Extent = Extent::OwnNamed(NAME);
+    const EXTENT: WatchScope = WatchScope::OwnNamed(NAME);
 
     fn meta(&self) -> &Meta {
         &self.metadata

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdkeeper_api::{AnyFlag, Flags, Key, Labels, Notice};
+use holdkeeper_api::{AnyFlag, Event, Flags, Key, Labels};
 use tokio::sync::Notify;
 use tracing::info;
 
@@ -47,7 +47,7 @@ pub(crate) async fn reload(
         if let Some(source) = source.filter(|_| elected) {
             let notices = problems
                 .iter()
-                .map(|problem| Notice::warning(&*source, reason_of(problem), problem.to_string()));
+                .map(|problem| Event::warning(&*source, reason_of(problem), problem.to_string()));
             warnings.record_new(&shared.events, notices.collect());
         }
         if last.as_deref() != Some(&flags) {

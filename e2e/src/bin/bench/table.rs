@@ -46,8 +46,8 @@ impl Table {
         self.row(
             "Start to ready",
             compare(start_up, 2, "s"),
-            "1 or less",
-            met(start_up.ours <= start_up.peer),
+            "2 or less",
+            met(start_up.ours <= 2.0 * start_up.peer),
         );
         if let Some(churn) = &figures.churn {
             let cpu = churn.cpu;

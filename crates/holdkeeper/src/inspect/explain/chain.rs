@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::inspect::activity::{self, moment, span};
-use crate::inspect::screen::{ASIDE, HEADING, PLAIN, Screen, style_of};
-use crate::inspect::survey::Survey;
+use crate::inspect::cluster_state::ClusterState;
+use crate::inspect::screen::{DIMMED, HEADING, PLAIN, Screen, style_of};
 
-/// Of an object that is only in the way, the worst waits are enough.
+/// How many waits are shown for a blocker, the most severe first.
 const WAITS_OF_A_BLOCKER: usize = 3;
 
 /// One object of the chain.
@@ -27,44 +27,44 @@ pub struct Cause {
     #[serde(flatten)]
     pub wait: Wait,
     pub recorded_by: ObjectRef,
-    /// The blocker, unless the chain has met it before.
+    /// The blocker, unless it appears earlier in the chain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub behind: Option<Link>,
 }
 
 impl Link {
-    pub fn follow(subject: &ObjectRef, survey: &Survey) -> Self {
-        Self::visit(subject, usize::MAX, survey, &mut Trail::default())
+    pub fn follow(subject: &ObjectRef, state: &ClusterState) -> Self {
+        Self::visit(subject, usize::MAX, state, &mut Visited::default())
     }
 
     fn visit<'a>(
         object: &ObjectRef,
         limit: usize,
-        survey: &'a Survey,
-        trail: &mut Trail<'a>,
+        state: &'a ClusterState,
+        visited: &mut Visited<'a>,
     ) -> Self {
-        trail.objects.push(object.clone());
-        let owners = owners_for(object, survey);
-        let mut waits: Vec<_> = survey
+        visited.objects.push(object.clone());
+        let owners = owners_for(object, state);
+        let mut waits: Vec<_> = state
             .waits()
             .filter(|(owner, wait)| wait.subject == *object || owners.contains(owner))
             .collect();
         waits.sort_by_key(|(_, wait)| wait.severity);
-        // Each group of a node records its wait, and a blocker's resource may be the subject's too.
-        waits.retain(|(_, wait)| trail.is_new(wait));
+        // One wait can be recorded twice, for example by each group of a node.
+        waits.retain(|(_, wait)| visited.is_new(wait));
         waits.truncate(limit);
 
         let causes = waits.into_iter().map(|(recorded_by, wait)| Cause {
             behind: (wait.blocker.as_ref())
-                .filter(|blocker| !trail.objects.contains(blocker))
-                .map(|blocker| Self::visit(blocker, WAITS_OF_A_BLOCKER, survey, trail)),
+                .filter(|blocker| !visited.objects.contains(blocker))
+                .map(|blocker| Self::visit(blocker, WAITS_OF_A_BLOCKER, state, visited)),
             wait: wait.clone(),
             recorded_by,
         });
         Self {
             object: object.clone(),
             waits: causes.collect(),
-            facts: facts_about(object, survey),
+            facts: facts_about(object, state),
         }
     }
 
@@ -79,14 +79,14 @@ impl Link {
     }
 
     pub fn show(&self, screen: &mut Screen, now: Timestamp) {
-        let verdict = if self.waits.iter().any(|it| it.wait.needs_person(now)) {
+        let summary = if self.waits.iter().any(|it| it.wait.needs_person(now)) {
             "needs a person"
         } else if self.waits.is_empty() {
             "has no recorded wait"
         } else {
             "is waiting"
         };
-        screen.line(0, HEADING, format!("{} {verdict}", self.object));
+        screen.line(0, HEADING, format!("{} {summary}", self.object));
         self.show_details(screen, 1, now);
     }
 
@@ -114,7 +114,7 @@ impl Link {
             let inner = depth + 1;
             screen.line(
                 inner,
-                ASIDE,
+                DIMMED,
                 format!("recorded by {recorded_by}{}", age.unwrap_or_default()),
             );
             if let Some(deadline) = wait.deadline {
@@ -135,17 +135,17 @@ impl Link {
     }
 }
 
-/// What the chain has told already.
+/// The objects and waits that are in the chain already.
 #[derive(Default)]
-struct Trail<'a> {
+struct Visited<'a> {
     objects: Vec<ObjectRef>,
     waits: Vec<&'a Wait>,
 }
 
-impl<'a> Trail<'a> {
+impl<'a> Visited<'a> {
     fn is_new(&mut self, wait: &'a Wait) -> bool {
-        let is_new = !self.waits.iter().any(|told| {
-            (&told.subject, &told.reason, &told.message)
+        let is_new = !self.waits.iter().any(|known| {
+            (&known.subject, &known.reason, &known.message)
                 == (&wait.subject, &wait.reason, &wait.message)
         });
         self.waits.push(wait);
@@ -154,17 +154,17 @@ impl<'a> Trail<'a> {
 }
 
 /// The resources all of whose waits concern `object`.
-fn owners_for(object: &ObjectRef, survey: &Survey) -> Vec<ObjectRef> {
+fn owners_for(object: &ObjectRef, state: &ClusterState) -> Vec<ObjectRef> {
     let mut owners = vec![object.clone()];
     if object.kind == Node::KIND.name {
-        let fences = survey.fences.iter();
+        let fences = state.fences.iter();
         owners.extend(
             fences
                 .filter(|fence| fence.spec.node_name == object.name)
                 .map(View::object_ref),
         );
     } else if object.kind == StatefulSet::KIND.name {
-        let policies = survey.policies.iter().filter(|policy| {
+        let policies = state.policies.iter().filter(|policy| {
             policy.key().namespace == object.namespace
                 && policy.spec.stateful_set_name.as_ref() == Some(&object.name)
         });
@@ -173,59 +173,59 @@ fn owners_for(object: &ObjectRef, survey: &Survey) -> Vec<ObjectRef> {
     owners
 }
 
-fn facts_about(object: &ObjectRef, survey: &Survey) -> Vec<String> {
-    let now = survey.now;
-    let owners = owners_for(object, survey);
+fn facts_about(object: &ObjectRef, state: &ClusterState) -> Vec<String> {
+    let now = state.now;
+    let owners = owners_for(object, state);
     let mut facts = Vec::new();
-    let mut tell = |source: ObjectRef, fact: String| {
+    let mut add_fact = |source: ObjectRef, fact: String| {
         facts.push(if source == *object {
             fact
         } else {
             format!("{source}: {fact}")
         });
     };
-    for fence in &survey.fences {
-        let is_history =
+    for fence in &state.fences {
+        let is_past_fence =
             fence.status.details.released_at.is_some() && fence.object_ref() != *object;
-        if owners.contains(&fence.object_ref()) && !is_history {
-            tell(fence.object_ref(), activity::of_fence(fence, now));
+        if owners.contains(&fence.object_ref()) && !is_past_fence {
+            add_fact(fence.object_ref(), activity::of_fence(fence, now));
         }
     }
-    for group in &survey.groups {
+    for group in &state.groups {
         if group.object_ref() == *object {
-            tell(group.object_ref(), activity::of_group(group, now));
+            add_fact(group.object_ref(), activity::of_group(group, now));
         }
         for update in &group.status.details.updating {
             if object.kind == Node::KIND.name && update.node == object.name {
-                tell(group.object_ref(), activity::of_update(update, now));
+                add_fact(group.object_ref(), activity::of_update(update, now));
             }
         }
     }
-    for policy in &survey.policies {
+    for policy in &state.policies {
         if owners.contains(&policy.object_ref()) {
-            tell(policy.object_ref(), activity::of_policy(policy));
+            add_fact(policy.object_ref(), activity::of_policy(policy));
         }
         for claim in &policy.status.details.claims {
             if Claim::KIND.object(&policy.key().sibling(claim.name.clone())) == *object {
-                tell(policy.object_ref(), activity::of_claim(claim));
+                add_fact(policy.object_ref(), activity::of_claim(claim));
             }
         }
     }
-    for schedule in &survey.schedules {
+    for schedule in &state.schedules {
         let is_asked_about = schedule.object_ref() == *object;
-        let is_beside = schedule.key().namespace == object.namespace;
+        let is_same_namespace = schedule.key().namespace == object.namespace;
         for run in &schedule.status.details.runs {
             let is_part = run.parts.iter().any(|part| {
                 let covered = object.kind == Claim::KIND.name
                     && part.claims.iter().any(|claim| claim.name == object.name);
                 covered || (object.kind == run.kind.api().name && part.name == object.name)
             });
-            if is_asked_about || (is_beside && is_part) {
-                tell(schedule.object_ref(), activity::of_run(run, now));
+            if is_asked_about || (is_same_namespace && is_part) {
+                add_fact(schedule.object_ref(), activity::of_run(run, now));
             }
         }
         if is_asked_about {
-            tell(schedule.object_ref(), activity::of_schedule(schedule, now));
+            add_fact(schedule.object_ref(), activity::of_schedule(schedule, now));
         }
     }
     facts

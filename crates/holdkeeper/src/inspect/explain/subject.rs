@@ -4,7 +4,7 @@ use anyhow::{Context as _, bail};
 use holdkeeper_api::backups::BackupScheduleSpec;
 use holdkeeper_api::fencing::NodeFenceSpec;
 use holdkeeper_api::k8s::{Claim, Node, StatefulSet};
-use holdkeeper_api::updates::NodeUpdateGroupSpec;
+use holdkeeper_api::updates::UpdateGroupSpec;
 use holdkeeper_api::volumes::VolumePolicySpec;
 use holdkeeper_api::{Kind, Spec, Text, View};
 
@@ -16,7 +16,7 @@ const KINDS: [(Kind, &str, &str); 7] = [
     own::<VolumePolicySpec>("policy"),
     own::<NodeFenceSpec>("fence"),
     own::<BackupScheduleSpec>("schedule"),
-    own::<NodeUpdateGroupSpec>("group"),
+    own::<UpdateGroupSpec>("group"),
 ];
 
 const fn own<S: Spec>(word: &'static str) -> (Kind, &'static str, &'static str) {

@@ -31,16 +31,16 @@ fn resource<T: DeserializeOwned>(key: &str, spec: &Value, mut status: Value) -> 
     serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap()
 }
 
-fn survey() -> Survey {
-    Survey {
+fn state() -> ClusterState {
+    ClusterState {
         now: NOW.parse().unwrap(),
-        ..Survey::default()
+        ..ClusterState::default()
     }
 }
 
-fn text(subject: &ObjectRef, survey: &Survey) -> String {
+fn text(subject: &ObjectRef, state: &ClusterState) -> String {
     let mut screen = Screen::default();
-    Explanation::of(subject, survey).show(&mut screen);
+    Explanation::of(subject, state).show(&mut screen);
     screen.text
 }
 
@@ -56,16 +56,16 @@ fn the_chain_leads_from_a_node_through_another_to_a_run() {
         "parts": [{"name": "s", "state": "Created"}],
     });
     let spec = json!({"schedule": "@daily", "snapshots": {"allClaims": true}});
-    let survey = Survey {
+    let state = ClusterState {
         groups: vec![
             resource("db", &json!({}), waits.clone()),
             resource("all", &json!({}), waits),
         ],
         schedules: vec![resource("shop/nightly", &spec, json!({"runs": [run]}))],
-        ..survey()
+        ..state()
     };
     assert_eq!(
-        text(&a, &survey),
+        text(&a, &state),
         "\
 Node a is waiting
   BudgetFull: it waits
@@ -87,11 +87,11 @@ Node a is waiting
 fn waits_that_name_each_other_end_the_chain() {
     let (a, b) = (object("Node", "a"), object("Node", "b"));
     let waits = json!({"waits": [wait(&a, "One", Some(&b)), wait(&b, "Two", Some(&a))]});
-    let survey = Survey {
+    let state = ClusterState {
         groups: vec![resource("db", &json!({}), waits)],
-        ..survey()
+        ..state()
     };
-    let text = text(&a, &survey);
+    let text = text(&a, &state);
     assert_eq!(text.matches("One:").count(), 1, "{text}");
     assert!(text.ends_with("behind Node a\n"), "{text}");
 }
@@ -108,7 +108,7 @@ fn a_stateful_set_and_a_node_answer_with_their_resources_waits() {
     };
     let fence_waits = json!({"waits": [wait(&object("NodeFence", "f"), "Unanswered", None)]});
     let fence: NodeFence = resource("f", &json!({"nodeName": "a"}), fence_waits);
-    let survey = Survey {
+    let state = ClusterState {
         policies: vec![
             policy("shop/p", [wait(&claim, "Resizing", None)]),
             policy(
@@ -117,33 +117,33 @@ fn a_stateful_set_and_a_node_answer_with_their_resources_waits() {
             ),
         ],
         fences: vec![fence],
-        ..survey()
+        ..state()
     };
-    let set = text(&object("StatefulSet", "shop/db"), &survey);
+    let set = text(&object("StatefulSet", "shop/db"), &state);
     assert!(
         set.contains("Resizing: PersistentVolumeClaim shop/data-db-0")
             && !set.contains("Elsewhere"),
         "{set}"
     );
-    assert!(text(&object("Node", "a"), &survey).contains("Unanswered"));
+    assert!(text(&object("Node", "a"), &state).contains("Unanswered"));
     assert_eq!(
-        text(&object("Node", "b"), &survey),
+        text(&object("Node", "b"), &state),
         "Node b has no recorded wait\n"
     );
 }
 
 #[test]
 fn what_cannot_be_known_is_said() {
-    let mut group: holdkeeper_api::updates::NodeUpdateGroup =
+    let mut group: holdkeeper_api::updates::UpdateGroup =
         resource("db", &json!({}), json!({"omittedWaits": 400}));
     group.meta.lifecycle.edit(|it| it.generation = 2);
-    let survey = Survey {
+    let state = ClusterState {
         groups: vec![group],
-        leadership: Leadership::Vacant,
+        leadership: LeaseState::Vacant,
         hidden: vec![NodeFence::KIND],
-        ..survey()
+        ..state()
     };
-    let node = text(&object("Node", "a"), &survey);
+    let node = text(&object("Node", "a"), &state);
     for caveat in [
         "No replica",
         "may not read all nodefences",
@@ -151,6 +151,6 @@ fn what_cannot_be_known_is_said() {
     ] {
         assert!(node.contains(caveat), "{node}");
     }
-    assert!(text(&object("NodeUpdateGroup", "db"), &survey).contains("latest spec"));
-    assert!(!text(&object("StatefulSet", "shop/db"), &survey).contains("nodefences"));
+    assert!(text(&object("NodeUpdateGroup", "db"), &state).contains("latest spec"));
+    assert!(!text(&object("StatefulSet", "shop/db"), &state).contains("nodefences"));
 }

@@ -147,10 +147,6 @@ impl Handler {
         if option("watch") == "true" {
             return in_parts(self.store.watch(plural, filter));
         }
-        if option("resourceVersion") == "0" {
-            let parts = self.store.clone().whole_list(plural.to_owned(), filter);
-            return in_parts(futures::stream::iter(parts));
-        }
         let limit = option("limit").parse().unwrap_or(usize::MAX);
         whole(self.store.page(plural, &filter, option("continue"), limit))
     }

@@ -14,8 +14,6 @@ use crate::stamp::{Stamp, uuid};
 /// The `resourceVersion` of every generated object.
 const FIRST_VERSION: u64 = 1_000_000_000;
 
-const ITEMS_AT_ONCE: usize = 100;
-
 /// Holdkeeper may patch these, but does not decide their size.
 const OTHERS_KINDS: [&str; 3] = ["nodes", "pods", "persistentvolumeclaims"];
 
@@ -152,21 +150,6 @@ impl Store {
     pub fn page(&self, plural: &str, filter: &Filter, from: &str, limit: usize) -> Bytes {
         let (items, next) = self.items(plural, filter, from, limit);
         [self.head(&next), items, "]}".into()].concat().into()
-    }
-
-    /// A whole list, in parts, as a watch cache sends it.
-    pub fn whole_list(
-        self: Arc<Self>,
-        plural: String,
-        filter: Filter,
-    ) -> impl Iterator<Item = Bytes> {
-        let (head, mut from) = (self.head(""), Some(String::new()));
-        let parts = std::iter::from_fn(move || {
-            let (items, next) = self.items(&plural, &filter, &from.take()?, ITEMS_AT_ONCE);
-            from = Some(next).filter(|next| !next.is_empty());
-            Some([items, if from.is_some() { "," } else { "]}" }.into()])
-        });
-        std::iter::once(head).chain(parts.flatten())
     }
 
     fn head(&self, next: &str) -> Bytes {

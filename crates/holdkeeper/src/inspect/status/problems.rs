@@ -1,11 +1,11 @@
-//! What needs a person.
+//! The waits and invalid flags that need a person.
 
 use holdkeeper_api::k8s::CONFIG_MAP;
 use holdkeeper_api::{FlagProblem, Key, ObjectRef, Reason, Severity, Text, View, Wait};
 use holdkeeper_runtime::{FlagSource, Lease};
 use serde::Serialize;
 
-use crate::inspect::survey::{Leadership, Survey};
+use crate::inspect::cluster_state::{ClusterState, LeaseState};
 
 const NO_LEADER: Reason = Reason::blocked(
     "NoLeader",
@@ -14,7 +14,7 @@ const NO_LEADER: Reason = Reason::blocked(
 const FLAG_UNKNOWN: Reason = Reason::warning("FlagUnknown", "Correct or remove the key.");
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Concern {
+pub struct Problem {
     pub severity: Severity,
     pub reason: Text,
     pub object: ObjectRef,
@@ -23,7 +23,7 @@ pub struct Concern {
 }
 
 /// The most severe first, and those with one reason together.
-pub fn concerns(survey: &Survey, namespace: &str, flags: &[FlagProblem]) -> Vec<Concern> {
+pub fn problems(state: &ClusterState, namespace: &str, flags: &[FlagProblem]) -> Vec<Problem> {
     let config_map = CONFIG_MAP.object(&Key::new(namespace, FlagSource::NAME));
     let refused = flags.iter().map(|problem| {
         let reason = match problem {
@@ -32,27 +32,27 @@ pub fn concerns(survey: &Survey, namespace: &str, flags: &[FlagProblem]) -> Vec<
         };
         reason.wait(config_map.clone(), problem.to_string())
     });
-    let unreadable = survey.unreadable.iter();
+    let unreadable = state.unreadable.iter();
     let unreadable =
         unreadable.map(|(object, cause)| Reason::UNREADABLE.wait(object.clone(), cause));
-    let recorded = survey.waits().map(|(_, wait)| wait.clone());
+    let recorded = state.waits().map(|(_, wait)| wait.clone());
 
     let waits = refused.chain(unreadable).chain(recorded);
-    let mut concerns: Vec<_> = waits
-        .filter(|wait| wait.needs_person(survey.now))
-        .map(Concern::from)
+    let mut problems: Vec<_> = waits
+        .filter(|wait| wait.needs_person(state.now))
+        .map(Problem::from)
         .collect();
-    concerns.sort();
-    concerns.dedup();
+    problems.sort();
+    problems.dedup();
     // First, because everything else may be out of date.
-    if matches!(survey.leadership, Leadership::Vacant) {
+    if matches!(state.leadership, LeaseState::Vacant) {
         let lease = Lease::KIND.object(&Key::new(namespace, Lease::NAME));
-        concerns.insert(0, NO_LEADER.wait(lease, "no replica holds it").into());
+        problems.insert(0, NO_LEADER.wait(lease, "no replica holds it").into());
     }
-    concerns
+    problems
 }
 
-impl From<Wait> for Concern {
+impl From<Wait> for Problem {
     fn from(wait: Wait) -> Self {
         Self {
             severity: wait.severity,

@@ -3,7 +3,7 @@
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::fencing::NodeFence;
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::updates::{Ledger, NodeUpdateGroup};
+use holdkeeper_api::updates::{Ledger, UpdateGroup};
 use holdkeeper_api::volumes::VolumePolicy;
 use holdkeeper_api::{Area, Flags, Key, Kind, Mode, ObjectRef, View};
 use jiff::Timestamp;
@@ -11,13 +11,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::inspect::activity::{self, count};
-use crate::inspect::survey::Survey;
+use crate::inspect::cluster_state::ClusterState;
 
 pub const ACTIVE: &str = "active";
 pub const UNKNOWN: &str = "unknown";
 
 #[derive(Serialize)]
-pub struct Work {
+pub struct ControllerStatus {
     pub controller: &'static str,
     pub mode: &'static str,
     pub summary: String,
@@ -30,7 +30,7 @@ pub struct Work {
 pub struct Item {
     pub object: ObjectRef,
     pub doing: String,
-    /// What `doing` is drawn from, as the resource's status has it.
+    /// The part of the resource's status that `doing` describes.
     pub data: Value,
 }
 
@@ -38,8 +38,8 @@ pub struct Item {
 type Overview = (String, Value, Vec<Item>);
 
 /// `flags` are those in force, if the user may read them.
-pub fn of(survey: &Survey, ledger: &Ledger, flags: Option<&Flags>) -> Vec<Work> {
-    let work = |area: Area, kind: Kind, (summary, counts, items): Overview| Work {
+pub fn of(state: &ClusterState, ledger: &Ledger, flags: Option<&Flags>) -> Vec<ControllerStatus> {
+    let status = |area: Area, kind: Kind, (summary, counts, items): Overview| ControllerStatus {
         controller: area.name(),
         mode: match flags.map(|flags| area.mode(flags)) {
             Some(Mode::Active) => ACTIVE,
@@ -48,23 +48,19 @@ pub fn of(survey: &Survey, ledger: &Ledger, flags: Option<&Flags>) -> Vec<Work> 
             Some(Mode::Off) => "off",
             None => UNKNOWN,
         },
-        summary: if survey.unknown.contains(&kind) {
+        summary: if state.unknown.contains(&kind) {
             UNKNOWN.to_owned()
         } else {
             summary
         },
-        counts: (!survey.unknown.contains(&kind)).then_some(counts),
+        counts: (!state.unknown.contains(&kind)).then_some(counts),
         items,
     };
     vec![
-        work(Area::Volumes, VolumePolicy::KIND, volumes(survey)),
-        work(Area::Fencing, NodeFence::KIND, fencing(survey)),
-        work(Area::Backups, BackupSchedule::KIND, backups(survey)),
-        work(
-            Area::Updates,
-            NodeUpdateGroup::KIND,
-            updates(survey, ledger),
-        ),
+        status(Area::Volumes, VolumePolicy::KIND, volumes(state)),
+        status(Area::Fencing, NodeFence::KIND, fencing(state)),
+        status(Area::Backups, BackupSchedule::KIND, backups(state)),
+        status(Area::Updates, UpdateGroup::KIND, updates(state, ledger)),
     ]
 }
 
@@ -76,7 +72,7 @@ fn item(object: &impl View, doing: String, data: &impl Serialize) -> Item {
     }
 }
 
-fn volumes(Survey { policies, .. }: &Survey) -> Overview {
+fn volumes(ClusterState { policies, .. }: &ClusterState) -> Overview {
     let claims: usize = policies
         .iter()
         .map(|policy| policy.status.details.claim_count)
@@ -96,7 +92,7 @@ fn volumes(Survey { policies, .. }: &Survey) -> Overview {
     )
 }
 
-fn fencing(Survey { fences, now, .. }: &Survey) -> Overview {
+fn fencing(ClusterState { fences, now, .. }: &ClusterState) -> Overview {
     let open = fences
         .iter()
         .filter(|fence| fence.is_open() || fence.fences_node());
@@ -120,7 +116,7 @@ fn fencing(Survey { fences, now, .. }: &Survey) -> Overview {
     )
 }
 
-fn backups(Survey { schedules, now, .. }: &Survey) -> Overview {
+fn backups(ClusterState { schedules, now, .. }: &ClusterState) -> Overview {
     let mut items = Vec::new();
     for schedule in schedules {
         let runs = schedule.status.details.runs.iter();
@@ -144,14 +140,14 @@ fn backups(Survey { schedules, now, .. }: &Survey) -> Overview {
     (summary, counts, items)
 }
 
-fn updates(Survey { groups, now, .. }: &Survey, ledger: &Ledger) -> Overview {
+fn updates(ClusterState { groups, now, .. }: &ClusterState, ledger: &Ledger) -> Overview {
     let mut updating: Vec<_> = groups
         .iter()
         .flat_map(|group| &group.status.details.updating)
         .collect();
     updating.sort_by_key(|update| (update.since, &update.node));
     updating.dedup();
-    // A group lists only so many, and a node keeps its slot when its group is deleted.
+    // The ledger may have more: a group lists at most 32 nodes, and a slot outlives a deleted group.
     let mut unlisted = ledger.slots.clone();
     for update in &updating {
         unlisted.remove(&update.node);

@@ -1,11 +1,11 @@
-//! Reads Holdkeeper's resources and its Lease, as far as the user's rights go.
+//! Reads Holdkeeper's resources and its Lease, as far as RBAC lets the user.
 
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::fencing::NodeFence;
-use holdkeeper_api::updates::NodeUpdateGroup;
+use holdkeeper_api::updates::UpdateGroup;
 use holdkeeper_api::volumes::VolumePolicy;
 use holdkeeper_api::{
-    Key, Kind, Meta, ObjectRef, Reason, Resource, Scope, Spec, Standing, View, Wait,
+    CommonStatus, Key, Kind, Meta, ObjectRef, Reason, Resource, Scope, Spec, View, Wait,
 };
 use holdkeeper_runtime::{Error, Lease, Query, Reader};
 use jiff::Timestamp;
@@ -13,19 +13,19 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct ClusterState {
     pub now: Timestamp,
     pub policies: Vec<VolumePolicy>,
     pub fences: Vec<NodeFence>,
     pub schedules: Vec<BackupSchedule>,
-    pub groups: Vec<NodeUpdateGroup>,
-    pub leadership: Leadership,
+    pub groups: Vec<UpdateGroup>,
+    pub leadership: LeaseState,
     /// The kinds that the user may not read, or only in one namespace.
     pub hidden: Vec<Kind>,
     /// Those of them that the user may not read anywhere.
     pub unknown: Vec<Kind>,
     /// The waits that the leader shows in its Lease.
-    pub posted: Vec<Wait>,
+    pub lease_waits: Vec<Wait>,
     /// How many more it has.
     pub omitted: usize,
     /// The objects that cannot be decoded, each with the cause.
@@ -33,7 +33,7 @@ pub struct Survey {
 }
 
 #[derive(Default)]
-pub enum Leadership {
+pub enum LeaseState {
     /// The user may not read the Lease.
     #[default]
     Unknown,
@@ -41,42 +41,42 @@ pub enum Leadership {
     Held(Box<Lease>),
 }
 
-/// What one of our resources has recorded.
-pub struct Record<'a> {
+/// The part of a status that all our resources have, with the resource that it belongs to.
+pub struct ResourceStatus<'a> {
     pub owner: ObjectRef,
     pub meta: &'a Meta,
-    pub standing: &'a Standing,
+    pub standing: &'a CommonStatus,
 }
 
-impl Survey {
+impl ClusterState {
     /// Reads every namespace, or `fallback` alone if the user may not.
     pub async fn read(reader: &Reader, fallback: &str) -> anyhow::Result<Self> {
-        let mut survey = Self::default();
-        survey.policies = survey.list(reader, fallback).await?;
-        survey.fences = survey.list(reader, fallback).await?;
-        survey.schedules = survey.list(reader, fallback).await?;
-        survey.groups = survey.list(reader, fallback).await?;
+        let mut state = Self::default();
+        state.policies = state.list(reader, fallback).await?;
+        state.fences = state.list(reader, fallback).await?;
+        state.schedules = state.list(reader, fallback).await?;
+        state.groups = state.list(reader, fallback).await?;
 
         let key = Key::new(reader.own_namespace(), Lease::NAME);
-        survey.now = Timestamp::now();
-        survey.leadership = match allowed(reader.get::<Lease>(&key).await)? {
-            None => Leadership::Unknown,
-            Some(Some(lease)) if lease.holder().is_some() && lease.expiry() > Some(survey.now) => {
-                Leadership::Held(Box::new(lease))
+        state.now = Timestamp::now();
+        state.leadership = match unless_forbidden(reader.get::<Lease>(&key).await)? {
+            None => LeaseState::Unknown,
+            Some(Some(lease)) if lease.holder().is_some() && lease.expiry() > Some(state.now) => {
+                LeaseState::Held(Box::new(lease))
             }
-            Some(_) => Leadership::Vacant,
+            Some(_) => LeaseState::Vacant,
         };
-        if let Leadership::Held(lease) = &survey.leadership {
+        if let LeaseState::Held(lease) = &state.leadership {
             let unknown = || {
                 let cause = "its waits are from a later release; use that release's command line";
                 (vec![Reason::UNREADABLE.wait(lease.object_ref(), cause)], 0)
             };
-            (survey.posted, survey.omitted) = lease.waits().unwrap_or_else(unknown);
+            (state.lease_waits, state.omitted) = lease.waits().unwrap_or_else(unknown);
         }
-        Ok(survey)
+        Ok(state)
     }
 
-    /// Forgets the namespaced resources that are elsewhere.
+    /// Drops the resources of other namespaces.
     pub fn narrow_to(&mut self, namespace: &str) {
         self.policies
             .retain(|policy| policy.key().namespace == namespace);
@@ -84,29 +84,29 @@ impl Survey {
             .retain(|schedule| schedule.key().namespace == namespace);
         let stays = |it: &ObjectRef| it.namespace.is_empty() || it.namespace == namespace;
         self.unreadable.retain(|(object, _)| stays(object));
-        self.posted.retain(|wait| stays(&wait.subject));
+        self.lease_waits.retain(|wait| stays(&wait.subject));
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        let fences = self.fences.iter().map(Record::of);
+    pub fn statuses(&self) -> impl Iterator<Item = ResourceStatus<'_>> {
+        let fences = self.fences.iter().map(ResourceStatus::of);
         fences
-            .chain(self.groups.iter().map(Record::of))
-            .chain(self.policies.iter().map(Record::of))
-            .chain(self.schedules.iter().map(Record::of))
+            .chain(self.groups.iter().map(ResourceStatus::of))
+            .chain(self.policies.iter().map(ResourceStatus::of))
+            .chain(self.schedules.iter().map(ResourceStatus::of))
     }
 
     /// Every recorded wait, with the resource that recorded it.
     pub fn waits(&self) -> impl Iterator<Item = (ObjectRef, &Wait)> {
-        let recorded = self.records().flat_map(|record| {
-            let waits = record.standing.waits.iter();
-            waits.map(move |wait| (record.owner.clone(), wait))
+        let recorded = self.statuses().flat_map(|status| {
+            let waits = status.standing.waits.iter();
+            waits.map(move |wait| (status.owner.clone(), wait))
         });
         let lease = match &self.leadership {
-            Leadership::Held(lease) => Some(lease),
-            Leadership::Unknown | Leadership::Vacant => None,
+            LeaseState::Held(lease) => Some(lease),
+            LeaseState::Unknown | LeaseState::Vacant => None,
         };
-        let posted = self.posted.iter();
-        recorded.chain(posted.filter_map(move |wait| Some((lease?.object_ref(), wait))))
+        let lease_waits = self.lease_waits.iter();
+        recorded.chain(lease_waits.filter_map(move |wait| Some((lease?.object_ref(), wait))))
     }
 
     async fn list<T: View>(&mut self, reader: &Reader, fallback: &str) -> anyhow::Result<Vec<T>> {
@@ -117,7 +117,7 @@ impl Survey {
                     T::KIND
                 )
             }
-            listed => Ok(allowed(listed)?),
+            listed => Ok(unless_forbidden(listed)?),
         };
         let mut items = list(Query::all()).await?;
         if items.is_none() {
@@ -149,7 +149,7 @@ struct Named {
     metadata: Key,
 }
 
-impl<'a> Record<'a> {
+impl<'a> ResourceStatus<'a> {
     fn of<S: Spec>(resource: &'a Resource<S>) -> Self {
         Self {
             owner: resource.object_ref(),
@@ -159,13 +159,13 @@ impl<'a> Record<'a> {
     }
 
     /// Whether the status is about an earlier spec, or has never been written.
-    pub fn is_behind(&self) -> bool {
+    pub fn is_outdated(&self) -> bool {
         self.standing.observed_generation != Some(self.meta.lifecycle.generation)
     }
 }
 
-/// Turns a refusal for want of rights into `None`.
-pub fn allowed<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+/// Turns a 403 into `None`.
+pub fn unless_forbidden<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.code() == Some(403) => Ok(None),
         result => result.map(Some),

@@ -1,0 +1,35 @@
+//! Registers the backups area with the binary.
+
+use std::process::ExitCode;
+
+use holdkeeper_api::{AnyFlag, Area};
+use holdkeeper_runtime::{AnyMetric, ClusterArgs, Descriptor, Manager};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+use crate::{Command, FLAGS, METRICS, install};
+
+/// Everything that the backups area adds to the binary.
+#[non_exhaustive]
+pub struct BackupsArea;
+
+impl Descriptor for BackupsArea {
+    const AREA: Area = Area::Backups;
+    const FLAGS: &[&dyn AnyFlag] = FLAGS;
+    const METRICS: &[&dyn AnyMetric] = METRICS;
+
+    type Options = ();
+    type Command = Command;
+
+    fn crds() -> Vec<CustomResourceDefinition> {
+        vec![holdkeeper_api::backups::crd()]
+    }
+
+    async fn install(manager: &mut Manager, (): ()) -> anyhow::Result<()> {
+        install(manager);
+        Ok(())
+    }
+
+    async fn execute(command: Command, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
+        command.execute(cluster).await
+    }
+}
