@@ -1,5 +1,6 @@
 //! Runs a scenario again and again, with a fault at a different write each time.
 
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -7,7 +8,7 @@ use serde_json::Value;
 use crate::cluster::Cluster;
 use crate::holdkeeper::Holdkeeper;
 use crate::proxy::{Fault, Request, Requests};
-use crate::tools::{announce, setting};
+use crate::tools::{announce, setting, workspace};
 use crate::wait::{deadline, eventually_within};
 
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +61,7 @@ pub fn crash_test(story: impl Fn(&Cluster), end_state: impl Fn(&Cluster) -> Valu
 pub struct CrashTest {
     /// How many points of each sort to try: `HOLDKEEPER_CRASH_POINTS`, a number or `all`.
     pub sample: usize,
-    /// Decides which: `HOLDKEEPER_CRASH_SEED`.
+    /// Decides which: `HOLDKEEPER_CRASH_SEED`, or else a number from the commit.
     pub seed: u64,
     /// How long a run may still take to reach the end state once Holdkeeper has settled.
     pub patience: Duration,
@@ -78,11 +79,25 @@ impl Default for CrashTest {
             } else {
                 setting(POINTS).unwrap_or(3)
             },
-            seed: setting("HOLDKEEPER_CRASH_SEED").unwrap_or(0),
+            seed: setting("HOLDKEEPER_CRASH_SEED")
+                .or_else(commit_seed)
+                .unwrap_or(0),
             patience: deadline(),
             cluster: Cluster::start,
         }
     }
+}
+
+/// The first eight hex digits of HEAD's hash, so that each commit tries other points and a second run
+/// tries the same. `None` without git, or outside a checkout.
+fn commit_seed() -> Option<u64> {
+    let head = Command::new("git")
+        .args(["rev-parse", "--verify", "HEAD"])
+        .current_dir(workspace())
+        .output()
+        .ok()?;
+    let digits = str::from_utf8(head.stdout.get(..8)?).ok()?;
+    u64::from_str_radix(digits, 16).ok()
 }
 
 impl CrashTest {
@@ -150,7 +165,8 @@ impl CrashTest {
         });
 
         announce(&format!(
-            "tried {crashes}/{points} crashes and {lost_replies}/{points} lost replies"
+            "tried {crashes}/{points} crashes and {lost_replies}/{points} lost replies (HOLDKEEPER_CRASH_SEED={})",
+            self.seed
         ));
         Tried {
             points,
