@@ -8,4 +8,5 @@ mod install;
 mod interlocks;
 mod runtime;
 mod updates;
+mod upgrade;
 mod volumes;
