@@ -55,9 +55,10 @@ soak: export HOLDKEEPER_SOAK_SEED ?= $(shell date +%s)
 soak: tools build ## Run all four controllers under random faults, for HOLDKEEPER_SOAK_SECONDS (600)
 	$(CARGO) test --locked --workspace --test scenarios interlocks::soak -- --nocapture
 
-lint: tools ## Run rustfmt, clippy, ruff, mypy, shellcheck and helm lint
+lint: tools ## Run rustfmt, clippy, the check for circular imports, ruff, mypy, shellcheck and helm lint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	scripts/check-imports.py crates/*
 	ruff format --no-cache --check $(PYTHON_FILES)
 	ruff check --no-cache $(PYTHON_FILES)
 	mypy --strict --cache-dir target/mypy $(PYTHON_FILES)
@@ -70,9 +71,10 @@ generate: tools build ## Rewrite the generated files
 check-generated: tools build ## Fail if a generated file is stale
 	scripts/generate.sh --check $(TARGET) .
 
-# Building the workspace builds compat/consumer, which is the check of the Rust API.
+# Building the workspace builds compat/consumer, which checks what cargo-semver-checks cannot, such as types.
 check-compat: build ## Fail if something that was written against the release would break
 	scripts/check-compat.sh $(TARGET)
+	scripts/check-semver.sh
 
 image: ## Build the minimal image, named IMAGE, with Docker, Podman or buildah
 	scripts/image.sh Containerfile $(or $(IMAGE),holdkeeper:$(VERSION))
