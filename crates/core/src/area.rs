@@ -89,7 +89,7 @@ impl Area {
         }
     }
 
-    fn area_flags(self) -> &'static AreaFlags {
+    const fn area_flags(self) -> &'static AreaFlags {
         match self {
             Self::Volumes => area_flags!("volumes"),
             Self::Fencing => area_flags!("fencing"),

@@ -5,8 +5,8 @@
 //!                      └──────► each subscriber's handler
 //! ```
 //!
-//! kube's reflector is not used. It has no indexes, lets one subscriber stall the rest, loses
-//! deletes in a relist, and holds two copies of a kind while relisting.
+//! kube's reflector is not used. It has no indexes, does not report what a relist has deleted, and
+//! holds two copies of a kind while relisting.
 
 mod backoff;
 mod found;
@@ -66,7 +66,7 @@ pub struct Subscription {
 
 impl Subscription {
     /// Whether the kind's first list has succeeded or failed.
-    pub(crate) fn has_listed(&self) -> bool {
+    pub(crate) fn first_list_ended(&self) -> bool {
         self.watched.informer.availability() != Availability::Syncing
     }
 }

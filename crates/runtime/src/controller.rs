@@ -32,7 +32,7 @@ pub trait Controller: Send + Sync + 'static {
 
     /// The spec of the resource whose status the controller reports.
     type Spec: Spec;
-    /// What one reconcile is about.
+    /// What one reconcile is about. Equal keys must print the same text.
     type Key: Clone + Ord + Display + Send + Sync + 'static;
     /// Everything that a decision about one key depends on.
     type Observed: Send;

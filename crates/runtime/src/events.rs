@@ -45,7 +45,7 @@ impl EventQueue {
         let mut pending = self.by_namespace.lock();
         pending.push(event.about.key.namespace.clone(), event);
         if pending.len() > MAX_PENDING
-            && let Some(dropped) = pending.shed()
+            && let Some(dropped) = pending.drop_newest_of_longest()
         {
             warn!(object = %dropped.about.object_ref(), "too many Events are pending; dropping one");
         }

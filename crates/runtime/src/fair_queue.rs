@@ -49,7 +49,7 @@ impl<L: Clone + Ord, T> FairQueue<L, T> {
     }
 
     /// Removes the newest item of the longest queue.
-    pub fn shed(&mut self) -> Option<T> {
+    pub fn drop_newest_of_longest(&mut self) -> Option<T> {
         let (lane, queue) = self.queues.iter_mut().max_by_key(|(_, it)| it.len())?;
         let item = queue.pop_back()?;
         if queue.is_empty() {
@@ -72,7 +72,7 @@ mod tests {
         for (lane, item) in [('a', 1), ('a', 2), ('a', 3), ('a', 4), ('b', 5), ('c', 6)] {
             queue.push(lane, item);
         }
-        assert_eq!((queue.shed(), queue.len()), (Some(4), 5));
+        assert_eq!((queue.drop_newest_of_longest(), queue.len()), (Some(4), 5));
         let order = std::iter::from_fn(|| Some(queue.pop(|_| true)?.1));
         assert_eq!(order.collect::<Vec<_>>(), [1, 5, 6, 2, 3]);
     }

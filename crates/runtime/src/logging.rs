@@ -9,8 +9,8 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, Registry, fmt, reload};
 
 /// Never logged, whatever `log.level` says. kube logs the body of a response that it cannot decode,
-/// and that may be a Secret.
-const MUTED_TARGET: &str = "kube_client::client";
+/// and that may be a Secret. It also logs each failed request as an error.
+const MUTED_TARGETS: [&str; 2] = ["kube_client::client", "kube_client::client::builder"];
 
 /// How log lines are written.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -40,7 +40,7 @@ impl Logging {
         };
         tracing_subscriber::registry()
             .with(filter)
-            .with(filter_fn(|event| !event.target().starts_with(MUTED_TARGET)))
+            .with(filter_fn(|event| !MUTED_TARGETS.contains(&event.target())))
             .with(lines)
             .try_init()?;
         Ok(Self(handle))

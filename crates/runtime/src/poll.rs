@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
 
 /// Something that can be polled, such as the kubelets or Prometheus.
 pub trait PollSource: Send + Sync + 'static {
@@ -132,7 +133,7 @@ impl<S: PollSource, K: Ord> Inner<S, K> {
     async fn run(self: Arc<Self>, target: S::Target, mut timing: PollTiming) {
         loop {
             self.poll(&target, timing.max_age).await;
-            match self.next_demand(&target, timing).await {
+            match self.wait_until_asked_again(&target, timing).await {
                 Some(latest) => timing = latest,
                 None => return,
             }
@@ -142,8 +143,7 @@ impl<S: PollSource, K: Ord> Inner<S, K> {
     async fn poll(&self, target: &S::Target, deadline: Duration) {
         let _permit = self.permits.acquire().await;
         let (requested_at, requested) = (Timestamp::now(), Instant::now());
-        let poll = AssertUnwindSafe(self.source.poll(target)).catch_unwind();
-        // A timeout or a panic gives no result.
+        let poll = AssertUnwindSafe(async { self.source.poll(target).await }).catch_unwind();
         let result = timeout(deadline, poll).await.ok().and_then(Result::ok);
         let waiting = self.targets.lock().get_mut(target).map(|entry| {
             entry.error = None;
@@ -156,7 +156,7 @@ impl<S: PollSource, K: Ord> Inner<S, K> {
                     }));
                 }
                 Some(Err(error)) => entry.error = Some(error),
-                None => {}
+                None => warn!("a poll timed out or panicked"),
             }
             std::mem::take(&mut entry.waiting)
         });
@@ -167,7 +167,7 @@ impl<S: PollSource, K: Ord> Inner<S, K> {
 
     /// Waits at least one interval, until a key has asked again. Forgets the target if none does
     /// within `max_age`: the result must outlast the time that a key spends in its queue.
-    async fn next_demand(&self, target: &S::Target, timing: PollTiming) -> Option<PollTiming> {
+    async fn wait_until_asked_again(&self, target: &S::Target, timing: PollTiming) -> Option<PollTiming> {
         let idle_since = Instant::now();
         loop {
             sleep(timing.interval).await;

@@ -28,17 +28,17 @@ use crate::fair_queue::FairQueue;
 /// reconcile that changes its own status would spin.
 const LONGEST_DELAY_ON_CHANGE: Duration = Duration::from_secs(1);
 /// A refusal lasts until someone acts, so its backoff starts as if after this many failures.
-const FAILURES_IN_A_REFUSAL: u32 = 7;
+const REFUSAL_BACKOFF_START: u32 = 7;
 
 /// Whose work a key is. Lanes take turns at a controller's workers and at its rate limit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Lane {
-    /// No tenant causes it, so it may take every worker.
+    /// Work that belongs to no namespace. It may take every worker.
     Cluster,
     /// The work of one namespace.
     Namespace(Text),
-    /// Recorded work in one namespace that has yet to be finished. It goes before new work.
+    /// Work in one namespace that has been started and recorded. It goes before new work.
     Finishing(Text),
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct Queue<K> {
     backoff: Backoff,
     /// A lane that has a worker gets another only while fewer than this are busy. The rest are kept
     /// for lanes that have none.
-    shared_workers: usize,
+    extra_worker_limit: usize,
 }
 
 type Requests<K> = mpsc::UnboundedReceiver<ScheduleRequest<Request<K>>>;
@@ -62,6 +62,8 @@ struct State<K> {
     /// The keys in `unassigned` and `lanes`.
     due: BTreeSet<K>,
     active: BTreeMap<K, Active>,
+    /// The keys whose reconciles have ended since the scheduler was last polled.
+    just_finished: Vec<K>,
     failures: BTreeMap<K, Failures>,
 }
 
@@ -141,6 +143,7 @@ impl<K: Clone + Ord + Display> Queue<K> {
             lanes: FairQueue::default(),
             due: BTreeSet::new(),
             active: BTreeMap::new(),
+            just_finished: Vec::new(),
             failures: BTreeMap::new(),
         };
         Self {
@@ -148,7 +151,7 @@ impl<K: Clone + Ord + Display> Queue<K> {
             sequence: AtomicU64::new(0),
             state: Mutex::new(state),
             backoff,
-            shared_workers: workers / 2,
+            extra_worker_limit: workers / 2,
         }
     }
 
@@ -161,27 +164,28 @@ impl<K: Clone + Ord + Display> Queue<K> {
         unconstrained(poll_fn(|context| {
             let mut state = self.state.lock();
             self.take_due(&mut state, context);
-            let next = can_start.then(|| state.start(self.shared_workers, &lane_of));
+            let next = can_start.then(|| state.start(self.extra_worker_limit, &lane_of));
             next.flatten().map_or(Poll::Pending, Poll::Ready)
         }))
         .await
     }
 
-    /// Ends a reconcile. The key is due again after a backoff or at `wake`, whichever is earlier.
-    pub fn finish(&self, key: K, completion: Completion, wake: Option<Instant>) {
+    /// Ends a reconcile. The key is due again after a backoff or at `requeue_at`, whichever is earlier.
+    pub fn finish(&self, key: K, completion: Completion, requeue_at: Option<Instant>) {
         let (now, mut state) = (Instant::now(), self.state.lock());
         state.active.remove(&key);
-        let earlier = state.failures.remove(&key).map_or(0, |it| it.count);
-        let earlier = match (completion, wake) {
+        state.just_finished.push(key.clone());
+        let prior_failures = state.failures.remove(&key).map_or(0, |it| it.count);
+        let prior_failures = match (completion, requeue_at) {
             (Completion::Done, None) => return,
-            (Completion::Done, Some(wake)) => return self.schedule(key, wake),
-            (Completion::Retry | Completion::Failed, _) => earlier,
-            (Completion::Refused, _) => earlier.max(FAILURES_IN_A_REFUSAL),
+            (Completion::Done, Some(requeue_at)) => return self.schedule(key, requeue_at),
+            (Completion::Retry | Completion::Failed, _) => prior_failures,
+            (Completion::Refused, _) => prior_failures.max(REFUSAL_BACKOFF_START),
         };
-        let retry = now + self.backoff.pause(earlier);
-        let retry = wake.map_or(retry, |wake| wake.min(retry));
+        let retry = now + self.backoff.pause(prior_failures);
+        let retry = requeue_at.map_or(retry, |requeue_at| requeue_at.min(retry));
         let failures = Failures {
-            count: earlier.saturating_add(1),
+            count: prior_failures.saturating_add(1),
             last: now,
             completion,
             not_before: retry.min(now + LONGEST_DELAY_ON_CHANGE),
@@ -203,21 +207,26 @@ impl<K: Clone + Ord + Display> Queue<K> {
     fn take_due(&self, state: &mut State<K>, context: &mut Context<'_>) {
         let is_idle = |request: &Request<K>| !state.active.contains_key(&request.key);
         let mut requests = state.scheduler.as_mut().hold_unless(is_idle);
-        while let Poll::Ready(Some(request)) = requests.poll_next_unpin(context) {
+        while let Poll::Ready(Some(mut request)) = requests.poll_next_unpin(context) {
             let failures = state.failures.get(&request.key);
-            if let Some(later) = failures.and_then(|failures| failures.postpones(request.due)) {
+            if let Some(later) = failures.and_then(|failures| failures.delayed_until(request.due)) {
                 self.schedule(request.key, later);
             } else if state.due.insert(request.key.clone()) {
+                // The time that the key was held back for its own reconcile is no waiting time.
+                if state.just_finished.contains(&request.key) {
+                    request.due = Instant::now();
+                }
                 state.unassigned.push(request);
             }
         }
+        state.just_finished.clear();
     }
 }
 
 impl<K: Clone + Ord> State<K> {
     fn start(
         &mut self,
-        shared_workers: usize,
+        extra_worker_limit: usize,
         lane_of: impl Fn(&K) -> Lane,
     ) -> Option<Dequeued<K>> {
         let mut unassigned = std::mem::take(&mut self.unassigned);
@@ -232,7 +241,7 @@ impl<K: Clone + Ord> State<K> {
         let (lane, Request { key, due, .. }) = lanes
             .pop(|lane| matches!(lane, Lane::Finishing(_)) && is_idle(lane))
             .or_else(|| lanes.pop(is_idle))
-            .or_else(|| lanes.pop(|_| active.len() < shared_workers))?;
+            .or_else(|| lanes.pop(|_| active.len() < extra_worker_limit))?;
 
         let lane_lock = active_in(&lane).map(|active| active.lane_lock.clone());
         let lane_lock = lane_lock.unwrap_or_default();
@@ -253,7 +262,7 @@ impl<K: Clone + Ord> State<K> {
 
 impl Failures {
     /// The time until which a request that was due at `due` must still wait.
-    fn postpones(&self, due: Instant) -> Option<Instant> {
+    fn delayed_until(&self, due: Instant) -> Option<Instant> {
         let applies = due <= self.last || self.completion == Completion::Refused;
         (applies && Instant::now() < self.not_before).then_some(self.not_before)
     }

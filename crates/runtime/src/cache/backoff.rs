@@ -7,7 +7,7 @@ use crate::backoff::Backoff;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Failure {
     /// The kind is missing or forbidden.
-    Absent,
+    MissingOrForbidden,
     /// Anything else.
     Transient,
 }
@@ -47,7 +47,7 @@ impl WatchBackoff {
             self.reset();
         }
         let backoff = match failure {
-            Failure::Absent => self.absent,
+            Failure::MissingOrForbidden => self.absent,
             Failure::Transient => self.transient,
         };
         let pause = backoff.pause(self.failures);
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn a_kind_that_was_long_missing_is_retried_promptly_once_it_answers() {
         let mut backoff = WatchBackoff::new(Duration::from_mins(5), Duration::from_secs(12));
-        let pauses = [Failure::Absent; 5].map(|failure| backoff.pause_after(failure));
+        let pauses = [Failure::MissingOrForbidden; 5].map(|failure| backoff.pause_after(failure));
         assert!((9..=12).contains(&pauses[4].as_secs()), "{pauses:?}");
         assert!(backoff.pause_after(Failure::Transient) <= Duration::from_millis(250));
     }

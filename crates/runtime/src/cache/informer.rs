@@ -26,7 +26,8 @@ pub enum Change<'a, T> {
         /// The object after, unless it is gone.
         new: Option<&'a T>,
     },
-    /// The kind as a whole became readable or unreadable, or one of its objects did.
+    /// The kind as a whole became readable or unreadable, or one of its objects did. Look at every
+    /// object again.
     Everything,
 }
 
@@ -59,7 +60,7 @@ pub(super) trait AnyInformer: Any + Send + Sync {
     fn availability(&self) -> Availability;
     fn health(&self) -> Health;
     fn unsubscribe(&self, id: u64);
-    fn note_contact(&self);
+    fn record_response_time(&self);
     /// Fails only if an object cannot even be identified.
     fn handle(&self, event: watcher::Event<RawObject>) -> Result<(), Error>;
     /// See [`Store::begin_list`].
@@ -166,7 +167,7 @@ impl<T: View> AnyInformer for Informer<T> {
         self.handlers.write().retain(|(other, _)| *other != id);
     }
 
-    fn note_contact(&self) {
+    fn record_response_time(&self) {
         self.last_contact
             .store(Timestamp::now().as_second(), Ordering::Relaxed);
     }

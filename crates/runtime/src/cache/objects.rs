@@ -10,9 +10,12 @@ use std::sync::Arc;
 
 use holdkeeper_api::{Index, Key, View};
 
-/// Objects of one kind, each with a `Mark` that the store chooses.
-pub(super) struct Objects<T, Mark, S = RandomState> {
-    by_key: BTreeMap<Keyed<T>, Mark>,
+/// Counts lists. An object that does not have the latest epoch when a list ends has been deleted.
+pub(super) type Epoch = u32;
+
+/// Objects of one kind, each with the epoch of the list that last had it.
+pub(super) struct Objects<T, S = RandomState> {
+    by_key: BTreeMap<Keyed<T>, Epoch>,
     indexes: Vec<(Index<T>, Entries<T>)>,
     hasher: S,
 }
@@ -20,7 +23,7 @@ pub(super) struct Objects<T, Mark, S = RandomState> {
 /// Objects under the hashes of their index keys. `None` is never stored: it starts a range.
 type Entries<T> = BTreeSet<(u64, Option<Keyed<T>>)>;
 
-impl<T: View, Mark, S: BuildHasher + Default> Default for Objects<T, Mark, S> {
+impl<T: View, S: BuildHasher + Default> Default for Objects<T, S> {
     fn default() -> Self {
         let mut objects = Self {
             by_key: BTreeMap::new(),
@@ -34,7 +37,7 @@ impl<T: View, Mark, S: BuildHasher + Default> Default for Objects<T, Mark, S> {
     }
 }
 
-impl<T: View, Mark, S: BuildHasher> Objects<T, Mark, S> {
+impl<T: View, S: BuildHasher> Objects<T, S> {
     pub fn len(&self) -> usize {
         self.by_key.len()
     }
@@ -43,13 +46,13 @@ impl<T: View, Mark, S: BuildHasher> Objects<T, Mark, S> {
         self.by_key.get_key_value(key).map(|(object, _)| &object.0)
     }
 
-    pub fn mark_mut(&mut self, key: &Key) -> Option<&mut Mark> {
+    pub fn epoch_mut(&mut self, key: &Key) -> Option<&mut Epoch> {
         self.by_key.get_mut(key)
     }
 
     /// Every object, by key.
-    pub fn iter(&self) -> impl Iterator<Item = (&Arc<T>, &Mark)> {
-        self.by_key.iter().map(|(object, mark)| (&object.0, mark))
+    pub fn iter(&self) -> impl Iterator<Item = (&Arc<T>, &Epoch)> {
+        self.by_key.iter().map(|(object, epoch)| (&object.0, epoch))
     }
 
     /// The objects from `key` on.
@@ -93,19 +96,19 @@ impl<T: View, Mark, S: BuildHasher> Objects<T, Mark, S> {
     }
 
     /// Adds an object, and returns the one that had its key.
-    pub fn replace(&mut self, object: &Arc<T>, mark: Mark) -> Option<Arc<T>> {
+    pub fn replace(&mut self, object: &Arc<T>, epoch: Epoch) -> Option<Arc<T>> {
         let old = self.remove(object.key());
         for (index, entries) in &mut self.indexes {
             for key in (index.keys)(object) {
                 entries.insert((self.hasher.hash_one(&key), Some(Keyed(object.clone()))));
             }
         }
-        self.by_key.insert(Keyed(object.clone()), mark);
+        self.by_key.insert(Keyed(object.clone()), epoch);
         old
     }
 
     /// Rebuilds the B-trees to save memory. Insertions leave their nodes nearly half empty.
-    pub fn pack(&mut self) {
+    pub fn compact(&mut self) {
         self.by_key = std::mem::take(&mut self.by_key).into_iter().collect();
         for (_, entries) in &mut self.indexes {
             *entries = std::mem::take(entries).into_iter().collect();
@@ -182,10 +185,10 @@ mod tests {
 
     #[test]
     fn keys_with_one_hash_are_told_apart() {
-        let mut objects = Objects::<Pod, (), BuildHasherDefault<Colliding>>::default();
+        let mut objects = Objects::<Pod, BuildHasherDefault<Colliding>>::default();
         let [a, b, c] = [pod("a", "n1"), pod("b", "n2"), pod("c", "n1")];
         for pod in [&c, &b, &a] {
-            objects.replace(pod, ());
+            objects.replace(pod, 0);
         }
         let found = objects.find(&Pod::ON_NODE, &Key::cluster("n1"));
         assert_eq!(found, Some(vec![a, c]));
@@ -193,10 +196,10 @@ mod tests {
 
     #[test]
     fn no_index_keeps_an_object_that_has_gone() {
-        let mut objects = Objects::<Pod, ()>::default();
+        let mut objects = Objects::<Pod>::default();
         let [before, after] = [pod("a", "n1"), pod("a", "n2")];
-        objects.replace(&before, ());
-        assert_eq!(objects.replace(&after, ()), Some(before.clone()));
+        objects.replace(&before, 0);
+        assert_eq!(objects.replace(&after, 0), Some(before.clone()));
         objects.remove(after.key());
         assert_eq!([&before, &after].map(Arc::strong_count), [1, 1]);
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use holdkeeper_api::{Index, Key, Kind, ObjectRef, Reason, Target, Version, View, Wait};
 
 use super::found::Found;
-use super::objects::Objects;
+use super::objects::{Epoch, Objects};
 
 /// Whether a kind can be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +41,6 @@ pub(super) enum Delta<T> {
     Everything,
 }
 
-/// Counts lists. An object that does not have the latest epoch when a list ends has been deleted.
-type Epoch = u32;
-
 pub(super) struct Store<T> {
     availability: Availability,
     /// Every change up to this version has been applied.
@@ -54,7 +51,7 @@ pub(super) struct Store<T> {
     /// While a list is under way, the keys that we have written since it was requested. The list
     /// may predate those writes.
     written_during_list: Option<BTreeSet<Key>>,
-    objects: Objects<T, Epoch>,
+    objects: Objects<T>,
     unreadable: BTreeMap<Key, (Unreadable, Epoch)>,
 }
 
@@ -178,9 +175,9 @@ impl<T: View> Store<T> {
     pub fn listed(&mut self, item: Item<T>) -> Option<Delta<T>> {
         let (key, version) = identity(&item);
         // Most objects in a relist are unchanged, and need not be indexed again.
-        let is_known = item.as_ref().is_ok_and(|object| self.holds(object));
+        let is_known = item.as_ref().is_ok_and(|object| self.has_same(object));
         if (is_known || self.was_written_after_list(key, version))
-            && let Some(epoch) = self.objects.mark_mut(key)
+            && let Some(epoch) = self.objects.epoch_mut(key)
         {
             *epoch = self.epoch;
             return None;
@@ -210,7 +207,7 @@ impl<T: View> Store<T> {
         self.written_during_list = None;
         let mut deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
         if std::mem::replace(&mut self.availability, Availability::Synced) != Availability::Synced {
-            self.objects.pack();
+            self.objects.compact();
             deltas.push(Delta::Everything);
         }
         deltas
@@ -220,7 +217,7 @@ impl<T: View> Store<T> {
     pub fn changed(&mut self, item: Item<T>) -> Option<Delta<T>> {
         let (key, version) = identity(&item);
         self.version = version;
-        if self.holds_later_than(key, version) {
+        if self.has_newer_than(key, version) {
             None
         } else {
             self.put(item)
@@ -230,7 +227,7 @@ impl<T: View> Store<T> {
     /// Applies a watch's DELETED event.
     pub fn deleted(&mut self, key: &Key, version: Version) -> Option<Delta<T>> {
         self.version = version;
-        if self.holds_later_than(key, version) {
+        if self.has_newer_than(key, version) {
             None
         } else {
             self.remove(key)
@@ -242,7 +239,7 @@ impl<T: View> Store<T> {
         let version = object.meta().version;
         let is_new = self.availability == Availability::Synced
             && version > self.version
-            && !self.holds_later_than(object.key(), version);
+            && !self.has_newer_than(object.key(), version);
         if !is_new {
             return None;
         }
@@ -251,11 +248,11 @@ impl<T: View> Store<T> {
         };
         // The object keeps its old epoch: if the list is newer and lacks it, it has been deleted.
         let key = object.key().clone();
-        let mark = self.objects.mark_mut(&key).copied();
+        let old_epoch = self.objects.epoch_mut(&key).copied();
         written.insert(key.clone());
         let delta = self.put(Ok(object));
-        if let Some(epoch) = self.objects.mark_mut(&key) {
-            *epoch = mark.unwrap_or(self.epoch.wrapping_sub(1));
+        if let Some(epoch) = self.objects.epoch_mut(&key) {
+            *epoch = old_epoch.unwrap_or(self.epoch.wrapping_sub(1));
         }
         delta
     }
@@ -272,13 +269,13 @@ impl<T: View> Store<T> {
         (before.availability != availability).then_some(Delta::Everything)
     }
 
-    fn holds(&self, object: &T) -> bool {
+    fn has_same(&self, object: &T) -> bool {
         let held = self.objects.get(object.key());
         held.is_some_and(|held| held.meta().version == object.meta().version && **held == *object)
     }
 
     /// Whether the store has a newer copy, from one of our own writes.
-    fn holds_later_than(&self, key: &Key, version: Version) -> bool {
+    fn has_newer_than(&self, key: &Key, version: Version) -> bool {
         self.objects
             .get(key)
             .is_some_and(|object| object.meta().version > version)
@@ -287,7 +284,7 @@ impl<T: View> Store<T> {
     /// Whether the store holds a write of ours that a list as of `version` cannot include.
     fn was_written_after_list(&self, key: &Key, version: Version) -> bool {
         let written = self.written_during_list.as_ref();
-        written.is_some_and(|keys| keys.contains(key)) && self.holds_later_than(key, version)
+        written.is_some_and(|keys| keys.contains(key)) && self.has_newer_than(key, version)
     }
 
     fn put(&mut self, item: Item<T>) -> Option<Delta<T>> {

@@ -22,8 +22,8 @@ use crate::error::{Error, decode, unanswered};
 
 /// A watch that ends sooner counts as a failure. kube would reconnect without a pause.
 pub(super) const SHORTEST_HEALTHY_WATCH: Duration = Duration::from_millis(900);
-/// How long a watch may outlast its `timeoutSeconds`. After five seconds kube would reconnect by
-/// itself, and might pick another hung connection from the pool.
+/// How long a watch may outlast its `timeoutSeconds`. After `timeoutSeconds` plus five seconds
+/// without an event kube reconnects by itself, and might pick another hung connection from the pool.
 const GRACE: Duration = Duration::from_secs(4);
 
 #[derive(Clone)]
@@ -32,8 +32,8 @@ pub(super) struct WatchService {
     informer: Arc<dyn AnyInformer>,
     /// When the server is asked to end a watch.
     server_timeout: Duration,
-    /// When a watch that is still open counts as hung.
-    lifetime: Duration,
+    /// The longest time from a watch's request to its end.
+    watch_timeout: Duration,
 }
 
 impl WatchService {
@@ -45,7 +45,7 @@ impl WatchService {
             middleware: reader.middleware.clone(),
             informer,
             server_timeout,
-            lifetime: watch_timeout.min(server_timeout + GRACE),
+            watch_timeout,
         }
     }
 
@@ -80,7 +80,7 @@ impl WatchService {
         let query = request.uri().query().unwrap_or_default();
         let is_first_page = !query.contains("&continue=");
         let (head, body) = self.middleware.send(request).await?.into_parts();
-        self.informer.note_contact();
+        self.informer.record_response_time();
         let page = body.collect_bytes().await.map_err(|it| unanswered(&it))?;
         if is_first_page {
             let List { metadata } = decode(&self.informer.kind(), &page)?;
@@ -92,24 +92,27 @@ impl WatchService {
 
     async fn watch(self, request: Request<Body>) -> Result<Response<BoxBody>, Error> {
         let (started, transport) = (Instant::now(), &self.middleware.transport);
+        let lifetime = self.server_timeout + GRACE;
         let open = self.middleware.clone().send(request);
-        let response = transport.with_timeout(self.lifetime, open).await?;
-        self.informer.note_contact();
-        Ok(response.map(|body| StreamBody::new(self.frames(body, started)).boxed_unsync()))
+        let response = transport.with_timeout(self.watch_timeout.min(lifetime), open).await?;
+        let deadline = (Instant::now() + lifetime).min(started + self.watch_timeout);
+        self.informer.record_response_time();
+        Ok(response.map(|body| StreamBody::new(self.frames(body, started, deadline)).boxed_unsync()))
     }
 
-    /// The frames of a watch, with an error if it hangs or ends too soon.
+    /// The frames of a watch, with an error if it is still open at `deadline` or ends too soon.
     fn frames(
         self,
         body: Body,
         started: Instant,
+        deadline: Instant,
     ) -> impl Stream<Item = Result<Frame<Bytes>, BoxError>> {
         stream::try_unfold((self, body), move |(service, mut body)| async move {
-            let left = service.lifetime.saturating_sub(started.elapsed());
+            let left = deadline.saturating_duration_since(Instant::now());
             let next = async { body.frame().await.transpose().map_err(|it| unanswered(&it)) };
             match service.middleware.transport.with_timeout(left, next).await {
                 Ok(Some(frame)) => {
-                    service.informer.note_contact();
+                    service.informer.record_response_time();
                     Ok(Some((frame, (service, body))))
                 }
                 _ if started.elapsed() < SHORTEST_HEALTHY_WATCH => {

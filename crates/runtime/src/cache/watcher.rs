@@ -52,20 +52,29 @@ impl Watcher {
 
     pub async fn run(mut self) {
         loop {
-            if let Err(error) = self.list_and_watch().await {
+            if let Err(error) = self.list_and_watch().await
+                && !self.has_moved(&error).await
+            {
                 self.back_off(&error).await;
             }
         }
     }
 
+    /// Whether the kind is missing only in the API version that we used, and another one works.
+    async fn has_moved(&self, error: &Error) -> bool {
+        let version = || self.reader.transport().version_of(&self.kind);
+        let before = version();
+        error.is_kind_missing()
+            && self.kind.versions.len() > 1
+            && self.informer.availability() != Availability::Missing
+            && self.probe().await.is_ok()
+            && version() != before
+    }
+
     /// Runs one kube watcher, until an error from which it would not recover by itself.
     async fn list_and_watch(&mut self) -> Result<(), Error> {
         self.watching_since = None;
-        let is_absent = matches!(
-            self.informer.availability(),
-            Availability::Missing | Availability::Forbidden
-        );
-        if is_absent || self.kind.versions.len() > 1 {
+        if let Availability::Missing | Availability::Forbidden = self.informer.availability() {
             self.probe().await?;
         }
         let config = watcher::Config {
@@ -135,7 +144,7 @@ impl Watcher {
                 return Failure::Transient;
             }
             _ => {
-                warn!(%kind, %error, "cannot follow a kind; retrying");
+                warn!(%kind, %error, "cannot list or watch a kind; retrying");
                 if before == Availability::Syncing {
                     self.informer.reset(Availability::Failing);
                 }
@@ -147,9 +156,9 @@ impl Watcher {
             Availability::Missing => info!(%kind, "the CRD is not installed; what needs it waits"),
             _ => warn!(%kind, %error, "forbidden; what needs this kind waits"),
         }
-        self.informer.note_contact();
+        self.informer.record_response_time();
         self.informer.reset(availability);
-        Failure::Absent
+        Failure::MissingOrForbidden
     }
 
     fn convert(&self, error: watcher::Error) -> Error {
@@ -168,8 +177,10 @@ impl Watcher {
     }
 }
 
-/// After these, kube would resume from a `resourceVersion` that fails again (410 at the start of a
-/// watch, 504), skip an event that it cannot decode, or keep objects that we can no longer follow.
+/// The errors after which kube's watcher would resume, although it must not:
+/// - 410 at the start of a watch, and 504: the same `resourceVersion` would fail again.
+/// - An undecodable event: it would be skipped.
+/// - 403 and 404: the stored objects would no longer be updated.
 fn needs_new_list(error: &Error) -> bool {
     matches!(error, Error::Decode { .. }) || matches!(error.code(), Some(403 | 404 | 410 | 504))
 }

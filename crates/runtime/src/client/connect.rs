@@ -41,7 +41,7 @@ impl ClusterArgs {
 
     pub(crate) async fn transport(&self) -> anyhow::Result<Arc<Transport>> {
         let mut config = self.config().await?;
-        // kube would retry a refused eviction for minutes, and repeat a create that timed out.
+        // kube would retry a refused eviction for minutes, and repeat a create that got a 504.
         config.default_retry = false;
         let agent = HeaderValue::from_static(concat!("holdkeeper/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));

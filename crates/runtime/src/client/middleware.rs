@@ -29,12 +29,12 @@ pub(crate) struct Middleware {
 
 impl Middleware {
     /// A status other than 2xx becomes an [`Error::Api`] here, since kube's own error would lose
-    /// `Retry-After`, and the status code of a proxy's response.
+    /// `Retry-After`, and the status code of a JSON body that is no Status.
     pub async fn send(self, request: Request<Body>) -> Result<Response<Body>, Error> {
         self.limiter.admit(&self.lane).await;
         // Checked after the limiter, since the Lease may have expired during that wait.
-        let is_deposed = self.leadership.as_ref().is_some_and(|it| !it.is_held());
-        if is_deposed && request.method() != Method::GET {
+        let lost_lease = self.leadership.as_ref().is_some_and(|it| !it.is_held());
+        if lost_lease && request.method() != Method::GET {
             return Err(Error::NotLeader);
         }
         let exchange = self.exchange(request);

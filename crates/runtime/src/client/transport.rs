@@ -20,7 +20,7 @@ pub(crate) struct Transport {
     pub metrics: Metrics,
     pub config: kube::Config,
     host: String,
-    pool: Mutex<Pool>,
+    pool: Arc<Mutex<Pool>>,
     /// The API version of each kind in which the last list or probe succeeded.
     versions: Mutex<HashMap<Kind, &'static str>>,
 }
@@ -40,10 +40,10 @@ impl Transport {
                 .authority()
                 .map(ToString::to_string)
                 .unwrap_or_default(),
-            pool: Mutex::new(Pool {
+            pool: Arc::new(Mutex::new(Pool {
                 client: config.clone().try_into()?,
                 opened: Instant::now(),
-            }),
+            })),
             config,
             versions: Mutex::default(),
         }))
@@ -91,14 +91,16 @@ impl Transport {
             return result;
         }
         if self.pool.lock().opened <= started {
-            let config = self.config.clone();
-            // Building a client may run a credential plugin.
-            if let Ok(Ok(client)) = tokio::task::spawn_blocking(|| config.try_into()).await {
-                *self.pool.lock() = Pool {
-                    client,
-                    opened: Instant::now(),
-                };
-            }
+            let (config, pool) = (self.config.clone(), self.pool.clone());
+            // On a thread, since building a client may run a credential plugin. The thread stores
+            // the result itself, since this future may be dropped.
+            let replace = move || {
+                if let Ok(client) = config.try_into() {
+                    let opened = Instant::now();
+                    *pool.lock() = Pool { client, opened };
+                }
+            };
+            let _ = tokio::task::spawn_blocking(replace).await;
         }
         Err(Error::Unanswered("the request timed out".to_owned()))
     }

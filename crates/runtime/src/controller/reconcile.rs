@@ -25,9 +25,9 @@ const OVERDUE_TIMER: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct ReconcileOutput {
     pub completion: Completion,
-    pub wake: Option<Instant>,
+    pub requeue_at: Option<Instant>,
     /// See [`Controller::pause_after`].
-    pub pause: Duration,
+    pub min_interval: Duration,
     /// `None` if the reconcile failed before it had a plan.
     pub events: Option<Vec<Event>>,
     /// The waits that no status carries.
@@ -76,7 +76,7 @@ impl<'a, C: Controller> Reconcile<'a, C> {
                 return self.output;
             }
         };
-        self.divert_foreign_reports(&mut plan);
+        self.divert_reports_on_other_kinds(&mut plan);
         self.apply_steps(&mut plan).await;
         for report in &plan.reports {
             if let Err(error) = self.write_status(report).await {
@@ -113,12 +113,12 @@ impl<'a, C: Controller> Reconcile<'a, C> {
                 },
             )
             .await?;
-        self.output.pause = C::pause_after(&observed);
+        self.output.min_interval = C::pause_after(&observed);
         let (now, instant) = (Timestamp::now(), Instant::now());
         let planned_under = flags.clone();
         let planner = move || C::plan(&observed, &planned_under, now);
         let mut plan = self.planners.run(planner).await?;
-        self.output.wake = plan.wake.map(|wake| {
+        self.output.requeue_at = plan.wake.map(|wake| {
             let ahead = Duration::try_from(wake.duration_since(now))
                 .ok()
                 .filter(|ahead| !ahead.is_zero());
@@ -136,9 +136,9 @@ impl<'a, C: Controller> Reconcile<'a, C> {
     }
 
     /// Turns reports about other kinds, which have no status of ours, into Events and Lease waits.
-    fn divert_foreign_reports(&mut self, plan: &mut Plan<C::Step>) {
-        let is_foreign = |report: &mut Report| report.kind != C::Spec::KIND;
-        for report in plan.reports.extract_if(.., is_foreign) {
+    fn divert_reports_on_other_kinds(&mut self, plan: &mut Plan<C::Step>) {
+        let is_other_kind = |report: &mut Report| report.kind != C::Spec::KIND;
+        for report in plan.reports.extract_if(.., is_other_kind) {
             let about = Target::new(report.kind, &report.meta);
             for wait in report.waits {
                 let message = format!("{}. {}", wait.message, wait.remedy);
@@ -156,7 +156,7 @@ impl<'a, C: Controller> Reconcile<'a, C> {
             }
             // The rest of a long plan is left to the next reconcile, to stay within the deadline.
             if self.started.elapsed() > self.shared.settings.reconcile_timeout / 2 {
-                self.output.wake = Some(Instant::now());
+                self.output.requeue_at = Some(Instant::now());
                 return;
             }
             let subject = step.subject();
@@ -228,7 +228,7 @@ impl<'a, C: Controller> Reconcile<'a, C> {
             .is_some_and(|resource| resource.meta.version > report.meta.version)
         {
             // The resource has changed, usually by one of our steps, so the write would conflict.
-            self.output.wake = Some(Instant::now());
+            self.output.requeue_at = Some(Instant::now());
             return Ok(());
         }
         let about = Target::new(report.kind, &report.meta);

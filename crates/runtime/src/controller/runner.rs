@@ -112,7 +112,7 @@ impl<C: Controller> Runner<C> {
         loop {
             // Without watches the controller is off, and only empties its queue.
             let can_start = elected
-                && state.watches.as_ref().is_none_or(Watches::have_listed)
+                && state.watches.as_ref().is_none_or(Watches::first_lists_ended)
                 && state.workers.len() < C::CONCURRENCY;
             // Not while a reconcile runs, since it could still record more work.
             let check_at = match state.filter {
@@ -228,8 +228,8 @@ impl<C: Controller> Runner<C> {
         state.workers.spawn(async move {
             let output = runner.reconcile(&key, client, flags).instrument(span).await;
             // The key stays with this worker, so changes meanwhile cause only one more reconcile.
-            if !output.pause.is_zero() {
-                let pause = sleep(output.pause);
+            if !output.min_interval.is_zero() {
+                let pause = sleep(output.min_interval);
                 runner.shared.stop.run_until_cancelled(pause).await;
             }
             (key, output)
@@ -280,7 +280,7 @@ impl<C: Controller> Runner<C> {
         }
         self.triggers
             .queue
-            .finish(key, output.completion, output.wake);
+            .finish(key, output.completion, output.requeue_at);
     }
 }
 
@@ -327,7 +327,7 @@ async fn catch_failure(
 }
 
 fn result_label(output: &ReconcileOutput) -> ReconcileResult {
-    match (output.completion, output.wake) {
+    match (output.completion, output.requeue_at) {
         (Completion::Failed | Completion::Refused, _) => ReconcileResult::Error,
         (Completion::Retry, _) => ReconcileResult::Requeue,
         (Completion::Done, Some(_)) => ReconcileResult::RequeueAfter,

@@ -92,7 +92,7 @@ impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
         poller.connect(move |keys| triggers.add(keys));
     }
 
-    pub(super) fn have_listed(&self) -> bool {
-        self.subscriptions.iter().all(Subscription::has_listed)
+    pub(super) fn first_lists_ended(&self) -> bool {
+        self.subscriptions.iter().all(Subscription::first_list_ended)
     }
 }

@@ -180,3 +180,15 @@ async fn thousands_of_keys_start_in_the_order_in_which_they_were_added() {
         queue.finish(expected, Completion::Done, None);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_changed_during_its_reconcile_goes_behind_those_that_waited() {
+    let queue = queue();
+    started(&queue, &["a"]).await;
+    for key in ["a", "b"] {
+        queue.add(key);
+        assert!(timeout(Duration::from_secs(1), queue.next(false, lane_of)).await.is_err());
+    }
+    queue.finish("a", Completion::Done, None);
+    assert_eq!(started(&queue, &[]).await, ["b", "a"]);
+}

@@ -1,7 +1,6 @@
 //! The simulated server's objects: generated on demand, unless they have been written.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::channel::mpsc;
