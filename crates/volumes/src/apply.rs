@@ -9,14 +9,16 @@ mod owners;
 mod prune_guard;
 
 use holdkeeper_api::backups::keys::RUN_REQUESTED;
-use holdkeeper_api::k8s::{Claim, Pod, StatefulSet};
-use holdkeeper_api::volumes::{VolumePolicy, VolumePolicyDetails, VolumePolicySpec};
+use holdkeeper_api::k8s::{Claim, Pod};
+use holdkeeper_api::volumes::{
+    RecreationPhase, VolumePolicy, VolumePolicyDetails, VolumePolicySpec,
+};
 use holdkeeper_api::{Notice, Target, Text, Tone, View};
 use holdkeeper_runtime::{Client, Context, Error, Write};
 use serde_json::json;
 
 use crate::reasons;
-use crate::step::{Advance, Evictable, Step};
+use crate::step::{EvictWhen, JournalAction, Step};
 
 pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
     let client = &context.client;
@@ -26,10 +28,10 @@ pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
             spec,
             metadata,
         } => claim::update(client, claim, spec.as_ref(), metadata.as_ref()).await?,
-        Step::NoteIntent { claim, intent } => {
-            intent::note(client, claim.clone(), *intent).await?;
+        Step::SetIntent { claim, intent } => {
+            intent::set(client, claim.clone(), *intent).await?;
         }
-        Step::AskForBackup { schedule, token } => {
+        Step::RequestBackup { schedule, token } => {
             let patch = json!({"metadata": {"annotations": {RUN_REQUESTED: token}}});
             client.write(Write::patch(schedule.clone(), patch)).await?;
         }
@@ -46,24 +48,29 @@ pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
             set,
             templates,
         } => journal::open(client, policy, set, templates).await?,
-        Step::Advance { journal, action } => match action {
-            Advance::Delete(set) => journal::delete(context, journal, set).await?,
-            Advance::Rewind => journal::rewind(client, journal).await?,
-            Advance::Create => {
+        Step::AdvanceJournal { journal, action } => match action {
+            JournalAction::Delete(set) => journal::delete(context, journal, set).await?,
+            JournalAction::Rewind => {
+                journal::set_phase(client, journal, RecreationPhase::Prepared).await?;
+            }
+            JournalAction::Create => {
                 if let Some(set) = journal::create(client, journal).await? {
-                    context.announce(recreated(&set, &journal.record.policy.name));
+                    let policy = &journal.secret.policy.name;
+                    let message = format!(
+                        "re-created with new claim templates, for the VolumePolicy {policy}"
+                    );
+                    context.announce(Notice::normal(&set, "Recreated", message));
                 }
             }
-            Advance::Confirm => journal::confirm(client, journal).await?,
-            Advance::Close => journal::close(client, journal).await?,
+            JournalAction::Confirm => journal::confirm(client, journal).await?,
+            JournalAction::Close => journal::close(client, journal).await?,
         },
         Step::AddFinalizer { policy } => set_finalizer(client, policy, true).await?,
         Step::RemoveFinalizer { policy, notices } => {
             set_finalizer(client, policy, false).await?;
-            notices
-                .iter()
-                .cloned()
-                .for_each(|notice| context.announce(notice));
+            for notice in notices {
+                context.announce(notice.clone());
+            }
         }
         Step::DeleteClaim { claim } => {
             client.write(Write::delete(claim.clone())).await?;
@@ -78,12 +85,13 @@ pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
     Ok(())
 }
 
-async fn evict(client: &Client, pod: &Target, claim: &Text, when: Evictable) -> Result<(), Error> {
+/// Evicts a pod, if a live read shows that its claim still waits for the file system to grow.
+async fn evict(client: &Client, pod: &Target, claim: &Text, when: EvictWhen) -> Result<(), Error> {
     let claim = client.get::<Claim>(&pod.key.sibling(claim.clone())).await?;
     if !claim.is_some_and(|claim| claim.awaits_node()) {
         return Err(Error::Stale);
     }
-    if when == Evictable::WhileUnready {
+    if when == EvictWhen::WhileUnready {
         let live = client.get::<Pod>(&pod.key).await?;
         if live.is_none_or(|live| live.readiness.ready) {
             return Err(Error::Stale);
@@ -91,12 +99,9 @@ async fn evict(client: &Client, pod: &Target, claim: &Text, when: Evictable) -> 
     }
     match client.write(Write::evict(pod.clone())).await {
         Err(Error::Api(refusal)) if refusal.is_disruption_budget() => {
-            Err(reasons::DISRUPTION_BUDGET
-                .wait(
-                    pod.object_ref(),
-                    "its PodDisruptionBudget allows no eviction now",
-                )
-                .into())
+            let message = "its PodDisruptionBudget allows no eviction now";
+            let wait = reasons::DISRUPTION_BUDGET.wait(pod.object_ref(), message);
+            Err(wait.into())
         }
         outcome => outcome.map(drop),
     }
@@ -109,13 +114,6 @@ async fn set_finalizer(client: &Client, policy: &VolumePolicy, present: bool) ->
         .chain(present.then_some(VolumePolicySpec::FINALIZER))
         .collect();
     let patch = json!({"metadata": {"finalizers": finalizers}});
-    client
-        .write(Write::patch(policy.target(), patch))
-        .await
-        .map(drop)
-}
-
-fn recreated(set: &StatefulSet, policy: &str) -> Notice {
-    let message = format!("re-created with new claim templates, for the VolumePolicy {policy}");
-    Notice::normal(set, "Recreated", message)
+    client.write(Write::patch(policy.target(), patch)).await?;
+    Ok(())
 }

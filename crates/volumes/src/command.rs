@@ -1,4 +1,5 @@
-//! `holdkeeper journal`: seeing and ending re-creations by hand, as after an uninstall.
+//! `holdkeeper journal`: lists and finishes re-creations without the controller, as after an
+//! uninstall.
 
 use std::io::{self, Write as _};
 use std::process::ExitCode;
@@ -11,9 +12,10 @@ use holdkeeper_runtime::{Client, ClusterArgs, Error, OutputArgs};
 use serde_json::{Value, json};
 
 use crate::apply::journal as writes;
-use crate::step::OpenJournal;
+use crate::step::ParsedJournal;
 
-/// A new StatefulSet's controller writes to it several times at once, and each write can conflict.
+/// How often `restore` tries. Its writes can conflict with those that the StatefulSet controller
+/// makes to a new StatefulSet.
 const ATTEMPTS: usize = 20;
 
 /// The subcommands of the volumes controller.
@@ -53,22 +55,17 @@ impl Command {
             JournalCommand::List { namespace, output } => {
                 let journals = list(&client, namespace.as_deref()).await?;
                 if output.is_json() {
-                    let journals: Value = journals.iter().map(as_data).collect();
+                    let journals: Value = journals.iter().map(to_json).collect();
                     OutputArgs::print_json(&json!({"journals": journals}))?;
                     return Ok(ExitCode::SUCCESS);
                 }
                 table(&journals, client.own_namespace())
             }
             JournalCommand::Restore { name, namespace } => {
-                let set = Key::new(
-                    namespace.as_deref().unwrap_or(client.default_namespace()),
-                    name,
-                );
-                vec![
-                    restore(&client, &set)
-                        .await
-                        .with_context(|| format!("cannot restore the StatefulSet {set}"))?,
-                ]
+                let namespace = namespace.as_deref().unwrap_or(client.default_namespace());
+                let set = Key::new(namespace, name);
+                let restored = restore(&client, &set).await;
+                vec![restored.with_context(|| format!("cannot restore the StatefulSet {set}"))?]
             }
         };
         for line in lines {
@@ -99,7 +96,7 @@ fn phase(journal: &Journal) -> &'static str {
     }
 }
 
-fn as_data(journal: &Journal) -> Value {
+fn to_json(journal: &Journal) -> Value {
     json!({
         "statefulSet": StatefulSet::KIND.object(&journal.stateful_set),
         "policy": journal.policy.name,
@@ -123,12 +120,8 @@ fn table(journals: &[Journal], own_namespace: &str) -> Vec<String> {
             journal.name().to_owned(),
         ]
     }));
-    let [sets, policies] = [0, 1].map(|column| {
-        rows.iter()
-            .map(|row| row[column].len())
-            .max()
-            .unwrap_or_default()
-    });
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).fold(0, Ord::max);
+    let (sets, policies) = (width(0), width(1));
     let lines = rows.iter().map(|[set, policy, phase, started, secret]| {
         format!("{set:sets$}  {policy:policies$}  {phase:8}  {started:20}  {secret}")
     });
@@ -136,12 +129,10 @@ fn table(journals: &[Journal], own_namespace: &str) -> Vec<String> {
 }
 
 async fn restore(client: &Client, key: &Key) -> anyhow::Result<String> {
+    let journal_key = Journal::key_for(client.own_namespace(), key);
     let mut created = false;
     for attempt in 0..ATTEMPTS {
-        let Some(record) = client
-            .get::<Journal>(&Journal::key_for(client.own_namespace(), key))
-            .await?
-        else {
+        let Some(secret) = client.get::<Journal>(&journal_key).await? else {
             if attempt == 0 {
                 bail!(
                     "it has no journal in the namespace {}; see `holdkeeper journal list`",
@@ -154,9 +145,9 @@ async fn restore(client: &Client, key: &Key) -> anyhow::Result<String> {
                 format!("The StatefulSet {key} exists. Closed its journal.")
             });
         };
-        let journal = OpenJournal {
-            recreation: record.recreation.clone()?,
-            record,
+        let journal = ParsedJournal {
+            recreation: secret.recreation.clone()?,
+            secret,
         };
         let set = client.get::<StatefulSet>(key).await?;
         let is_old = |set: &StatefulSet| set.meta.uid == journal.recreation.old_uid;
@@ -185,18 +176,12 @@ async fn restore(client: &Client, key: &Key) -> anyhow::Result<String> {
     bail!("it or its journal keeps changing; try again")
 }
 
-async fn confirm_and_close(client: &Client, journal: &OpenJournal) -> Result<(), Error> {
+async fn confirm_and_close(client: &Client, journal: &ParsedJournal) -> Result<(), Error> {
     writes::confirm(client, journal).await?;
-    let record = client
-        .get(journal.record.key())
-        .await?
-        .ok_or(Error::Stale)?;
-    writes::close(
-        client,
-        &OpenJournal {
-            record,
-            recreation: journal.recreation.clone(),
-        },
-    )
-    .await
+    let secret = client.get(journal.secret.key()).await?;
+    let confirmed = ParsedJournal {
+        secret: secret.ok_or(Error::Stale)?,
+        recreation: journal.recreation.clone(),
+    };
+    writes::close(client, &confirmed).await
 }

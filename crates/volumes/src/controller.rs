@@ -9,13 +9,13 @@ use holdkeeper_runtime::{
 };
 use jiff::Timestamp;
 
-use crate::observe::{self, Observed};
+use crate::observed::Observed;
 use crate::step::Step;
-use crate::{apply, flags, metrics, plan};
+use crate::{apply, flags, metrics, observe, plan};
 
-/// A pod with more wakes all policies of its namespace. Matching each claim against each policy
-/// would hold up the watch on pods, which fencing shares.
-const FEW_CLAIMS: usize = 8;
+/// A change to a pod with more claims than this wakes all policies of its namespace. Matching each
+/// claim against each policy would slow the pod watch, which fencing shares.
+const MAX_MATCHED_CLAIMS: usize = 8;
 
 pub struct Volumes;
 
@@ -31,26 +31,28 @@ impl Controller for Volumes {
 
     fn watch(&self, _: &Flags, watches: &mut Watches<Key>) {
         watches.on_change(policy_changed);
-        watches.on(concerned_with);
+        watches.on(policies_for_claim);
         watches.on(|set: &StatefulSet, cache| {
             // Another StatefulSet's claims may have the same names.
             let stems = (StatefulSet::WITH_CLAIM_STEM.keys)(set);
-            let sharing = stems.iter().flat_map(|stem| with_stem(stem, cache));
-            let mut keys = naming(set.key(), cache);
-            keys.extend(sharing.chain(naming(&set.key().sibling(""), cache)));
+            let sharing = stems.iter().flat_map(|stem| policies_for_stem(stem, cache));
+            let mut keys = policies_for_set(set.key(), cache);
+            keys.extend(sharing.chain(policies_for_set(&set.key().sibling(""), cache)));
             keys
         });
         watches.on(|pod: &Pod, cache| {
             let claims = pod
                 .claim_keys()
                 .filter_map(|key| cache.get::<Claim>(&key).ok()?);
-            let mut keys: Vec<_> = if pod.claims.len() <= FEW_CLAIMS {
-                claims.flat_map(|it| concerned_with(&it, cache)).collect()
+            let mut keys: Vec<_> = if pod.claims.len() <= MAX_MATCHED_CLAIMS {
+                claims
+                    .flat_map(|it| policies_for_claim(&it, cache))
+                    .collect()
             } else {
                 keys_of(cache.in_namespace(&pod.key().namespace))
             };
             if let Some((set, _)) = StatefulSet::split_ordinal(pod.name()) {
-                keys.extend(naming(&pod.key().sibling(set), cache));
+                keys.extend(policies_for_set(&pod.key().sibling(set), cache));
             }
             keys
         });
@@ -59,28 +61,24 @@ impl Controller for Volumes {
             keys.push(journal.policy.clone());
             keys
         });
-        watches.on(|quota: &ResourceQuota, cache| {
-            keys_of(cache.in_namespace::<VolumePolicy>(&quota.key().namespace))
-        });
+        watches
+            .on(|quota: &ResourceQuota, cache| keys_of(cache.in_namespace(&quota.key().namespace)));
         watches.on(|schedule: &BackupSchedule, cache| {
             let policies = cache.in_namespace::<VolumePolicy>(&schedule.key().namespace);
-            // One that is Ready waits for no run, and the write that ends that wakes it.
-            let busy = readable(policies)
+            // A Ready policy waits for no backup run, and is woken when it stops being Ready.
+            let unready = readable(policies)
                 .into_iter()
                 .filter(|policy| !policy.status.standing.is_ready());
-            busy.map(|policy| policy.key().clone()).collect()
+            unready.map(|policy| policy.key().clone()).collect()
         });
-        // Classes change once in a long while.
+        // StorageClasses change rarely, so waking every policy is cheap.
         watches.on(|_: &StorageClass, cache| keys_of(cache.all::<VolumePolicy>()));
     }
 
     fn keys(&self, cache: &Cache, _: &Flags) -> Vec<Key> {
         let mut keys = keys_of(cache.all::<VolumePolicy>());
-        keys.extend(
-            readable(cache.all::<Journal>())
-                .into_iter()
-                .map(|journal| journal.policy.clone()),
-        );
+        let journals = readable(cache.all::<Journal>());
+        keys.extend(journals.iter().map(|journal| journal.policy.clone()));
         keys
     }
 
@@ -116,7 +114,8 @@ impl Controller for Volumes {
     }
 }
 
-/// A new spec may hand claims to a neighbour, and the end of a restart its turn.
+/// Wakes a policy, and the others in its namespace if its metadata or `status.restarting` has
+/// changed. A new generation may move claims to them, and they may be waiting for the restart.
 fn policy_changed(
     old: Option<&VolumePolicy>,
     new: Option<&VolumePolicy>,
@@ -129,49 +128,42 @@ fn policy_changed(
     let [before, after] = [old, new]
         .map(|policy| policy.map(|policy| (&policy.meta, &policy.status.details.restarting)));
     if before != after {
-        keys.extend(keys_of(
-            cache.in_namespace::<VolumePolicy>(&policy.key().namespace),
-        ));
+        keys.extend(keys_of(cache.in_namespace(&policy.key().namespace)));
     }
     keys
 }
 
 /// The policies that may cover a claim, or have done so.
-fn concerned_with(claim: &Claim, cache: &Cache) -> Vec<Key> {
-    let by_selector = cache.find(
-        &VolumePolicySpec::FOR_STATEFUL_SET,
-        &claim.key().sibling(""),
-    );
+fn policies_for_claim(claim: &Claim, cache: &Cache) -> Vec<Key> {
+    let no_set = claim.key().sibling("");
+    let by_selector = cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, &no_set);
     let mut keys: Vec<_> = readable(by_selector)
         .into_iter()
-        .filter(|policy| plan::selector_picks(policy, claim))
+        .filter(|policy| plan::selector_matches(policy, claim))
         .map(|policy| policy.key().clone())
         .collect();
     keys.extend((Claim::SYNCED_BY.keys)(claim));
     if let Some((stem, _)) = StatefulSet::split_ordinal(claim.name()) {
-        keys.extend(with_stem(&claim.key().sibling(stem), cache));
+        keys.extend(policies_for_stem(&claim.key().sibling(stem), cache));
     }
     keys
 }
 
 /// The policies of the StatefulSets whose claims have this stem.
-fn with_stem(stem: &Key, cache: &Cache) -> Vec<Key> {
+fn policies_for_stem(stem: &Key, cache: &Cache) -> Vec<Key> {
     readable(cache.find(&StatefulSet::WITH_CLAIM_STEM, stem))
         .into_iter()
-        .flat_map(|set| naming(set.key(), cache))
+        .flat_map(|set| policies_for_set(set.key(), cache))
         .collect()
 }
 
-/// The policies that name a StatefulSet, or whose journal does.
-fn naming(set: &Key, cache: &Cache) -> Vec<Key> {
+/// The policies that name a StatefulSet, or whose journal does. The empty name stands for policies
+/// with a `claimSelector`.
+fn policies_for_set(set: &Key, cache: &Cache) -> Vec<Key> {
     let mut keys = keys_of(cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, set));
-    let journals = cache.find(
-        &Journal::FOR_NAMESPACE,
-        &Key::cluster(set.namespace.clone()),
-    );
-    let own = readable(journals)
-        .into_iter()
-        .filter(|journal| journal.stateful_set == *set);
+    let namespace = Key::cluster(set.namespace.clone());
+    let journals = readable(cache.find(&Journal::FOR_NAMESPACE, &namespace));
+    let own = journals.iter().filter(|it| it.stateful_set == *set);
     keys.extend(own.map(|journal| journal.policy.clone()));
     keys
 }

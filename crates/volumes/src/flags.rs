@@ -61,7 +61,7 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &EXPANSION_FOR_SNAPSHOT.flag,
 ];
 
-/// How many times its size something may become. It is above one.
+/// A growth factor above 1: the largest allowed ratio of a new size to the present one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Factor {
     thousandths: i64,

@@ -3,12 +3,12 @@
 //! ```text
 //! VolumePolicy ─► claims ─► a restart, if the file system needs one ─► the StatefulSet's templates
 //!                   ▲                                                   (journal, delete, create)
-//! webhook ─► a size from the StatefulSet's manifest, noted on the StatefulSet
+//! webhook ─► a size from the StatefulSet's manifest, recorded in an annotation on it
 //! ```
 //!
-//! Each pass takes one policy and derives every claim's state afresh. The only memory is in
+//! Each reconcile takes one policy and derives every claim's state again. State is stored only in
 //! annotations that are written together with the change that they describe, in the policy's status,
-//! and in the journal of a re-creation.
+//! and in the journal: a Secret that holds a StatefulSet's manifest while it is re-created.
 
 mod apply;
 mod command;
@@ -16,6 +16,7 @@ mod controller;
 mod flags;
 mod metrics;
 mod observe;
+mod observed;
 mod plan;
 mod reasons;
 mod step;

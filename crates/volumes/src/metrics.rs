@@ -9,8 +9,8 @@ use holdkeeper_api::{Flags, Key, Text, View};
 use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
-use crate::observe::Reach;
-use crate::plan;
+use crate::observe::policy_objects;
+use crate::plan::{PlanInput, plan_claims};
 
 const CLAIM_STATE: Metric<4> = Metric {
     name: "holdkeeper_volume_claim_state",
@@ -18,7 +18,8 @@ const CLAIM_STATE: Metric<4> = Metric {
     labels: ["namespace", "policy", "claim", "state"],
 };
 
-/// After this, a scrape leaves out a namespace's other policies, so that it still ends for the rest.
+/// How long a scrape may spend on one namespace. Its remaining policies are then left out, so that
+/// one large namespace cannot make the scrape time out.
 const TIME_PER_NAMESPACE: Duration = Duration::from_secs(2);
 
 /// The controller's metrics, for the reference.
@@ -47,13 +48,20 @@ fn series_of(
     flags: &Flags,
     now: Timestamp,
 ) -> Vec<([Text; 4], f64)> {
-    let Ok(reach) = Reach::of(policy, cache, flags) else {
+    let Ok(objects) = policy_objects(policy, cache, flags) else {
         return Vec::new();
     };
     let Key { namespace, name } = policy.key();
-    let states = plan::claim_states(policy, &reach, flags, now).map(|(claim, state)| {
-        let state = Text::from(state.to_string());
-        ([namespace.clone(), name.clone(), claim.into(), state], 1.0)
+    let input = PlanInput {
+        policy,
+        objects: &objects,
+        flags,
+        now,
+    };
+    let states = plan_claims(input).into_iter().map(|plan| {
+        let claim = plan.candidate.claim.key().name.clone();
+        let state = Text::from(plan.overall_state().to_string());
+        ([namespace.clone(), name.clone(), claim, state], 1.0)
     });
     states.collect()
 }

@@ -1,158 +1,121 @@
-//! The decision about one policy.
+//! Plans the steps and the status of one policy. It does no I/O.
 
 mod backup_first;
+mod builder;
+mod claim_plan;
 mod claims;
 mod deletion;
 mod growth;
+mod input;
 mod interlock;
 mod journal;
 mod metadata;
+mod preconditions;
 mod progress;
 mod quota;
 mod restart;
 mod selection;
 mod templates;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use holdkeeper_api::k8s::StatefulSet;
-use holdkeeper_api::volumes::{ClaimState, ClaimStatus, VolumePolicy, VolumePolicyDetails};
-use holdkeeper_api::{Flags, Plan, Report, View, Wait};
+use holdkeeper_api::volumes::VolumePolicy;
+use holdkeeper_api::{Flags, Plan, View, Wait};
 use jiff::Timestamp;
 
-use self::claims::Assessment;
+use self::builder::PlanBuilder;
+use self::claim_plan::ClaimPlan;
+pub use self::claims::plan_claims;
 pub use self::deletion::deletes_claims_now;
+pub use self::input::PlanInput;
 pub use self::metadata::needs_template_metadata;
-pub use self::selection::{selector_picks, seniority};
-pub use self::templates::may_go;
-use crate::observe::{Eviction, Observed, Reach};
+pub use self::preconditions::is_safe_to_delete;
+pub use self::selection::{creation_order, selector_matches};
+use crate::observed::{EvictionState, Observed};
 use crate::reasons;
 use crate::step::Step;
 
-/// Keeps the status small however many claims there are.
-const MAX_LISTED_CLAIMS: usize = 64;
-
-/// What every part of the decision is given.
-#[derive(Clone, Copy)]
-struct Situation<'a> {
-    policy: &'a Arc<VolumePolicy>,
-    reach: &'a Reach,
-    flags: &'a Flags,
-    now: Timestamp,
-}
-
-/// What the parts have decided so far.
-#[derive(Default)]
-struct Draft {
-    plan: Plan<Step>,
-    waits: Vec<Wait>,
-    details: VolumePolicyDetails,
-}
-
 pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
-    let mut draft = Draft::default();
+    let mut builder = PlanBuilder::default();
     let policy = observed.policy.as_ref().map(|(policy, _)| &**policy);
     if let Some(policy) = policy {
-        draft.details = policy.status.details.clone();
+        builder.details = policy.status.details.clone();
     }
-    // First, since nothing replaces a pod while its StatefulSet is away.
-    for underway in &observed.recreations {
-        journal::advance(underway, policy, flags, now, &mut draft);
+    // Re-creations come first: while a StatefulSet is deleted, nothing replaces its pods.
+    for observed in &observed.recreations {
+        journal::advance(observed, policy, flags, now, &mut builder);
     }
-    let Some((policy, reach)) = &observed.policy else {
-        return draft.plan;
+    let Some((policy, objects)) = &observed.policy else {
+        return builder.plan;
     };
-    match reach {
-        Ok(reach) => {
-            let situation = Situation {
+    match objects {
+        Ok(objects) => {
+            let input = PlanInput {
                 policy,
-                reach,
+                objects,
                 flags,
                 now,
             };
             if policy.meta.is_terminating() {
-                deletion::finalize(situation, observed.users.as_ref(), &mut draft);
+                deletion::finalize(input, observed.users.as_ref(), &mut builder);
             } else {
-                pursue(situation, observed.eviction, &mut draft);
+                plan_changes(input, observed.eviction, &mut builder);
             }
         }
-        Err(wait) => draft
-            .waits
-            .push(wait.clone().holding_up(policy.object_ref())),
+        Err(wait) => {
+            let wait = wait.clone().holding_up(policy.object_ref());
+            builder.waits.push(wait);
+        }
     }
-    draft.report_on(policy)
+    builder.build(policy)
 }
 
-/// The state of each claim that a policy covers.
-pub fn claim_states<'a>(
-    policy: &'a Arc<VolumePolicy>,
-    reach: &'a Reach,
-    flags: &'a Flags,
-    now: Timestamp,
-) -> impl Iterator<Item = (&'a str, ClaimState)> {
-    let claims = claims::assess(Situation {
-        policy,
-        reach,
-        flags,
-        now,
-    })
-    .into_iter();
-    claims.map(|claim| (claim.candidate.claim.name(), claim.overall_state()))
-}
-
-fn pursue(situation: Situation<'_>, eviction: Eviction, draft: &mut Draft) {
-    let Situation { policy, reach, .. } = situation;
-    let mut journals = reach.journals.iter();
+/// Plans for a policy that is not being deleted.
+fn plan_changes(input: PlanInput<'_>, eviction: EvictionState, builder: &mut PlanBuilder) {
+    let PlanInput {
+        policy, objects, ..
+    } = input;
+    let mut journals = objects.journals.iter();
     let journal = journals
         .find(|journal| policy.spec.stateful_set_name.as_ref() == Some(&journal.stateful_set.name));
     if let Some(journal) = journal {
-        draft.waits.push(journal::recreating(journal));
-        if reach.set.is_none() {
+        builder.waits.push(journal::recreating(journal));
+        if objects.set.is_none() {
             return;
         }
     }
-    draft.waits.extend(missing_parts(situation));
-    draft.waits.extend(implausible_sizes(policy));
+    builder.waits.extend(missing_reference(input));
+    builder.waits.extend(implausible_sizes(policy));
+    let claims = plan_claims(input);
     if let Some(selector) = &policy.spec.claim_selector {
-        draft
-            .waits
-            .extend(selector.size_warning(policy.object_ref()));
+        let subject = policy.object_ref();
+        builder.waits.extend(selector.size_warning(subject.clone()));
+        if claims.is_empty() {
+            let wait = reasons::NO_CLAIMS.wait(subject, "the selector picks no claim");
+            builder.waits.push(wait);
+        }
     }
-    let claims = claims::assess(situation);
-    if claims.is_empty() && policy.spec.claim_selector.is_some() {
-        draft
-            .waits
-            .push(reasons::NO_CLAIMS.wait(policy.object_ref(), "the selector picks no claim"));
-    }
-    draft.summarize(&claims);
+    builder.add_claims(&claims);
 
-    let mut work: Vec<_> = claims.iter().filter_map(Assessment::step).collect();
+    // Every step that starts something goes into `work`, so that `spec.suspend` holds it back.
+    let mut work: Vec<_> = claims.iter().filter_map(ClaimPlan::step).collect();
     work.extend(claims.iter().filter_map(interlock::step));
-    work.extend(backup_first::next(situation, &claims, draft));
-    work.extend(metadata::withdrawals(situation));
-    work.extend(restart::next(situation, &claims, eviction, draft));
+    work.extend(backup_first::next_step(input, &claims, builder));
+    work.extend(metadata::withdrawals(input));
+    work.extend(restart::next_step(input, &claims, eviction, builder));
     if journal.is_none() {
-        work.extend(templates::next(situation, &claims, draft));
+        work.extend(templates::next_step(input, &claims, builder));
     }
-    work.extend(deletion::prepare(situation, draft));
-    admit(situation, work, draft);
-}
-
-/// The one gate through which new work passes.
-fn admit(situation: Situation<'_>, work: Vec<Step>, draft: &mut Draft) {
-    if !situation.policy.spec.suspend {
-        draft.plan.steps.extend(work);
+    work.extend(deletion::sync_finalizer(input, builder));
+    if !policy.spec.suspend {
+        builder.plan.steps.extend(work);
     } else if !work.is_empty() {
-        let wait = reasons::SUSPENDED.wait(
-            situation.policy.object_ref(),
-            "the policy is suspended, and has work to do",
-        );
-        draft.waits.insert(0, wait);
+        let message = "the policy is suspended, and has work to do";
+        let wait = reasons::SUSPENDED.wait(policy.object_ref(), message);
+        builder.waits.insert(0, wait);
     }
 }
 
-/// `20` is twenty bytes and `500m` half a byte. Any claim meets such a floor, so nothing would grow.
+/// Warns of a size that lacks its unit, such as `20` or `500m`. No claim would ever grow to it.
 fn implausible_sizes(policy: &VolumePolicy) -> Option<Wait> {
     let mut sizes = policy.spec.claims.iter().filter_map(|rule| rule.size);
     let size = sizes.find(|size| size.bytes() < 1_000_000)?;
@@ -162,97 +125,32 @@ fn implausible_sizes(policy: &VolumePolicy) -> Option<Wait> {
     Some(reasons::SIZE_IMPLAUSIBLE.wait(policy.object_ref(), message))
 }
 
-/// What the policy names and the cluster lacks.
-fn missing_parts(Situation { policy, reach, .. }: Situation<'_>) -> Vec<Wait> {
-    let Some(name) = &policy.spec.stateful_set_name else {
-        return Vec::new();
-    };
+/// Reports a StatefulSet or claim template that the policy names and that does not exist.
+fn missing_reference(
+    PlanInput {
+        policy, objects, ..
+    }: PlanInput<'_>,
+) -> Option<Wait> {
+    let name = policy.spec.stateful_set_name.as_ref()?;
     let blocker = StatefulSet::KIND.object(&policy.key().sibling(name.clone()));
-    let Some(set) = &reach.set else {
+    let Some(set) = &objects.set else {
         let message = format!("the StatefulSet {name} does not exist");
-        return vec![
-            reasons::STATEFUL_SET_MISSING
-                .wait(policy.object_ref(), message)
-                .behind(blocker),
-        ];
+        let wait = reasons::STATEFUL_SET_MISSING.wait(policy.object_ref(), message);
+        return Some(wait.behind(blocker));
     };
-    let present: Vec<_> = set
-        .templates
-        .iter()
-        .map(|template| template.name.as_str())
-        .collect();
-    let named = policy
-        .spec
-        .claims
-        .iter()
-        .filter_map(|rule| rule.template_name.as_deref());
+    let present: Vec<_> = set.templates.iter().map(|it| it.name.as_str()).collect();
+    let rules = policy.spec.claims.iter();
+    let named = rules.filter_map(|rule| rule.template_name.as_deref());
     let absent: Vec<_> = named.filter(|name| !present.contains(name)).collect();
-    let message = match (absent.join(", "), present.join(", ")) {
-        (absent, present) if present.is_empty() => {
-            format!("the StatefulSet {name} has no claim template {absent}")
-                .trim_end()
-                .to_owned()
-        }
-        (absent, _) if absent.is_empty() => return Vec::new(),
-        (absent, present) => {
-            format!("the StatefulSet {name} has no claim template {absent}, only {present}")
-        }
+    let (absent, present) = (absent.join(", "), present.join(", "));
+    let message = format!("the StatefulSet {name} has no claim template {absent}");
+    let message = match (absent.is_empty(), present.is_empty()) {
+        (_, true) => message.trim_end().to_owned(),
+        (true, false) => return None,
+        (false, false) => format!("{message}, only {present}"),
     };
-    vec![
-        reasons::TEMPLATE_MISSING
-            .wait(policy.object_ref(), message)
-            .behind(blocker),
-    ]
-}
-
-impl Draft {
-    fn summarize(&mut self, claims: &[Assessment<'_>]) {
-        let mut listed: Vec<_> = claims.iter().collect();
-        listed.sort_by_key(|claim| claim.overall_state());
-        self.waits.extend(
-            listed
-                .iter()
-                .flat_map(|claim| claim.waits.iter().chain(&claim.metadata_wait))
-                .cloned(),
-        );
-
-        let mut states = BTreeMap::new();
-        for claim in claims {
-            *states
-                .entry(claim.overall_state().to_string().into())
-                .or_default() += 1;
-            if let Some(wake) = claim.wake {
-                self.plan.wake_by(wake);
-            }
-        }
-        let entry = |assessment: &Assessment<'_>| ClaimStatus {
-            name: assessment.candidate.claim.key().name.clone(),
-            state: assessment.overall_state(),
-            capacity: assessment.candidate.claim.capacity,
-            desired: assessment.rule.size,
-        };
-        self.details.claim_count = claims.len();
-        self.details.done_count = claims
-            .iter()
-            .filter(|claim| claim.overall_state().is_done())
-            .count();
-        self.details.states = states;
-        self.details.claims = listed
-            .into_iter()
-            .take(MAX_LISTED_CLAIMS)
-            .map(entry)
-            .collect();
-    }
-
-    fn report_on(mut self, policy: &VolumePolicy) -> Plan<Step> {
-        let message = match self.details.claim_count {
-            1 => "1 claim is in sync".to_owned(),
-            count => format!("{count} claims are in sync"),
-        };
-        let report = Report::new(policy, &self.details).when_ready("InSync", message);
-        self.plan.reports.push(report.with_waits(self.waits));
-        self.plan
-    }
+    let wait = reasons::TEMPLATE_MISSING.wait(policy.object_ref(), message);
+    Some(wait.behind(blocker))
 }
 
 #[cfg(test)]

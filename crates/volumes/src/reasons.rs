@@ -23,7 +23,7 @@ pub const NO_CLAIMS: Reason = Reason::warning(
 pub const SIZE_IMPLAUSIBLE: Reason =
     Reason::warning("SizeImplausible", "Give the size a unit such as Mi or Gi.");
 
-// Whose claim it is.
+// Which policy and StatefulSet a claim belongs to.
 pub const POLICY_CONFLICT: Reason = Reason::blocked(
     "PolicyConflict",
     "Delete or narrow one of the two policies.",
@@ -41,7 +41,7 @@ pub const RECORD_UNKNOWN: Reason = Reason::blocked(
     "Run the release of Holdkeeper that wrote the record, or remove the record.",
 );
 
-// Before a change is asked for.
+// Before a claim is patched.
 pub const UPDATE_PENDING: Reason = Reason::progress(
     "UpdatePending",
     "Ends when Holdkeeper has patched the claim.",
@@ -58,9 +58,9 @@ pub const CLASS_NOT_EXPANDABLE: Reason = Reason::blocked(
     "ClassNotExpandable",
     "Set allowVolumeExpansion: true on the StorageClass, if its driver can expand volumes.",
 );
-pub const QUOTA_SHORT: Reason =
+pub const QUOTA_EXCEEDED: Reason =
     Reason::blocked("QuotaExceeded", "Raise the quota, or ask for less.");
-pub const KEY_TAKEN: Reason = Reason::blocked(
+pub const METADATA_CONFLICT: Reason = Reason::blocked(
     "MetadataConflict",
     "Remove the key from the claim or from the policy.",
 );
@@ -136,7 +136,7 @@ pub const DISRUPTION_BUDGET: Reason = Reason::progress(
 pub const POD_UNMANAGED: Reason = Reason::blocked("PodUnmanaged", "Restart the pod yourself.");
 
 // Claim templates.
-pub const CLAIMS_FIRST: Reason = Reason::progress(
+pub const TEMPLATE_AWAITS_CLAIMS: Reason = Reason::progress(
     "TemplateAwaitsClaims",
     "Ends when the claims have followed the policy.",
 );
@@ -152,11 +152,11 @@ pub const RECREATING: Reason = Reason::progress(
     "Recreating",
     "Ends when the new StatefulSet has adopted its pods. See `holdkeeper journal list`.",
 );
-pub const FOREIGN_OWNER: Reason = Reason::blocked(
+pub const STATEFUL_SET_OWNED: Reason = Reason::blocked(
     "StatefulSetOwned",
     "Change the size through the StatefulSet's owner, or set spec.templateUpdate to Never.",
 );
-pub const FOREIGN_FINALIZER: Reason = Reason::blocked(
+pub const STATEFUL_SET_HAS_FINALIZER: Reason = Reason::blocked(
     "StatefulSetHasFinalizer",
     "Have the finalizer removed, or set spec.templateUpdate to Never.",
 );

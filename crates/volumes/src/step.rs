@@ -1,4 +1,4 @@
-//! What the controller can do.
+//! The steps that a plan can contain.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,12 +21,12 @@ pub enum Step {
         spec: Option<SpecChange>,
         metadata: Option<MetadataChange>,
     },
-    /// `None` withdraws the intent.
-    NoteIntent {
+    /// Writes the claim's intent annotation. `None` removes it.
+    SetIntent {
         claim: Target,
         intent: Option<Intent>,
     },
-    AskForBackup {
+    RequestBackup {
         schedule: Target,
         token: Text,
     },
@@ -37,21 +37,21 @@ pub enum Step {
     Evict {
         pod: Target,
         claim: Text,
-        when: Evictable,
+        when: EvictWhen,
     },
     OpenJournal {
         policy: Text,
         set: Arc<StatefulSet>,
         templates: Vec<ClaimTemplate>,
     },
-    Advance {
-        journal: Box<OpenJournal>,
-        action: Advance,
+    AdvanceJournal {
+        journal: Box<ParsedJournal>,
+        action: JournalAction,
     },
     AddFinalizer {
         policy: Arc<VolumePolicy>,
     },
-    /// Says which claims are kept, once it is certain.
+    /// `notices` name the claims that are kept. They are recorded only if the write succeeds.
     RemoveFinalizer {
         policy: Arc<VolumePolicy>,
         notices: Vec<Notice>,
@@ -63,65 +63,68 @@ pub enum Step {
 
 /// What a live read of a pod must show before it is evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Evictable {
+pub enum EvictWhen {
     Always,
-    /// It is out of turn, which is harmless only while it serves nobody.
+    /// The previous replacement is not ready yet, so only an unready pod may be evicted.
     WhileUnready,
 }
 
-/// A journal in a format that we know.
+/// A journal whose `Recreation` annotation has been decoded.
 #[derive(Clone, Debug, PartialEq)]
-pub struct OpenJournal {
-    pub record: Journal,
+pub struct ParsedJournal {
+    pub secret: Journal,
     pub recreation: Recreation,
 }
 
-/// What a journal calls for next.
+/// The next action of a re-creation.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Advance {
+pub enum JournalAction {
     /// Protect the claims, save this version of the StatefulSet, and delete it.
     Delete(Target),
-    /// Note that the deletion can no longer take effect.
+    /// Return to `Prepared`: the StatefulSet has changed, so the conditional deletion cannot
+    /// succeed.
     Rewind,
     Create,
-    /// Give the successor's fields back to their managers, and note that it exists.
+    /// Restore the new StatefulSet's `managedFields`, and enter the phase `Created`.
     Confirm,
-    /// Give the claims their owner back, and drop the journal.
+    /// Restore the owner references of claims and pods, and delete the journal.
     Close,
 }
 
-impl OpenJournal {
+impl ParsedJournal {
     /// The StatefulSet that is replaced.
     pub fn old_set(&self) -> Target {
         Target {
             kind: StatefulSet::KIND,
-            key: self.record.stateful_set.clone(),
+            key: self.secret.stateful_set.clone(),
             uid: self.recreation.old_uid.clone(),
             version: Version::default(),
         }
     }
 }
 
-/// Size and attributes class go together, since some clouds ration a volume's modifications.
+/// A change to a claim's spec. Size and attributes class go in one patch, since some clouds limit
+/// how often a volume is modified.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SpecChange {
     pub size: Option<Quantity>,
     pub attributes_class: Option<Text>,
     pub record: Request,
-    pub announcement: Option<Announcement>,
+    pub required_intent: Option<RequiredIntent>,
     /// Where the size comes from, if not from the policy.
     pub origin: Option<String>,
 }
 
-/// An intent that must be on the claim, and a live read find no run, before its size changes.
+/// The intent to write on a claim before its size changes. A live read must then find no snapshot
+/// in progress.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Announcement {
+pub struct RequiredIntent {
     pub intent: Intent,
-    /// The one that is there now.
+    /// The intent that the claim has now.
     pub recorded: Option<Intent>,
 }
 
-/// In each part, `None` removes.
+/// A change to a claim's metadata. `None` removes a key, or the `Synced` annotation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MetadataChange {
     pub labels: BTreeMap<Text, Option<Text>>,
@@ -133,12 +136,12 @@ impl holdkeeper_api::Step for Step {
     fn subject(&self) -> Target {
         match self {
             Self::UpdateClaim { claim, .. }
-            | Self::NoteIntent { claim, .. }
+            | Self::SetIntent { claim, .. }
             | Self::DeleteClaim { claim } => claim.clone(),
-            Self::AskForBackup { schedule, .. } => schedule.clone(),
+            Self::RequestBackup { schedule, .. } => schedule.clone(),
             Self::Evict { pod, .. } => pod.clone(),
             Self::OpenJournal { set, .. } => set.target(),
-            Self::Advance { journal, .. } => journal.old_set(),
+            Self::AdvanceJournal { journal, .. } => journal.old_set(),
             Self::RecordRestart { policy, .. }
             | Self::AddFinalizer { policy }
             | Self::RemoveFinalizer { policy, .. } => policy.target(),
@@ -147,7 +150,7 @@ impl holdkeeper_api::Step for Step {
 
     fn effect(&self) -> Effect {
         match self {
-            Self::Advance { .. } => Effect::Finish,
+            Self::AdvanceJournal { .. } => Effect::Finish,
             _ => Effect::Start,
         }
     }
@@ -163,20 +166,20 @@ impl fmt::Display for Step {
                     .map(|_| "sync labels and annotations".to_owned());
                 f.write_str(&spec.chain(metadata).collect::<Vec<_>>().join(" and "))
             }
-            Self::NoteIntent {
+            Self::SetIntent {
                 intent: Some(_), ..
             } => f.write_str("note that it is next to grow"),
-            Self::NoteIntent { intent: None, .. } => f.write_str("note that it is not to grow"),
-            Self::AskForBackup { .. } => f.write_str("ask it for a run"),
+            Self::SetIntent { intent: None, .. } => f.write_str("note that it is not to grow"),
+            Self::RequestBackup { .. } => f.write_str("ask it for a run"),
             Self::RecordRestart { restart, .. } => write!(f, "restart the pod {}", restart.pod),
             Self::Evict { claim, .. } => write!(f, "evict it, so that {claim} is mounted again"),
             Self::OpenJournal { .. } => f.write_str("re-create it with new claim templates"),
-            Self::Advance { action, .. } => f.write_str(match action {
-                Advance::Delete(_) => "delete it and keep its pods",
-                Advance::Rewind => "note that it has not been deleted",
-                Advance::Create => "create it again",
-                Advance::Confirm => "restore the ownership of its fields",
-                Advance::Close => "close its journal",
+            Self::AdvanceJournal { action, .. } => f.write_str(match action {
+                JournalAction::Delete(_) => "delete it and keep its pods",
+                JournalAction::Rewind => "note that it has not been deleted",
+                JournalAction::Create => "create it again",
+                JournalAction::Confirm => "restore the ownership of its fields",
+                JournalAction::Close => "close its journal",
             }),
             Self::AddFinalizer { .. } => f.write_str("add the finalizer that deletes its claims"),
             Self::RemoveFinalizer { .. } => f.write_str("remove its finalizer"),

@@ -48,6 +48,29 @@ impl Flood {
         }
     }
 
+    /// The AdmissionReview that an API server sends for the creation of the StatefulSet `db`, with
+    /// the JSON text `padding` as an extra field of its spec.
+    pub fn padded_review(namespace: &str, padding: &str) -> String {
+        let request = json!({
+            "uid": "0c9a8d74-0000-4000-8000-000000000000",
+            "kind": {"group": "apps", "version": "v1", "kind": "StatefulSet"},
+            "resource": {"group": "apps", "version": "v1", "resource": "statefulsets"},
+            "namespace": namespace, "name": "db", "operation": "CREATE",
+            "userInfo": {"username": "tenant"},
+            "object": {
+                "apiVersion": "apps/v1", "kind": "StatefulSet",
+                "metadata": {"namespace": namespace, "name": "db"},
+                "spec": {"padding": "PADDING"},
+            },
+            "oldObject": null, "dryRun": false,
+            "options": {"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions"},
+        });
+        let review = json!({
+            "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request,
+        });
+        review.to_string().replace(r#""PADDING""#, padding)
+    }
+
     /// Runs it on a cluster of its own.
     pub fn measure(self) -> Harm {
         let claims = match self {
@@ -153,7 +176,7 @@ impl Neighbours {
         let authority = BASE64.decode(configuration.text("/webhooks/0/clientConfig/caBundle"));
         let authority = authority.expect("a CA bundle");
         let items = r#"{"a":0},"#.repeat(900_000);
-        let body = format!(r#"{{"request": {{"object": [{items}0]}}}}"#);
+        let body = Flood::padded_review(self.other.namespace(), &format!("[{items}0]"));
         let address = (Ipv4Addr::LOCALHOST, self.webhook_port).into();
         let status = post_over_tls(address, &authority, "/mutate-statefulsets", body);
         assert_eq!(status, 413);

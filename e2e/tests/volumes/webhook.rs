@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use holdkeeper_e2e::fixtures::webhook_configuration;
+use holdkeeper_e2e::tenants::Flood;
 use holdkeeper_e2e::{
     Cluster, Holdkeeper, Object, Output, Requests, eventually, free_port, json, post_over_tls,
 };
@@ -242,8 +243,9 @@ fn no_review_makes_the_process_large() {
     let client = &cluster.get(CONFIGURATION)["webhooks"][0]["clientConfig"];
     let authority = BASE64.decode(client.text("/caBundle")).unwrap();
     let address = client.text("/url").split('/').nth(2).unwrap();
-    let post = |object: &str| {
-        let body = format!(r#"{{"request": {{"object": {object}}}}}"#);
+    let namespace = cluster.namespace();
+    let post = |padding: &str| {
+        let body = Flood::padded_review(namespace, padding);
         let address = address.parse().unwrap();
         post_over_tls(address, &authority, "/mutate-statefulsets", body)
     };

@@ -1,8 +1,9 @@
-//! Keeping the garbage collector off claims that their StatefulSet owns (`whenDeleted: Delete`).
+//! Keeps the garbage collector from deleting claims that their StatefulSet owns (`whenDeleted:
+//! Delete`).
 //!
-//! Orphaning can miss a dependent, which is then deleted for want of an owner. So such claims get
-//! their Namespace as a second owner for the duration. Switching the StatefulSet to `Retain` would
-//! do the same, but a GitOps tool would switch it back.
+//! Orphaning can miss a dependent, which is then deleted because its owner is gone. So during a
+//! re-creation such claims are anchored: they get their Namespace as a second owner. Setting
+//! `whenDeleted: Retain` would work too, but a GitOps tool would revert it.
 
 use holdkeeper_api::View;
 use holdkeeper_api::k8s::{Claim, StatefulSet};
@@ -10,22 +11,20 @@ use holdkeeper_api::volumes::{Anchored, Record};
 use holdkeeper_runtime::{Client, Error};
 use serde_json::json;
 
-use super::owners::Owned;
-use crate::step::OpenJournal;
+use super::owners::OwnedObject;
+use crate::step::ParsedJournal;
 
 /// Anchors each claim that the StatefulSet owns, or that its controller is about to make it own.
-pub async fn hold(client: &Client, journal: &OpenJournal, set: &StatefulSet) -> Result<(), Error> {
+pub async fn add(client: &Client, journal: &ParsedJournal, set: &StatefulSet) -> Result<(), Error> {
     let namespace_uid = &journal.recreation.namespace_uid;
-    for mut claim in Owned::list(client, Claim::KIND, journal).await? {
+    for mut claim in OwnedObject::list(client, Claim::KIND, journal).await? {
         let ordinal = set
             .template_of(&claim.meta.key.name)
             .map(|(_, ordinal)| ordinal);
         let at_risk = claim.is_owned_by(&set.meta.uid)
             || (set.owns_claims && ordinal.is_some_and(|ordinal| set.ordinals.contains(&ordinal)));
-        let (marked, anchored) = (
-            claim.meta.annotations.contains(Anchored::ANNOTATION),
-            claim.is_owned_by(namespace_uid),
-        );
+        let marked = claim.meta.annotations.contains(Anchored::ANNOTATION);
+        let anchored = claim.is_owned_by(namespace_uid);
         if !at_risk || (marked && anchored) {
             continue;
         }
@@ -41,11 +40,11 @@ pub async fn hold(client: &Client, journal: &OpenJournal, set: &StatefulSet) -> 
     Ok(())
 }
 
-/// Takes the anchors off, and hands the claims to whichever StatefulSet has the name now. Its own
-/// controller would overlook those that have no pod.
-pub async fn release(client: &Client, journal: &OpenJournal) -> Result<(), Error> {
-    let (key, recreation) = (&journal.record.stateful_set, &journal.recreation);
-    for mut claim in Owned::list(client, Claim::KIND, journal).await? {
+/// Removes the Namespace from the claims' owners, and adds the StatefulSet that has the name now.
+/// The StatefulSet controller would not do that for claims without a pod.
+pub async fn remove(client: &Client, journal: &ParsedJournal) -> Result<(), Error> {
+    let (key, recreation) = (&journal.secret.stateful_set, &journal.recreation);
+    for mut claim in OwnedObject::list(client, Claim::KIND, journal).await? {
         let record = Anchored::read(&claim.meta).ok().flatten();
         let Some(record) = record.filter(|record| record.stateful_set == key.name) else {
             continue;
@@ -54,23 +53,22 @@ pub async fn release(client: &Client, journal: &OpenJournal) -> Result<(), Error
             owner["uid"] != json!(recreation.old_uid)
                 && (record.permanently || owner["uid"] != json!(recreation.namespace_uid))
         });
-        // Read for each claim: naming an owner that has gone would have the claim deleted.
-        let heir = client.get::<StatefulSet>(key).await?.filter(|set| {
+        // Read again for each claim: a reference to a deleted owner would get the claim deleted.
+        let successor = client.get::<StatefulSet>(key).await?.filter(|set| {
             set.owns_claims
                 && !set.meta.is_terminating()
                 && set.template_of(&claim.meta.key.name).is_some()
         });
-        if let Some(heir) = heir
-            && !claim
-                .owners
-                .iter()
-                .any(|owner| owner["controller"] == true || owner["uid"] == json!(heir.meta.uid))
+        if let Some(successor) = successor
+            && !claim.owners.iter().any(|owner| {
+                owner["controller"] == true || owner["uid"] == json!(successor.meta.uid)
+            })
         {
             claim.owners.push(json!({
                 "apiVersion": "apps/v1",
                 "kind": StatefulSet::KIND.name,
                 "name": key.name,
-                "uid": heir.meta.uid,
+                "uid": successor.meta.uid,
                 "controller": true,
                 "blockOwnerDeletion": true,
             }));

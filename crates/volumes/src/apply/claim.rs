@@ -1,4 +1,4 @@
-//! Patching a claim.
+//! Patches a claim.
 
 use holdkeeper_api::Target;
 use holdkeeper_api::interlock::Intent;
@@ -11,7 +11,7 @@ use super::intent;
 use crate::reasons;
 use crate::step::{MetadataChange, SpecChange};
 
-/// Makes both changes in one write. If that is refused, either may still be acceptable alone.
+/// Makes both changes in one write. If that is refused, tries each alone and returns the refusal.
 pub async fn update(
     client: &Client,
     claim: &Target,
@@ -42,12 +42,11 @@ async fn write(
 ) -> Result<(), Error> {
     let write = |claim| Write::patch(claim, patch(spec, metadata));
     let mut claim = claim.clone();
-    // If the server kept the record and dropped the change, each write would call for another.
+    // Dry run first: if the API server dropped the change but kept our annotation, each write would
+    // trigger another.
     if let Some(change) = spec {
-        let result: Claim = client
-            .write(write(claim.clone()).dry_run())
-            .await?
-            .decode()?;
+        let dry_run = write(claim.clone()).dry_run();
+        let result: Claim = client.write(dry_run).await?.decode()?;
         if change.size.is_some_and(|size| result.requested < size)
             || (change.attributes_class.is_some()
                 && result.attributes_class.as_deref() != change.attributes_class.as_deref())
@@ -57,9 +56,9 @@ async fn write(
                 .wait(claim.object_ref(), message)
                 .into());
         }
-        // After the dry run, so that a change which would be refused holds up no backup.
-        if let Some(announcement) = change.announcement {
-            claim = intent::announce(client, claim, announcement).await?;
+        // After the dry run, so that the intent of a refused change blocks no backup.
+        if let Some(required_intent) = change.required_intent {
+            claim = intent::set_and_check(client, claim, required_intent).await?;
         }
     }
     client.write(write(claim)).await.map(drop)

@@ -1,4 +1,4 @@
-//! Announcing an expansion, so that it and a snapshot cannot both start.
+//! Writes a claim's intent to expand, so that an expansion and a snapshot cannot both start.
 
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::interlock::{EXPANSION_FOR_SNAPSHOT, Intent, Obstacle, Stage, cut_of};
@@ -9,53 +9,46 @@ use holdkeeper_runtime::{Client, Error, Query, Write};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::step::Announcement;
+use crate::step::RequiredIntent;
 
-/// Records the intent and then reads the runs live. Returns the claim as it is if it may grow.
-pub async fn announce(
+/// Writes the intent, and then lists the schedules live. Returns the updated claim if no snapshot
+/// of it is in progress, and a wait otherwise.
+pub async fn set_and_check(
     client: &Client,
     mut claim: Target,
-    Announcement { intent, recorded }: Announcement,
+    RequiredIntent { intent, recorded }: RequiredIntent,
 ) -> Result<Target, Error> {
     let subject = claim.object_ref();
-    let wait = |cut| {
+    let wait = |snapshot| {
         EXPANSION_FOR_SNAPSHOT
-            .wait(&subject, cut)
+            .wait(&subject, snapshot)
             .until(intent.until)
     };
-    // Or a cache that lacks the run would flip the intent to and fro.
+    // Check before writing too, or a stale cache would flip the intent at each reconcile.
     if recorded.is_some_and(|recorded| recorded.stage == Stage::Waiting)
-        && let Some(cut) = live_cut(client, &claim).await?
+        && let Some(snapshot) = snapshot_in_progress(client, &claim).await?
     {
-        return Err(wait(cut).into());
+        return Err(wait(snapshot).into());
     }
     if recorded != Some(intent) {
-        claim = note(client, claim, Some(intent)).await?;
+        claim = set(client, claim, Some(intent)).await?;
     }
-    let Some(cut) = live_cut(client, &claim).await? else {
+    let Some(snapshot) = snapshot_in_progress(client, &claim).await? else {
         return Ok(claim);
     };
-    note(
-        client,
-        claim,
-        Some(Intent {
-            stage: Stage::Waiting,
-            ..intent
-        }),
-    )
-    .await?;
-    Err(wait(cut).into())
+    let stage = Stage::Waiting;
+    set(client, claim, Some(Intent { stage, ..intent })).await?;
+    Err(wait(snapshot).into())
 }
 
-pub async fn note(client: &Client, claim: Target, intent: Option<Intent>) -> Result<Target, Error> {
+pub async fn set(client: &Client, claim: Target, intent: Option<Intent>) -> Result<Target, Error> {
     let patch = json!({"metadata": {"annotations": {Intent::ANNOTATION: intent.as_ref().map(Record::encode)}}});
     let claim: Claim = client.write(Write::patch(claim, patch)).await?.decode()?;
     Ok(claim.target())
 }
 
-async fn live_cut(client: &Client, claim: &Target) -> Result<Option<Obstacle>, Error> {
-    let schedules = client
-        .list::<BackupSchedule>(&Query::in_namespace(&claim.key.namespace))
-        .await?;
+async fn snapshot_in_progress(client: &Client, claim: &Target) -> Result<Option<Obstacle>, Error> {
+    let query = Query::in_namespace(&claim.key.namespace);
+    let schedules = client.list::<BackupSchedule>(&query).await?;
     Ok(cut_of(&claim.key, &schedules, Timestamp::now()))
 }

@@ -2,25 +2,26 @@
 
 use std::sync::Arc;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use holdkeeper_api::k8s::{ClaimTemplate, Pod, SECRET, StatefulSet};
 use holdkeeper_api::volumes::{Journal, Record, Recreation, RecreationPhase};
 use holdkeeper_api::{Key, Kind, Meta, Reason, Target, View};
 use holdkeeper_runtime::{Client, Context, Error, Query, Write};
 use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{anchor, manifest, prune_guard};
-use crate::step::OpenJournal;
+use crate::step::ParsedJournal;
 use crate::{plan, reasons};
 
 const NAMESPACE: Kind = Kind::cluster("", &["v1"], "Namespace", "namespaces");
 /// The key of the manifest in the Secret.
 const MANIFEST: &str = "statefulset.json";
 
-/// Records the intent, once the API server has shown that it would allow the whole of it.
+/// Creates the journal, after dry runs have shown that the deletion and the creation are allowed.
 pub async fn open(
     client: &Client,
     policy: &str,
@@ -28,7 +29,7 @@ pub async fn open(
     templates: &[ClaimTemplate],
 ) -> Result<(), Error> {
     let key = set.key();
-    let (_, manifest) = rehearse(client, &set.target(), templates).await?;
+    let (_, manifest) = dry_run_recreation(client, &set.target(), templates).await?;
     let recreation = Recreation {
         phase: RecreationPhase::Prepared,
         old_uid: set.meta.uid.clone(),
@@ -36,26 +37,25 @@ pub async fn open(
         revision: set.update_revision.clone(),
         templates: templates.to_vec(),
     };
-    let secret = json!({
-        "metadata": {
-            "labels": {
-                Journal::LABEL.0: Journal::LABEL.1,
-                Meta::EXCLUDE_FROM_BACKUP: "true",
-            },
-            "annotations": {
-                Journal::NAMESPACE: key.namespace,
-                Journal::STATEFUL_SET: key.name,
-                Journal::POLICY: policy,
-                Recreation::ANNOTATION: recreation.encode(),
-            },
+    let labels = [Journal::LABEL, (Meta::EXCLUDE_FROM_BACKUP, "true")];
+    let annotations = [
+        (Journal::NAMESPACE, key.namespace.as_str()),
+        (Journal::STATEFUL_SET, key.name.as_str()),
+        (Journal::POLICY, policy),
+        (Recreation::ANNOTATION, &recreation.encode()),
+    ];
+    let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
+    let secret = Secret {
+        metadata: ObjectMeta {
+            labels: Some(labels.map(owned).into()),
+            annotations: Some(annotations.map(owned).into()),
+            ..ObjectMeta::default()
         },
-        "data": {MANIFEST: BASE64.encode(manifest.to_string())},
-    });
-    let create = Write::create(
-        SECRET,
-        &Journal::key_for(client.own_namespace(), key),
-        secret,
-    );
+        data: Some([(MANIFEST.into(), ByteString(manifest.to_string().into()))].into()),
+        ..Secret::default()
+    };
+    let key = Journal::key_for(client.own_namespace(), key);
+    let create = Write::create(SECRET, &key, json!(secret));
     let outcome = client.write(create).await;
     outcome.map(drop).map_err(Error::stale_if_exists)
 }
@@ -63,16 +63,16 @@ pub async fn open(
 /// Deletes exactly the version of the StatefulSet that the journal holds.
 pub async fn delete(
     context: &Context,
-    journal: &OpenJournal,
+    journal: &ParsedJournal,
     target: &Target,
 ) -> Result<(), Error> {
     let client = &context.client;
-    let (set, manifest) = rehearse(client, target, &journal.recreation.templates).await?;
-    anchor::hold(client, journal, &set).await?;
-    prune_guard::hold(context, journal, &set).await?;
-    // The StatefulSet's version says nothing of a pod that has just been replaced.
+    let (set, manifest) = dry_run_recreation(client, target, &journal.recreation.templates).await?;
+    anchor::add(client, journal, &set).await?;
+    prune_guard::add(context, journal, &set).await?;
+    // Read the pods live: one may have been replaced without a change to the StatefulSet.
     let pods = live_pods(client, &set).await?;
-    if !plan::may_go(&set, &pods, &context.flags, Timestamp::now()) {
+    if !plan::is_safe_to_delete(&set, &pods, &context.flags, Timestamp::now()) {
         return Err(Error::Stale);
     }
     let recreation = Recreation {
@@ -82,36 +82,34 @@ pub async fn delete(
         revision: set.update_revision,
         ..journal.recreation.clone()
     };
-    let mut patch = note(&recreation);
-    patch["data"] = json!({MANIFEST: BASE64.encode(manifest.to_string())});
-    client
-        .write(Write::patch(journal.record.target(), patch))
-        .await?;
+    let mut patch = recreation_patch(&recreation);
+    patch["data"] = json!({MANIFEST: ByteString(manifest.to_string().into())});
+    let save = Write::patch(journal.secret.target(), patch);
+    client.write(save).await?;
     client.write(Write::orphan(target.clone())).await.map(drop)
 }
 
-pub async fn rewind(client: &Client, journal: &OpenJournal) -> Result<(), Error> {
-    enter(client, journal, RecreationPhase::Prepared).await
-}
-
 /// Creates the successor. If its namespace has gone, drops the journal and returns `None`.
-pub async fn create(client: &Client, journal: &OpenJournal) -> Result<Option<StatefulSet>, Error> {
-    let key = &journal.record.stateful_set;
+pub async fn create(
+    client: &Client,
+    journal: &ParsedJournal,
+) -> Result<Option<StatefulSet>, Error> {
+    let key = &journal.secret.stateful_set;
     let namespace = namespace(client, key).await?;
     if namespace.is_none_or(|namespace| namespace.uid != journal.recreation.namespace_uid) {
-        client.write(Write::delete(journal.record.target())).await?;
+        client.write(Write::delete(journal.secret.target())).await?;
         return Ok(None);
     }
-    let create = creation(key, saved_manifest(client, journal).await?);
+    let create = create_request(key, saved_manifest(client, journal).await?);
     let reply = client.write(create).await.map_err(Error::stale_if_exists)?;
     reply.decode().map(Some)
 }
 
-/// The server makes the creator the owner of every field, whatever the request says, and the next
-/// server-side apply would conflict with that.
-pub async fn confirm(client: &Client, journal: &OpenJournal) -> Result<(), Error> {
+/// Restores the successor's `managedFields`, and enters the phase `Created`. The API server makes
+/// the creator the manager of every field, which would make the next server-side apply conflict.
+pub async fn confirm(client: &Client, journal: &ParsedJournal) -> Result<(), Error> {
     let manifest = saved_manifest(client, journal).await?;
-    let (set, raw) = read(client, &journal.record.stateful_set).await?;
+    let (set, raw) = read(client, &journal.secret.stateful_set).await?;
     if set.meta.uid == journal.recreation.old_uid {
         return Err(Error::Stale);
     }
@@ -119,41 +117,34 @@ pub async fn confirm(client: &Client, journal: &OpenJournal) -> Result<(), Error
         let patch = json!({"metadata": {"managedFields": managers}});
         client.write(Write::patch(set.target(), patch)).await?;
     }
-    enter(client, journal, RecreationPhase::Created).await
+    set_phase(client, journal, RecreationPhase::Created).await
 }
 
-pub async fn close(client: &Client, journal: &OpenJournal) -> Result<(), Error> {
-    anchor::release(client, journal).await?;
-    prune_guard::release(client, journal).await?;
-    client
-        .write(Write::delete(journal.record.target()))
-        .await
-        .map(drop)
+/// Removes the Namespace from the owners of claims and pods, and deletes the journal.
+pub async fn close(client: &Client, journal: &ParsedJournal) -> Result<(), Error> {
+    anchor::remove(client, journal).await?;
+    prune_guard::remove(client, journal).await?;
+    client.write(Write::delete(journal.secret.target())).await?;
+    Ok(())
 }
 
 /// The successor's manifest, as this version of the journal has it.
-pub async fn saved_manifest(client: &Client, journal: &OpenJournal) -> Result<Value, Error> {
-    let record = &journal.record;
-    let secret = client.get_as::<Value>(&SECRET, record.key()).await?;
-    let secret =
-        secret.filter(|secret| secret["metadata"]["resourceVersion"] == json!(record.meta.version));
-    let secret = secret.ok_or(Error::Stale)?;
-    let bytes = secret["data"][MANIFEST]
-        .as_str()
-        .and_then(|text| BASE64.decode(text).ok());
-    let manifest = bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+async fn saved_manifest(client: &Client, journal: &ParsedJournal) -> Result<Value, Error> {
+    let (key, version) = (journal.secret.key(), journal.secret.meta.version);
+    let secret = client.get_as::<Secret>(&SECRET, key).await?;
+    let secret = secret.filter(|secret| json!(secret.metadata.resource_version) == json!(version));
+    let data = secret.ok_or(Error::Stale)?.data.unwrap_or_default();
+    let bytes = data.get(MANIFEST);
+    let manifest = bytes.and_then(|bytes| serde_json::from_slice(&bytes.0).ok());
     manifest.filter(Value::is_object).ok_or_else(|| {
-        Reason::UNREADABLE
-            .wait(
-                record.object_ref(),
-                format!("the journal's {MANIFEST} is damaged"),
-            )
-            .into()
+        let message = format!("the journal's {MANIFEST} is damaged");
+        let wait = Reason::UNREADABLE.wait(journal.secret.object_ref(), message);
+        wait.into()
     })
 }
 
 /// Tries the deletion and the creation as dry runs. Returns the StatefulSet and its successor.
-async fn rehearse(
+async fn dry_run_recreation(
     client: &Client,
     target: &Target,
     templates: &[ClaimTemplate],
@@ -163,14 +154,11 @@ async fn rehearse(
         return Err(Error::Stale);
     }
     let manifest = manifest::successor(&raw, templates);
-    client
-        .write(Write::orphan(target.clone()).dry_run())
-        .await?;
-    match client
-        .write(creation(&target.key, manifest.clone()).dry_run())
-        .await
-    {
-        // Both are checked after admission. The quota counts the StatefulSet that is about to go.
+    let delete = Write::orphan(target.clone()).dry_run();
+    client.write(delete).await?;
+    let create = create_request(&target.key, manifest.clone()).dry_run();
+    match client.write(create).await {
+        // Both errors come after admission has passed. The quota still counts the old StatefulSet.
         Err(error) if error.is_already_exists() || error.to_string().contains("exceeded quota") => {
         }
         Err(error) => return Err(error),
@@ -180,23 +168,24 @@ async fn rehearse(
     Ok((set, manifest))
 }
 
-/// Admission may change a new StatefulSet's pod template, which would roll the pods. Only a dry run
-/// under a free name shows the result. If that name is refused, nothing can be learnt.
+/// Fails if admission would change the new StatefulSet's pod template, which would roll the pods.
+/// Only a dry run under an unused name returns the result. If that is refused, the check is
+/// skipped.
 async fn check_pod_template(
     client: &Client,
     target: &Target,
     manifest: &Value,
 ) -> Result<(), Error> {
-    const STAND_IN: &str = "holdkeeper-rehearsal";
-    let rehearsal = creation(&target.key.sibling(STAND_IN), manifest.clone()).dry_run();
-    let admitted: Value = match client.write(rehearsal).await {
+    const UNUSED_NAME: &str = "holdkeeper-rehearsal";
+    let create = create_request(&target.key.sibling(UNUSED_NAME), manifest.clone()).dry_run();
+    let admitted: Value = match client.write(create).await {
         Err(error) if matches!(error.code(), Some(400 | 403 | 409 | 422)) => return Ok(()),
         outcome => outcome?.decode()?,
     };
     let pod_template = |set: &Value| {
         set["spec"]["template"]
             .to_string()
-            .replace(STAND_IN, &target.key.name)
+            .replace(UNUSED_NAME, &target.key.name)
     };
     if pod_template(&admitted) == pod_template(manifest) {
         return Ok(());
@@ -207,7 +196,7 @@ async fn check_pod_template(
         .into())
 }
 
-fn creation(key: &Key, mut manifest: Value) -> Write {
+fn create_request(key: &Key, mut manifest: Value) -> Write {
     if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.remove("managedFields");
     }
@@ -215,10 +204,8 @@ fn creation(key: &Key, mut manifest: Value) -> Write {
 }
 
 async fn read(client: &Client, key: &Key) -> Result<(StatefulSet, Value), Error> {
-    let raw: Value = client
-        .get_as(&StatefulSet::KIND, key)
-        .await?
-        .ok_or(Error::Stale)?;
+    let raw = client.get_as::<Value>(&StatefulSet::KIND, key).await?;
+    let raw = raw.ok_or(Error::Stale)?;
     let set = StatefulSet::deserialize(&raw).map_err(|error| Error::Decode {
         kind: StatefulSet::KIND.name,
         cause: error.to_string(),
@@ -235,35 +222,31 @@ async fn live_pods(client: &Client, set: &StatefulSet) -> Result<Vec<Arc<Pod>>, 
     Ok(pods.into_iter().map(Arc::new).collect())
 }
 
-/// An object's namespace, unless it has gone or is going.
+/// The metadata of an object's Namespace, unless that is deleted or terminating.
 async fn namespace(client: &Client, of: &Key) -> Result<Option<Meta>, Error> {
     #[derive(Deserialize)]
     struct Namespace {
         metadata: Meta,
     }
-    let namespace = client
-        .get_as::<Namespace>(&NAMESPACE, &Key::cluster(of.namespace.clone()))
-        .await?;
-    Ok(namespace
-        .map(|namespace| namespace.metadata)
-        .filter(|meta| !meta.is_terminating()))
+    let key = Key::cluster(of.namespace.clone());
+    let namespace = client.get_as::<Namespace>(&NAMESPACE, &key).await?;
+    let meta = namespace.map(|namespace| namespace.metadata);
+    Ok(meta.filter(|meta| !meta.is_terminating()))
 }
 
-async fn enter(
+pub async fn set_phase(
     client: &Client,
-    journal: &OpenJournal,
+    journal: &ParsedJournal,
     phase: RecreationPhase,
 ) -> Result<(), Error> {
-    let patch = note(&Recreation {
+    let patch = recreation_patch(&Recreation {
         phase,
         ..journal.recreation.clone()
     });
-    client
-        .write(Write::patch(journal.record.target(), patch))
-        .await
-        .map(drop)
+    let write = Write::patch(journal.secret.target(), patch);
+    client.write(write).await.map(drop)
 }
 
-fn note(recreation: &Recreation) -> Value {
+fn recreation_patch(recreation: &Recreation) -> Value {
     json!({"metadata": {"annotations": {Recreation::ANNOTATION: recreation.encode()}}})
 }

@@ -1,16 +1,16 @@
-//! A StatefulSet as raw JSON. A typed copy would drop the fields that are newer than its types, and
-//! so roll the pods.
+//! Builds the manifest of a StatefulSet's successor, the new StatefulSet of a re-creation. It stays
+//! JSON: a typed copy would drop fields that are newer than its types, and so roll the pods.
 
 use holdkeeper_api::k8s::ClaimTemplate;
 use holdkeeper_api::volumes::{ManifestSizes, Record};
 use serde_json::{Map, Value, json};
 
-/// Creates the successor, and does nothing else: its entry in `managedFields` means that the fields
-/// have yet to be given back.
+/// The field manager that creates the successor, and is used for nothing else. Its entry in
+/// `managedFields` thus means that the former managers have yet to be restored.
 pub const CREATOR: &str = "holdkeeper-recreate";
 
-/// The manifest of a StatefulSet's successor. Only the size and the attributes class of its claim
-/// templates differ, so a policy's author gains no say over what runs.
+/// The successor's manifest. Only the size and the attributes class of its claim templates differ,
+/// so a policy's author cannot change what the pods run.
 pub fn successor(live: &Value, templates: &[ClaimTemplate]) -> Value {
     const KEPT: [&str; 7] = [
         "name",
@@ -47,11 +47,11 @@ pub fn successor(live: &Value, templates: &[ClaimTemplate]) -> Value {
             spec.insert("volumeAttributesClassName".to_owned(), json!(class));
         }
     }
-    // The sizes that the webhook put aside stay only if some are still to be reached.
+    // Keep the `manifest-sizes` annotation only if a template has yet to reach its size.
     let meta = serde_json::from_value(live["metadata"].clone()).unwrap_or_default();
-    let reached = |noted: ManifestSizes| {
+    let reached = |recorded: ManifestSizes| {
         templates.iter().all(|template| {
-            noted
+            recorded
                 .sizes
                 .get(&template.name)
                 .is_none_or(|size| *size <= template.size)
@@ -68,8 +68,8 @@ pub fn successor(live: &Value, templates: &[ClaimTemplate]) -> Value {
     manifest
 }
 
-/// The `managedFields` that give the successor's fields back to those who had them, or `None` if
-/// that has been done or the successor is not ours. Whoever has written since keeps what they took.
+/// The successor's `managedFields` with the former managers restored, or `None` if that is done or
+/// someone else created it. Managers that have written since keep their fields.
 pub fn restored_managers(manifest: &Value, successor: &Value) -> Option<Vec<Value>> {
     let entries = |object: &Value| {
         object["metadata"]["managedFields"]
@@ -93,7 +93,7 @@ pub fn restored_managers(manifest: &Value, successor: &Value) -> Option<Vec<Valu
         };
         match managers.iter_mut().find(same) {
             // An apply names all of its fields, and an update only those that it changed.
-            Some(entry) if former["operation"] == "Update" => unite(entry, &former),
+            Some(entry) if former["operation"] == "Update" => merge_missing(entry, &former),
             Some(_) => {}
             None => managers.push(former),
         }
@@ -106,10 +106,10 @@ pub fn restored_managers(manifest: &Value, successor: &Value) -> Option<Vec<Valu
 }
 
 /// Adds the keys that `base` lacks, at any depth.
-fn unite(base: &mut Value, more: &Value) {
+fn merge_missing(base: &mut Value, more: &Value) {
     if let (Value::Object(base), Value::Object(more)) = (base, more) {
         for (key, value) in more {
-            unite(base.entry(key).or_insert_with(|| value.clone()), value);
+            merge_missing(base.entry(key).or_insert_with(|| value.clone()), value);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Editing the owners of claims and pods.
+//! Edits the `ownerReferences` of claims and pods.
 
 use holdkeeper_api::volumes::Record;
 use holdkeeper_api::{Kind, Meta, Target, Uid};
@@ -6,10 +6,10 @@ use holdkeeper_runtime::{Client, Error, Query, Write};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::step::OpenJournal;
+use crate::step::ParsedJournal;
 
-/// An object, with its owners as they are written.
-pub struct Owned {
+/// An object with its `ownerReferences` as JSON, so that a patch keeps every field of them.
+pub struct OwnedObject {
     kind: Kind,
     pub meta: Meta,
     pub owners: Vec<Value>,
@@ -36,14 +36,14 @@ impl TryFrom<Wire> for Metadata {
     }
 }
 
-impl Owned {
+impl OwnedObject {
     /// The objects of one kind in the namespace of a journal's StatefulSet, read live.
     pub async fn list(
         client: &Client,
         kind: Kind,
-        journal: &OpenJournal,
+        journal: &ParsedJournal,
     ) -> Result<Vec<Self>, Error> {
-        let query = Query::in_namespace(&journal.record.stateful_set.namespace);
+        let query = Query::in_namespace(&journal.secret.stateful_set.namespace);
         let objects = client.list_as::<Metadata>(&kind, &query).await?.into_iter();
         let owned = objects.map(|Metadata(meta, owners)| Self { kind, meta, owners });
         Ok(owned.collect())
@@ -60,8 +60,8 @@ impl Owned {
         self.owners.push(owner);
     }
 
-    /// Writes the owners together with their record, unless the object has changed. `None` removes
-    /// the record.
+    /// Patches the owners and the annotation `R` in one conditional write. `None` removes the
+    /// annotation.
     pub async fn write<R: Record>(&self, client: &Client, record: Option<R>) -> Result<(), Error> {
         let annotations = json!({R::ANNOTATION: record.as_ref().map(Record::encode)});
         let patch =

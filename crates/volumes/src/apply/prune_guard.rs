@@ -1,8 +1,9 @@
-//! Keeping Argo CD off a StatefulSet's pods and claims while it is away.
+//! Keeps Argo CD from pruning a StatefulSet's pods and claims during a re-creation.
 //!
-//! Under label tracking, Argo CD prunes any object that has the application's label, has no owner and
-//! is not in git. It counts a StatefulSet as the owner of its claims only while that exists. So pods,
-//! and claims that [`super::anchor`] leaves alone, get their Namespace as an owner for the duration.
+//! Under label tracking, Argo CD prunes any object that has the application's label, has no owner
+//! and is not in git. It counts a StatefulSet as the owner of its claims only while that exists. So
+//! pods, and claims that [`super::anchor`] leaves alone, get their Namespace as an owner until the
+//! journal is closed.
 
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet};
 use holdkeeper_api::volumes::Record;
@@ -11,8 +12,8 @@ use holdkeeper_runtime::{Client, Context, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::owners::Owned;
-use crate::step::OpenJournal;
+use super::owners::OwnedObject;
+use crate::step::ParsedJournal;
 
 /// On a pod or claim: Holdkeeper has made its Namespace an owner, until a re-creation ends.
 #[derive(Serialize, Deserialize)]
@@ -25,15 +26,16 @@ impl Record for PruneGuard {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/prune-guard";
 }
 
-/// Guards the StatefulSet's pods and claims. A refusal only warns: some clusters let nobody change an
-/// object's owners who may not delete it, and most workloads are not pruned.
-pub async fn hold(
+/// Adds the Namespace as an owner of the pods and claims. A refusal is only a warning, since
+/// `OwnerReferencesPermissionEnforcement` forbids this on some clusters, and most workloads are not
+/// pruned.
+pub async fn add(
     context: &Context,
-    journal: &OpenJournal,
+    journal: &ParsedJournal,
     set: &StatefulSet,
 ) -> Result<(), Error> {
     for kind in [Claim::KIND, Pod::KIND] {
-        match hold_kind(&context.client, journal, set, kind).await {
+        match add_to_kind(&context.client, journal, set, kind).await {
             Err(error) if !error.is_stale() && matches!(error.code(), Some(400 | 403 | 422)) => {
                 let message = format!(
                     "its {kind} have no owner while it is re-created, so Argo CD may prune them: {error}"
@@ -46,14 +48,14 @@ pub async fn hold(
     Ok(())
 }
 
-async fn hold_kind(
+async fn add_to_kind(
     client: &Client,
-    journal: &OpenJournal,
+    journal: &ParsedJournal,
     set: &StatefulSet,
     kind: Kind,
 ) -> Result<(), Error> {
     let namespace_uid = &journal.recreation.namespace_uid;
-    for mut object in Owned::list(client, kind, journal).await? {
+    for mut object in OwnedObject::list(client, kind, journal).await? {
         let is_member = object.is_owned_by(&set.meta.uid)
             || (kind == Claim::KIND && set.template_of(&object.meta.key.name).is_some());
         if is_member && !object.is_owned_by(namespace_uid) {
@@ -67,12 +69,12 @@ async fn hold_kind(
     Ok(())
 }
 
-pub async fn release(client: &Client, journal: &OpenJournal) -> Result<(), Error> {
+pub async fn remove(client: &Client, journal: &ParsedJournal) -> Result<(), Error> {
     let namespace_uid = json!(journal.recreation.namespace_uid);
     for kind in [Claim::KIND, Pod::KIND] {
-        for mut object in Owned::list(client, kind, journal).await? {
+        for mut object in OwnedObject::list(client, kind, journal).await? {
             let record = PruneGuard::read(&object.meta).ok().flatten();
-            if record.is_some_and(|record| record.stateful_set == journal.record.stateful_set.name)
+            if record.is_some_and(|record| record.stateful_set == journal.secret.stateful_set.name)
             {
                 object.owners.retain(|owner| owner["uid"] != namespace_uid);
                 object.write::<PruneGuard>(client, None).await?;

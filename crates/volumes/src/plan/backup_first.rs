@@ -1,4 +1,5 @@
-//! `backupBeforeResize`: growth waits for a good run that started after it was wanted.
+//! `backupBeforeResize`: an expansion waits for a successful run that started after
+//! `status.backupWanted.since`.
 
 use holdkeeper_api::backups::{BackupSchedule, Outcome, Output, RequestState, RunResult};
 use holdkeeper_api::k8s::ClaimPhase;
@@ -6,91 +7,87 @@ use holdkeeper_api::volumes::{BackupWanted, ClaimState};
 use holdkeeper_api::{Area, Mode, Reason, Text, TimeSpan, View, Wait, digest, whole_second};
 use jiff::Timestamp;
 
-use super::claims::Assessment;
-use super::{Draft, Situation};
+use super::builder::PlanBuilder;
+use super::claim_plan::ClaimPlan;
+use super::input::PlanInput;
 use crate::step::Step;
 use crate::{flags, reasons};
 
-/// Growth that is refused for longer than this after its backup gets another.
+/// How long a backup counts. An expansion that has not started by then needs a new one.
 const FRESH_FOR: TimeSpan = TimeSpan::from_secs(6 * 3600);
 
 /// Holds back each claim that is about to grow and lacks its backup.
-pub fn hold(situation: Situation<'_>, claims: &mut [Assessment<'_>]) {
-    let Some(schedule) = &situation.reach.backup_schedule else {
+pub fn wait_for_backup(input: PlanInput<'_>, claims: &mut [ClaimPlan<'_>]) {
+    let Some(schedule) = &input.objects.backup_schedule else {
         return;
     };
     let wanted = schedule
         .as_ref()
         .ok()
-        .and_then(|schedule| recorded(situation, schedule, claims));
-    for claim in claims.iter_mut().filter(|claim| claim.is_to_grow) {
-        let verdict = schedule
+        .and_then(|schedule| recorded(input, schedule, claims));
+    for claim in claims.iter_mut().filter(|claim| claim.needs_resize) {
+        let checked = schedule
             .clone()
-            .and_then(|schedule| check(situation, &schedule, wanted, claim));
-        if let Err(wait) = verdict {
+            .and_then(|schedule| check(input, &schedule, wanted, claim));
+        if let Err(wait) = checked {
             let state = if wait.severity.needs_person() {
                 ClaimState::Blocked
             } else {
                 ClaimState::Pending
             };
             claim.spec = None;
-            claim.enter(state, wait.holding_up(claim.candidate.claim.object_ref()));
+            claim.add_wait(state, wait.holding_up(claim.candidate.claim.object_ref()));
         }
     }
 }
 
-/// Records since when a backup is wanted, and once that is stored, asks for the run.
-pub fn next(
-    situation: Situation<'_>,
-    claims: &[Assessment<'_>],
-    draft: &mut Draft,
+/// Sets `status.backupWanted`, and once that is stored, requests the run.
+pub fn next_step(
+    input: PlanInput<'_>,
+    claims: &[ClaimPlan<'_>],
+    builder: &mut PlanBuilder,
 ) -> Option<Step> {
-    let Situation {
-        policy,
-        reach,
-        flags,
-        now,
-    } = situation;
-    draft.details.backup_wanted = None;
-    let schedule = reach.backup_schedule.as_ref()?.as_ref().ok()?;
-    // While nothing may grow, a backup would only get old.
-    let may_grow = !policy.spec.suspend && Area::Volumes.mode(flags) == Mode::Active;
+    let (policy, now) = (input.policy, input.now);
+    builder.details.backup_wanted = None;
+    let schedule = input.objects.backup_schedule.as_ref()?.as_ref().ok()?;
+    // Request no backup while no claim may grow: it would be old by the time one does.
+    let may_grow = !policy.spec.suspend && Area::Volumes.mode(input.flags) == Mode::Active;
     if !may_grow
         || !claims
             .iter()
-            .any(|claim| claim.is_to_grow && covers(schedule, claim))
+            .any(|it| it.needs_resize && covers(schedule, it))
     {
         return None;
     }
-    let Some(wanted) = recorded(situation, schedule, claims) else {
+    let Some(wanted) = recorded(input, schedule, claims) else {
         let since = whole_second(now);
-        draft.details.backup_wanted = Some(BackupWanted {
+        builder.details.backup_wanted = Some(BackupWanted {
             since,
             scope: scope(schedule, claims),
         });
         return None;
     };
-    draft.details.backup_wanted = Some(wanted.clone());
-    if let Some(stalls) = stalls_at(situation, wanted).filter(|stalls| *stalls > now) {
-        draft.plan.wake_by(stalls);
+    builder.details.backup_wanted = Some(wanted.clone());
+    if let Some(stalls) = stalls_at(input, wanted).filter(|stalls| *stalls > now) {
+        builder.plan.wake_by(stalls);
     }
-    let token = token(situation, wanted);
+    let token = token(input, wanted);
     let details = &schedule.status.details;
-    let is_in_hand = schedule.request(&token).is_some()
+    let is_requested = schedule.request(&token).is_some()
         || schedule.waiting_request().is_some()
         || details.runs.iter().any(|run| run.started > wanted.since)
         || details.last_success > Some(wanted.since);
-    (!is_in_hand).then(|| Step::AskForBackup {
+    (!is_requested).then(|| Step::RequestBackup {
         schedule: schedule.target(),
         token,
     })
 }
 
 fn check(
-    situation: Situation<'_>,
+    input: PlanInput<'_>,
     schedule: &BackupSchedule,
     wanted: Option<&BackupWanted>,
-    claim: &Assessment<'_>,
+    claim: &ClaimPlan<'_>,
 ) -> Result<(), Wait> {
     let name = schedule.name();
     let wait = |reason: Reason, message: String| -> Result<(), Wait> {
@@ -98,91 +95,83 @@ fn check(
         Err(reason.wait(subject, message).behind(schedule.object_ref()))
     };
     if !covers(schedule, claim) {
-        return wait(
-            reasons::NOT_IN_SCHEDULE,
-            format!("the schedule {name} does not select it"),
-        );
+        let message = format!("the schedule {name} does not select it");
+        return wait(reasons::NOT_IN_SCHEDULE, message);
     }
     let message = format!("it grows after a fresh, good run of the schedule {name}");
     let Some(wanted) = wanted else {
         return wait(reasons::AWAITING_BACKUP, message);
     };
-    match schedule.request(&token(situation, wanted)) {
-        _ if succeeded_at(situation, schedule, wanted).is_some() => Ok(()),
+    match schedule.request(&token(input, wanted)) {
+        _ if succeeded_at(input, schedule, wanted).is_some() => Ok(()),
         Some(RequestState::Finished(outcome)) => wait(
             reasons::BACKUP_FAILED,
             format!("{message}: {}", outcome.message),
         ),
-        _ if stalls_at(situation, wanted).is_some_and(|stalls| stalls <= situation.now) => {
+        _ if stalls_at(input, wanted).is_some_and(|stalls| stalls <= input.now) => {
             wait(reasons::BACKUP_STALLED, format!("stalled: {message}"))
         }
         _ => wait(reasons::AWAITING_BACKUP, message),
     }
 }
 
-/// When the latest good run that counts ended, or else when it started.
+/// When the latest successful run that counts ended. If only `lastSuccess` is known, its start.
 fn succeeded_at(
-    situation: Situation<'_>,
+    input: PlanInput<'_>,
     schedule: &BackupSchedule,
     wanted: &BackupWanted,
 ) -> Option<Timestamp> {
     let details = &schedule.status.details;
-    let token = token(situation, wanted);
-    // Times are in whole seconds, so only our own run is known to be later than an equal one.
+    let token = token(input, wanted);
+    // Times are whole seconds. A run from the same second counts only if we requested it.
     let counts = |run: &&Outcome| {
         run.result == RunResult::Succeeded
             && (run.started > wanted.since || run.request.as_ref() == Some(&token))
     };
-    let runs = details
-        .requests
-        .iter()
-        .chain(&details.last_run)
-        .filter(counts);
-    let started = details
-        .last_success
-        .filter(|started| *started > wanted.since);
-    runs.map(|run| run.finished).chain(started).max()
+    let runs = details.requests.iter().chain(&details.last_run);
+    let started = details.last_success.filter(|at| *at > wanted.since);
+    let finished = runs.filter(counts).map(|run| run.finished);
+    finished.chain(started).max()
 }
 
-/// The stored record, unless it is about other claims or sizes, or its backup has grown old.
+/// `status.backupWanted`, unless it is for other claims or sizes, or its backup is too old.
 fn recorded<'a>(
-    situation: Situation<'a>,
+    input: PlanInput<'a>,
     schedule: &BackupSchedule,
-    claims: &[Assessment<'_>],
+    claims: &[ClaimPlan<'_>],
 ) -> Option<&'a BackupWanted> {
-    let wanted = situation.policy.status.details.backup_wanted.as_ref()?;
-    let is_old = succeeded_at(situation, schedule, wanted)
-        .is_some_and(|at| FRESH_FOR.after(at) < situation.now);
+    let wanted = input.policy.status.details.backup_wanted.as_ref()?;
+    let is_old =
+        succeeded_at(input, schedule, wanted).is_some_and(|at| FRESH_FOR.after(at) < input.now);
     (wanted.scope == scope(schedule, claims) && !is_old).then_some(wanted)
 }
 
-/// Covers the claims that a run would take now: one that joins later is not in an earlier run.
-fn scope(schedule: &BackupSchedule, claims: &[Assessment<'_>]) -> Text {
-    let taken = claims.iter().filter(|claim| {
+/// A digest of the claims that a run would back up now, and of their desired sizes. A claim that is
+/// added later changes it, and so gets a new run.
+fn scope(schedule: &BackupSchedule, claims: &[ClaimPlan<'_>]) -> Text {
+    let included = claims.iter().filter(|claim| {
         claim.candidate.claim.phase == ClaimPhase::Bound && covers(schedule, claim)
     });
-    let entry = |claim: &Assessment<'_>| {
-        format!(
-            "{} {}",
-            claim.candidate.claim.meta.uid,
-            claim.rule.size.unwrap_or_default()
-        )
+    let entry = |claim: &ClaimPlan<'_>| {
+        let size = claim.rule.size.unwrap_or_default();
+        format!("{} {size}", claim.candidate.claim.meta.uid)
     };
-    digest(&taken.map(entry).collect::<Vec<_>>().join(","), 12).into()
+    digest(&included.map(entry).collect::<Vec<_>>().join(","), 12).into()
 }
 
-fn token(situation: Situation<'_>, BackupWanted { since, scope }: &BackupWanted) -> Text {
-    let occasion = format!("{} {since} {scope}", situation.policy.meta.uid);
-    format!("resize-{}", digest(&occasion, 12)).into()
+/// Identifies the requested run. It is the same in every reconcile, so the run is requested once.
+fn token(input: PlanInput<'_>, BackupWanted { since, scope }: &BackupWanted) -> Text {
+    let identity = format!("{} {since} {scope}", input.policy.meta.uid);
+    format!("resize-{}", digest(&identity, 12)).into()
 }
 
-fn covers(schedule: &BackupSchedule, claim: &Assessment<'_>) -> bool {
-    // What a Velero Backup covers is up to its template.
+fn covers(schedule: &BackupSchedule, claim: &ClaimPlan<'_>) -> bool {
+    // A Velero schedule has no claim selector, and is assumed to cover every claim.
     let selection = schedule.spec.output().and_then(Output::claims);
     selection.is_none_or(|selection| selection.matches(&claim.candidate.claim.meta.labels))
 }
 
-fn stalls_at(situation: Situation<'_>, wanted: &BackupWanted) -> Option<Timestamp> {
-    let patience = situation.flags.get(&flags::STALL_AFTER).ok()?;
-    Some(patience.after(wanted.since))
+fn stalls_at(input: PlanInput<'_>, wanted: &BackupWanted) -> Option<Timestamp> {
+    let stall_after = input.flags.get(&flags::STALL_AFTER).ok()?;
+    Some(stall_after.after(wanted.since))
 }

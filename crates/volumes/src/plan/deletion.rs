@@ -1,4 +1,4 @@
-//! `claimDeletionPolicy: Delete`.
+//! `claimDeletionPolicy: Delete`: the policy's finalizer, and the deletion of its unused claims.
 
 use holdkeeper_api::k8s::{Claim, StatefulSet};
 use holdkeeper_api::volumes::{
@@ -6,33 +6,38 @@ use holdkeeper_api::volumes::{
 };
 use holdkeeper_api::{Flags, Moment, Notice, ObjectRef, View};
 
-use super::{Draft, Situation, selection};
-use crate::observe::{Candidate, Users};
+use super::builder::PlanBuilder;
+use super::input::PlanInput;
+use super::selection;
+use crate::observed::{CandidateClaim, ClaimUsers};
 use crate::step::Step;
 use crate::{flags, reasons};
 
-/// How many deletions may rest on one live read.
-const BATCH: usize = 50;
+/// How many claims one reconcile may delete, so that the live read of their users stays recent.
+const MAX_DELETIONS: usize = 50;
 /// How many kept claims get an Event of their own.
-const MAX_NOTICES: usize = 32;
+const MAX_EVENTS: usize = 32;
 
-/// Whether the policy has been deleted, and takes its unused claims along.
+/// Whether the policy is being deleted, and its unused claims are to be deleted too.
 pub fn deletes_claims_now(policy: &VolumePolicy, flags: &Flags) -> bool {
     is_deleting(policy) && flags.get(&flags::CLAIM_DELETION) == Ok(true)
 }
 
-/// Keeps the finalizer of a living policy in step with its spec.
-pub fn prepare(Situation { policy, flags, .. }: Situation<'_>, draft: &mut Draft) -> Option<Step> {
-    let held = policy.meta.has_finalizer(VolumePolicySpec::FINALIZER);
+/// Adds or removes the finalizer of a policy that is not being deleted, to match its spec.
+pub fn sync_finalizer(
+    PlanInput { policy, flags, .. }: PlanInput<'_>,
+    builder: &mut PlanBuilder,
+) -> Option<Step> {
+    let has_finalizer = policy.meta.has_finalizer(VolumePolicySpec::FINALIZER);
     if policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Retain {
-        return held.then(|| Step::RemoveFinalizer {
+        return has_finalizer.then(|| Step::RemoveFinalizer {
             policy: policy.clone(),
             notices: Vec::new(),
         });
     }
-    draft.waits.push(match flags.get(&flags::CLAIM_DELETION) {
+    builder.waits.push(match flags.get(&flags::CLAIM_DELETION) {
         Ok(true) => {
-            return (!held).then(|| Step::AddFinalizer {
+            return (!has_finalizer).then(|| Step::AddFinalizer {
                 policy: policy.clone(),
             });
         }
@@ -45,18 +50,18 @@ pub fn prepare(Situation { policy, flags, .. }: Situation<'_>, draft: &mut Draft
     None
 }
 
-/// Deals with the claims of a deleted policy, and then lets it go.
-pub fn finalize(situation: Situation<'_>, users: Option<&Users>, draft: &mut Draft) {
-    let Situation {
+/// Deletes the unused claims of a terminating policy, and then removes its finalizer.
+pub fn finalize(input: PlanInput<'_>, users: Option<&ClaimUsers>, builder: &mut PlanBuilder) {
+    let PlanInput {
         policy,
-        reach,
+        objects,
         flags,
         now,
-    } = situation;
+    } = input;
     if !policy.meta.has_finalizer(VolumePolicySpec::FINALIZER) {
         return;
     }
-    let release = |notices| Step::RemoveFinalizer {
+    let remove_finalizer = |notices| Step::RemoveFinalizer {
         policy: policy.clone(),
         notices,
     };
@@ -66,7 +71,7 @@ pub fn finalize(situation: Situation<'_>, users: Option<&Users>, draft: &mut Dra
     let (users, grace) = match (users, grace) {
         (Some(users), Ok(grace)) => (users, grace),
         (_, Err(wait)) if is_deleting(policy) => {
-            return draft.waits.push(wait.holding_up(policy.object_ref()));
+            return builder.waits.push(wait.holding_up(policy.object_ref()));
         }
         _ => {
             let cause = if policy.spec.suspend {
@@ -74,49 +79,50 @@ pub fn finalize(situation: Situation<'_>, users: Option<&Users>, draft: &mut Dra
             } else {
                 "volumes.claim-deletion is off"
             };
-            let notice =
-                (policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Delete).then(|| {
-                    Notice::warning(
-                        &**policy,
-                        "ClaimKept",
-                        format!("every claim is kept, since {cause}"),
-                    )
-                });
-            return draft.plan.steps.push(release(notice.into_iter().collect()));
+            let message = format!("every claim is kept, since {cause}");
+            let deletes = policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Delete;
+            let notice = deletes.then(|| Notice::warning(&**policy, "ClaimKept", message));
+            return builder
+                .plan
+                .steps
+                .push(remove_finalizer(notice.into_iter().collect()));
         }
     };
-    // Someone may have changed their mind since the cache last heard.
+    // The cached policy may be stale. Go on only if the live one has the same metadata.
     if !users.policies.iter().any(|live| live.meta == policy.meta) {
         return;
     }
 
     let deadline = grace.after(policy.meta.lifecycle.deleted.map_or(now, Moment::time));
     let (mut unused, mut kept) = (Vec::new(), Vec::new());
-    for Candidate { claim, .. } in reach
-        .claims
-        .iter()
-        .filter(|candidate| belongs_to(policy, candidate))
-    {
+    for CandidateClaim { claim, .. } in objects.claims.iter().filter(|it| belongs_to(policy, it)) {
         if let Some(user) = user_of(claim, policy, users) {
             let wait = reasons::CLAIM_IN_USE.wait(claim.object_ref(), format!("{user} uses it"));
-            draft.waits.push(wait.behind(user.clone()).until(deadline));
+            builder
+                .waits
+                .push(wait.behind(user.clone()).until(deadline));
             kept.push((&**claim, user));
         } else {
-            draft.waits.push(reasons::DELETING.wait(
-                claim.object_ref(),
-                "nothing uses it, and its policy is deleted",
-            ));
+            let message = "nothing uses it, and its policy is deleted";
+            let wait = reasons::DELETING.wait(claim.object_ref(), message);
+            builder.waits.push(wait);
             unused.push(Step::DeleteClaim {
                 claim: claim.target(),
             });
         }
     }
     if !unused.is_empty() {
-        draft.plan.steps.extend(unused.into_iter().take(BATCH));
+        builder
+            .plan
+            .steps
+            .extend(unused.into_iter().take(MAX_DELETIONS));
     } else if kept.is_empty() || deadline <= now {
-        draft.plan.steps.push(release(notices(policy, &kept)));
+        builder
+            .plan
+            .steps
+            .push(remove_finalizer(kept_events(policy, &kept)));
     } else {
-        draft.plan.wake_by(deadline);
+        builder.plan.wake_by(deadline);
     }
 }
 
@@ -127,77 +133,58 @@ fn is_deleting(policy: &VolumePolicy) -> bool {
         && !policy.spec.suspend
 }
 
-/// Without its StatefulSet, a policy knows its claims only by the mark that it left on them.
-fn belongs_to(policy: &VolumePolicy, candidate: &Candidate) -> bool {
+/// Whether the claim is to be deleted with the policy. Once the StatefulSet is gone, only
+/// `deletedWith` in the claim's `Synced` annotation shows that.
+fn belongs_to(policy: &VolumePolicy, candidate: &CandidateClaim) -> bool {
     let Ok(synced) = Synced::read(&candidate.claim.meta) else {
         return false;
     };
     let marked =
         synced.is_some_and(|synced| synced.deleted_with.as_ref() == Some(&policy.meta.uid));
     let covered = selection::rule(policy, candidate).is_some()
-        && selection::doubt(policy, candidate).is_none()
-        && !selection::is_premade(policy, candidate);
-    covered || (marked && names(policy, &candidate.claim))
+        && selection::ownership_ambiguity(policy, candidate).is_none()
+        && !selection::is_precreated(policy, candidate);
+    covered || (marked && covers_name(policy, &candidate.claim))
 }
 
 /// Whether the policy would cover a claim of this name, if its StatefulSet had the template.
-fn names(policy: &VolumePolicy, claim: &Claim) -> bool {
+fn covers_name(policy: &VolumePolicy, claim: &Claim) -> bool {
     let set = policy.spec.stateful_set_name.as_ref();
     let template = set.and_then(|set| StatefulSet::template_name(set, claim.name()));
     template.is_some() && policy.spec.rule_for(template).is_some()
 }
 
-fn user_of(claim: &Claim, policy: &VolumePolicy, users: &Users) -> Option<ObjectRef> {
-    let pod = || {
-        users
-            .pods
-            .iter()
-            .find(|pod| pod.claims.contains(&claim.key().name))
-            .map(View::object_ref)
+/// An object that uses the claim, and so prevents its deletion.
+fn user_of(claim: &Claim, policy: &VolumePolicy, users: &ClaimUsers) -> Option<ObjectRef> {
+    let (key, name) = (claim.key(), claim.name());
+    if let Some(pod) = users.pods.iter().find(|pod| pod.claims.contains(&key.name)) {
+        return Some(pod.object_ref());
+    }
+    if let Some(set) = users.sets.iter().find(|it| it.template_of(name).is_some()) {
+        return Some(set.object_ref());
+    }
+    if let Some(journal) = users.journals.iter().find(|journal| journal.covers(key)) {
+        return Some(StatefulSet::KIND.object(&journal.stateful_set));
+    }
+    let selects = |other: &&VolumePolicy| {
+        let selector = other.spec.claim_selector.as_ref();
+        covers_name(other, claim)
+            || selection::selector_matches(other, claim)
+            || selector.is_some_and(|selector| selector.matches(&claim.meta.labels))
     };
-    let set = || {
-        users
-            .sets
-            .iter()
-            .find(|set| set.template_of(claim.name()).is_some())
-            .map(View::object_ref)
-    };
-    let journal = || {
-        let journal = users
-            .journals
-            .iter()
-            .find(|journal| journal.covers(claim.key()))?;
-        Some(StatefulSet::KIND.object(&journal.stateful_set))
-    };
-    let other_policy = || {
-        let picks = |other: &&VolumePolicy| {
-            let selector = other.spec.claim_selector.as_ref();
-            names(other, claim)
-                || selection::selector_picks(other, claim)
-                || selector.is_some_and(|selector| selector.matches(&claim.meta.labels))
-        };
-        let mut others = users
-            .policies
-            .iter()
-            .filter(|other| other.key() != policy.key() && !is_deleting(other));
-        others.find(picks).map(View::object_ref)
-    };
-    let owner = || {
-        claim.meta.controller().map(|owner| ObjectRef {
-            kind: owner.kind.clone(),
-            namespace: claim.key().namespace.clone(),
-            name: owner.name.clone(),
-        })
-    };
-    pod()
-        .or_else(set)
-        .or_else(journal)
-        .or_else(other_policy)
-        .or_else(owner)
+    let is_other = |other: &&VolumePolicy| other.key() != policy.key() && !is_deleting(other);
+    if let Some(other) = users.policies.iter().filter(is_other).find(selects) {
+        return Some(other.object_ref());
+    }
+    claim.meta.controller().map(|owner| ObjectRef {
+        kind: owner.kind.clone(),
+        namespace: key.namespace.clone(),
+        name: owner.name.clone(),
+    })
 }
 
-fn notices(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Notice> {
-    let listed = || kept.iter().take(MAX_NOTICES);
+fn kept_events(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Notice> {
+    let listed = || kept.iter().take(MAX_EVENTS);
     let mut notices: Vec<_> = listed()
         .map(|(claim, user)| {
             let message = format!(

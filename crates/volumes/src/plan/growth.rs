@@ -1,10 +1,12 @@
-//! Sizes that may not be meant: those far above the present one, and those left by an old manifest.
+//! Guards against unintended sizes: enforces `volumes.max-growth`, and explains a size that comes
+//! from the `manifest-sizes` annotation, which an old manifest may have left.
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, StatefulSet};
 use holdkeeper_api::volumes::{ManifestSizes, Record};
 use holdkeeper_api::{Flags, ObjectRef, Quantity, View, Wait};
 
-use super::{Situation, selection};
+use super::input::PlanInput;
+use super::selection;
 use crate::{flags, reasons};
 
 /// Refuses growth beyond `volumes.max-growth`.
@@ -26,35 +28,35 @@ pub fn check_factor(
     }
 }
 
-/// If a claim has yet to reach a size that only the webhook's note asks for: where that came from,
-/// and how to withdraw it.
-pub fn origin_for_claim(situation: Situation<'_>, claim: &Claim) -> Option<String> {
-    let set = situation.reach.set.as_ref()?;
+/// If a claim has yet to reach a size that only `manifest-sizes` asks for, a sentence that says so
+/// and how to withdraw the size.
+pub fn origin_for_claim(input: PlanInput<'_>, claim: &Claim) -> Option<String> {
+    let set = input.objects.set.as_ref()?;
     let (template, _) = set.template_of(claim.name())?;
-    let size = noted_size(situation, set, template).filter(|size| *size > claim.capacity)?;
+    let size = size_from_manifest(input, set, template).filter(|size| *size > claim.capacity)?;
     Some(describe(set, size))
 }
 
 /// The same for a StatefulSet's templates.
-pub fn origin_for_set(situation: Situation<'_>, set: &StatefulSet) -> Option<String> {
+pub fn origin_for_set(input: PlanInput<'_>, set: &StatefulSet) -> Option<String> {
     let mut templates = set.templates.iter();
-    let size = templates.find_map(|template| noted_size(situation, set, template))?;
+    let size = templates.find_map(|template| size_from_manifest(input, set, template))?;
     Some(describe(set, size))
 }
 
-fn noted_size(
-    Situation { policy, .. }: Situation<'_>,
+fn size_from_manifest(
+    PlanInput { policy, .. }: PlanInput<'_>,
     set: &StatefulSet,
     template: &ClaimTemplate,
 ) -> Option<Quantity> {
-    let noted = *ManifestSizes::read(&set.meta)
+    let manifest_size = *ManifestSizes::read(&set.meta)
         .ok()??
         .sizes
         .get(&template.name)?;
-    let in_force = selection::template_rule(policy, set, template)?.size;
+    let effective = selection::template_rule(policy, set, template)?.size;
     let own = policy.spec.rule_for(Some(&template.name));
     let otherwise = own.and_then(|rule| rule.size).max(Some(template.size));
-    (in_force == Some(noted) && in_force > otherwise).then_some(noted)
+    (effective == Some(manifest_size) && effective > otherwise).then_some(manifest_size)
 }
 
 fn describe(set: &StatefulSet, size: Quantity) -> String {

@@ -6,52 +6,44 @@ use holdkeeper_api::View;
 use holdkeeper_api::interlock::{self, Growth};
 use holdkeeper_api::volumes::ClaimState;
 
-use super::Situation;
-use super::claims::Assessment;
-use crate::step::{Announcement, Step};
+use super::claim_plan::ClaimPlan;
+use super::input::PlanInput;
+use crate::step::{RequiredIntent, Step};
 
-pub fn hold(situation: Situation<'_>, assessment: &mut Assessment<'_>) {
-    let Situation {
-        reach, flags, now, ..
-    } = situation;
-    let candidate = assessment.candidate;
-    let Some(change) = assessment
-        .spec
-        .as_mut()
-        .filter(|change| change.size.is_some())
-    else {
+/// Holds back an expansion during a snapshot, or else says which intent to write before it.
+pub fn wait_for_snapshot(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) {
+    let PlanInput { flags, now, .. } = input;
+    let candidate = plan.candidate;
+    let Some(change) = plan.spec.as_mut().filter(|it| it.size.is_some()) else {
         return;
     };
-    let cut = interlock::cut_of(
-        candidate.claim.key(),
-        reach.schedules.iter().map(Arc::as_ref),
-        now,
-    );
-    let (state, wait) = match interlock::growth(&candidate.claim, cut, flags, now) {
+    let schedules = input.objects.schedules.iter().map(Arc::as_ref);
+    let snapshot = interlock::cut_of(candidate.claim.key(), schedules, now);
+    let (state, wait) = match interlock::growth(&candidate.claim, snapshot, flags, now) {
         Ok(Growth::Go) => return,
         Ok(Growth::Announce(intent)) => {
-            change.announcement = Some(Announcement {
+            change.required_intent = Some(RequiredIntent {
                 intent,
-                recorded: assessment.recorded_intent,
+                recorded: plan.recorded_intent,
             });
             return;
         }
         Ok(Growth::Yield(intent, wait)) => {
-            assessment.intent = Some(intent);
-            assessment.wake = Some(intent.until);
+            plan.intent = Some(intent);
+            plan.wake = Some(intent.until);
             (ClaimState::Pending, wait)
         }
         Err(wait) => (ClaimState::Blocked, wait),
     };
-    assessment.spec = None;
-    assessment.enter(state, wait);
+    plan.spec = None;
+    plan.add_wait(state, wait);
 }
 
 /// Records or withdraws the intent of a claim that gets no other write.
-pub fn step(assessment: &Assessment<'_>) -> Option<Step> {
-    let is_due = assessment.intent != assessment.recorded_intent && assessment.step().is_none();
-    is_due.then(|| Step::NoteIntent {
-        claim: assessment.candidate.claim.target(),
-        intent: assessment.intent,
+pub fn step(plan: &ClaimPlan<'_>) -> Option<Step> {
+    let is_due = plan.intent != plan.recorded_intent && plan.step().is_none();
+    is_due.then(|| Step::SetIntent {
+        claim: plan.candidate.claim.target(),
+        intent: plan.intent,
     })
 }

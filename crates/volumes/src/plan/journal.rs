@@ -1,122 +1,129 @@
-//! Taking a journaled re-creation to its end, whatever has become of its policy.
+//! Plans the next step of a journaled re-creation, even if its policy has been deleted.
 //!
-//! | Phase    | The old one   | It is terminating | None   | Another one   |
-//! |----------|---------------|-------------------|--------|---------------|
-//! | Prepared | delete, close | close             | close  | close         |
-//! | Deleting | delete, rewind| wait              | create | confirm       |
-//! | Created  |               |                   | close  | verify, close |
+//! The step depends on the journal's phase, and on which StatefulSet has the name now:
 //!
-//! A journal that comes from a backup is closed in any phase.
+//! | Phase    | The old one      | The old one, terminating | None   | A new one          |
+//! |----------|------------------|--------------------------|--------|--------------------|
+//! | Prepared | delete or close  | close                    | close  | close              |
+//! | Deleting | delete or rewind | wait                     | create | confirm            |
+//! | Created  |                  |                          | close  | verify, then close |
+//!
+//! A journal that was restored from a backup is closed in any phase.
 
 use holdkeeper_api::k8s::StatefulSet;
 use holdkeeper_api::volumes::{Journal, Overruled, Recreation, RecreationPhase, VolumePolicy};
 use holdkeeper_api::{Flags, Notice, View, Wait};
 use jiff::Timestamp;
 
-use super::{Draft, templates};
-use crate::observe::Underway;
+use super::builder::PlanBuilder;
+use super::preconditions;
+use crate::observed::ObservedRecreation;
 use crate::reasons;
-use crate::step::{Advance, OpenJournal, Step};
+use crate::step::{JournalAction, ParsedJournal, Step};
 
+/// The wait to report while a journal exists.
 pub fn recreating(journal: &Journal) -> Wait {
     let set = StatefulSet::KIND.object(&journal.stateful_set);
     reasons::RECREATING.wait(set, "its re-creation is under way")
 }
 
 pub fn advance(
-    underway: &Underway,
+    observed: &ObservedRecreation,
     policy: Option<&VolumePolicy>,
     flags: &Flags,
     now: Timestamp,
-    draft: &mut Draft,
+    builder: &mut PlanBuilder,
 ) {
-    let journal = &underway.journal;
+    let journal = &observed.journal;
     let recreation = match &journal.recreation {
         Ok(recreation) => recreation,
         Err(error) => {
             let wait = reasons::RECORD_UNKNOWN.wait(journal.object_ref(), error.to_string());
-            draft
-                .plan
-                .notices
-                .push(Notice::warning(journal, &wait.reason, wait.message.clone()));
-            draft
-                .waits
-                .push(wait.holding_up(StatefulSet::KIND.object(&journal.stateful_set)));
+            let notice = Notice::warning(journal, &wait.reason, wait.message.clone());
+            builder.plan.notices.push(notice);
+            let set = StatefulSet::KIND.object(&journal.stateful_set);
+            builder.waits.push(wait.holding_up(set));
             return;
         }
     };
-    let action = match (&recreation.phase, &underway.set) {
+    let action = match (&recreation.phase, &observed.set) {
         _ if journal.meta.is_restored() => {
             let message = format!(
                 "it comes from a backup, so it is dropped and the StatefulSet {} is left as it is",
                 journal.stateful_set
             );
             let notice = Notice::warning(journal, "RestoredJournalDropped", message);
-            draft.plan.notices.push(notice);
-            Some(Advance::Close)
+            builder.plan.notices.push(notice);
+            Some(JournalAction::Close)
         }
-        (RecreationPhase::Deleting { .. }, None) => Some(Advance::Create),
+        (RecreationPhase::Deleting { .. }, None) => Some(JournalAction::Create),
         (_, Some(set)) if set.meta.uid == recreation.old_uid => {
-            let pods = underway.pods.as_ref();
-            let may_go = pods.is_ok_and(|pods| templates::may_go(set, pods, flags, now));
-            replace(recreation, set, may_go)
+            let pods = observed.pods.as_ref();
+            let is_safe_to_delete =
+                pods.is_ok_and(|pods| preconditions::is_safe_to_delete(set, pods, flags, now));
+            action_for_old_set(recreation, set, is_safe_to_delete)
         }
-        (_, None) | (RecreationPhase::Prepared, Some(_)) => Some(Advance::Close),
-        (RecreationPhase::Deleting { .. }, Some(_)) => Some(Advance::Confirm),
+        (_, None) | (RecreationPhase::Prepared, Some(_)) => Some(JournalAction::Close),
+        (RecreationPhase::Deleting { .. }, Some(_)) => Some(JournalAction::Confirm),
         (RecreationPhase::Created, Some(set)) => {
-            verify(underway, recreation, set, policy, draft).then_some(Advance::Close)
+            verify_successor(observed, recreation, set, policy, builder)
+                .then_some(JournalAction::Close)
         }
     };
-    draft.plan.steps.extend(action.map(|action| Step::Advance {
-        journal: Box::new(OpenJournal {
-            record: journal.clone(),
-            recreation: recreation.clone(),
-        }),
-        action,
-    }));
+    builder
+        .plan
+        .steps
+        .extend(action.map(|action| Step::AdvanceJournal {
+            journal: Box::new(ParsedJournal {
+                secret: journal.clone(),
+                recreation: recreation.clone(),
+            }),
+            action,
+        }));
 }
 
-fn replace(recreation: &Recreation, old: &StatefulSet, may_go: bool) -> Option<Advance> {
+/// The next action while the old StatefulSet still exists.
+fn action_for_old_set(
+    recreation: &Recreation,
+    old: &StatefulSet,
+    is_safe_to_delete: bool,
+) -> Option<JournalAction> {
     let RecreationPhase::Deleting { version } = recreation.phase else {
-        // Nothing is lost by starting afresh, and the journal would hold up other work meanwhile.
-        return Some(if may_go {
-            Advance::Delete(old.target())
+        // Close rather than wait: nothing is deleted yet, and an open journal blocks other work.
+        return Some(if is_safe_to_delete {
+            JournalAction::Delete(old.target())
         } else {
-            Advance::Close
+            JournalAction::Close
         });
     };
     if old.meta.is_terminating() {
-        // That is someone else's deletion, and must not be undone.
-        return old
-            .meta
-            .has_finalizer("foregroundDeletion")
-            .then_some(Advance::Close);
+        // A foreground deletion is someone else's, and must not be undone by a re-creation.
+        let is_foreground = old.meta.has_finalizer("foregroundDeletion");
+        return is_foreground.then_some(JournalAction::Close);
     }
     Some(if old.meta.version == version {
-        Advance::Delete(old.target())
+        JournalAction::Delete(old.target())
     } else {
-        Advance::Rewind
+        JournalAction::Rewind
     })
 }
 
-/// Whether the successor has taken over, and anything amiss with it has been recorded.
-fn verify(
-    underway: &Underway,
+/// Whether the journal can be closed: the new StatefulSet has adopted the pods, and if it lacks the
+/// wanted templates, `status.overruled` has been stored.
+fn verify_successor(
+    observed: &ObservedRecreation,
     recreation: &Recreation,
     set: &StatefulSet,
     policy: Option<&VolumePolicy>,
-    draft: &mut Draft,
+    builder: &mut PlanBuilder,
 ) -> bool {
     if set.meta.is_terminating() {
         return true;
     }
-    let adopted = underway.pods.as_ref().is_ok_and(|pods| {
-        templates::members(set, pods).all(|(pod, _)| {
-            pod.meta.is_terminating()
-                || pod
-                    .meta
-                    .controller()
-                    .is_some_and(|owner| owner.uid != recreation.old_uid)
+    let adopted = observed.pods.as_ref().is_ok_and(|pods| {
+        preconditions::members(set, pods).all(|(pod, _)| {
+            let owner = pod.meta.controller();
+            pod.meta.is_terminating() || owner.is_some_and(|owner| owner.uid != recreation.old_uid)
         })
     });
     if !adopted || set.observed_generation < set.meta.lifecycle.generation {
@@ -127,29 +134,25 @@ fn verify(
             "its revision was {} before its re-creation, and is {} now",
             recreation.revision, set.update_revision
         );
-        draft
-            .plan
-            .notices
-            .push(Notice::warning(set, "RevisionChanged", message));
+        let notice = Notice::warning(set, "RevisionChanged", message);
+        builder.plan.notices.push(notice);
     }
     let as_intended = recreation.templates.iter().all(|wanted| {
-        let mut actual = set
-            .templates
-            .iter()
-            .filter(|actual| actual.name == wanted.name);
+        let mut actual = set.templates.iter().filter(|it| it.name == wanted.name);
         actual.all(|actual| {
             actual.size >= wanted.size && actual.attributes_class == wanted.attributes_class
         })
     });
-    // Without this record, a tool that restores its old manifest would be fought for ever.
+    // Without `status.overruled`, a tool that restores its old manifest would cause endless
+    // re-creations.
     let affected = |policy: &&VolumePolicy| {
         !as_intended && policy.spec.stateful_set_name.as_deref() == Some(set.name())
     };
     policy.filter(affected).is_none_or(|policy| {
-        draft.details.overruled = Some(Overruled {
+        builder.details.overruled = Some(Overruled {
             uid: set.meta.uid.clone(),
             generation: policy.meta.lifecycle.generation,
         });
-        draft.details.overruled == policy.status.details.overruled
+        builder.details.overruled == policy.status.details.overruled
     })
 }

@@ -1,5 +1,5 @@
-//! Labels and annotations. A policy changes only keys that a policy has added or that came from the
-//! claim template, and leaves them as it found them.
+//! Syncs the claims' labels and annotations. A policy changes only keys that a policy has added or
+//! that came from the claim template. Withdrawing a key restores the template's value, if any.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,31 +9,32 @@ use holdkeeper_api::volumes::{
 };
 use holdkeeper_api::{Labels, Meta, Text, View, Wait};
 
-use super::{Situation, selection};
-use crate::observe::{Candidate, Reach};
+use super::claim_plan::ClaimPlan;
+use super::input::PlanInput;
+use super::selection;
+use crate::observed::PolicyObjects;
 use crate::reasons;
 use crate::step::{MetadataChange, Step};
 
-/// The change that a claim needs, and the wait for any key that is not the policy's to set.
+/// The change that a claim's metadata needs, and a wait if someone else has set one of the keys.
 pub fn sync(
-    situation: Situation<'_>,
-    candidate: &Candidate,
-    rule: &ClaimRule,
+    input: PlanInput<'_>,
+    plan: &ClaimPlan<'_>,
     synced: &Synced,
 ) -> (Option<MetadataChange>, Option<Wait>) {
-    let (policy, claim) = (situation.policy, &*candidate.claim);
-    let template = template_metadata(situation.reach, claim);
-    let (labels, annotations) = diffs(claim, rule, synced, &template);
-    let taken = [labels.taken, annotations.taken].concat().join(", ");
-    let conflict = (!taken.is_empty()).then(|| {
-        reasons::KEY_TAKEN.wait(
-            claim.object_ref(),
-            format!("someone else has set {taken} to another value"),
-        )
+    let (policy, claim) = (input.policy, &*plan.candidate.claim);
+    let template = template_metadata(input.objects, claim);
+    let (labels, annotations) = diffs(claim, &plan.rule, synced, &template);
+    let conflicts = [labels.conflicts, annotations.conflicts]
+        .concat()
+        .join(", ");
+    let conflict = (!conflicts.is_empty()).then(|| {
+        let message = format!("someone else has set {conflicts} to another value");
+        reasons::METADATA_CONFLICT.wait(claim.object_ref(), message)
     });
 
     let is_deletable = policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Delete
-        && !selection::is_premade(policy, candidate);
+        && !selection::is_precreated(policy, plan.candidate);
     let mut record = Synced {
         policy: Text::default(),
         labels: labels.owned,
@@ -54,22 +55,28 @@ pub fn sync(
     (change, conflict)
 }
 
-/// Takes back what the policy set on claims that no policy covers any more.
-pub fn withdrawals(situation: Situation<'_>) -> Vec<Step> {
-    let Situation { policy, reach, .. } = situation;
-    // A StatefulSet that is away for a moment must not cost its claims their labels.
-    if policy.spec.stateful_set_name.is_some() && reach.set.is_none() {
+/// Removes what the policy set on claims that no policy covers any more.
+pub fn withdrawals(input: PlanInput<'_>) -> Vec<Step> {
+    let PlanInput {
+        policy, objects, ..
+    } = input;
+    // The StatefulSet may be missing only briefly, so its claims keep their labels.
+    if policy.spec.stateful_set_name.is_some() && objects.set.is_none() {
         return Vec::new();
     }
-    let uncovered = reach.claims.iter().filter(|candidate| {
-        let mut policies = reach.policies.iter().map(AsRef::as_ref).chain([&**policy]);
+    let uncovered = objects.claims.iter().filter(|candidate| {
+        let mut policies = objects
+            .policies
+            .iter()
+            .map(AsRef::as_ref)
+            .chain([&**policy]);
         policies.all(|policy| selection::rule(policy, candidate).is_none())
     });
     let withdraw = |claim: &Claim| {
         let synced = Synced::read(&claim.meta)
             .ok()?
             .filter(|synced| synced.policy == policy.name())?;
-        let template = template_metadata(reach, claim);
+        let template = template_metadata(objects, claim);
         let (labels, annotations) = diffs(claim, &ClaimRule::default(), &synced, &template);
         Some(Step::UpdateClaim {
             claim: claim.target(),
@@ -86,27 +93,28 @@ pub fn withdrawals(situation: Situation<'_>) -> Vec<Step> {
         .collect()
 }
 
-/// Whether the plan depends on the claim templates' metadata: a key has another value, or is withdrawn.
-pub fn needs_template_metadata(policy: &VolumePolicy, reach: &Reach) -> bool {
-    let is_in_question =
-        |diff: Diff| !diff.taken.is_empty() || diff.changes.values().any(Option::is_none);
-    reach.claims.iter().any(|candidate| {
+/// Whether the plan depends on the claim templates' metadata, because a key conflicts or is
+/// withdrawn.
+pub fn needs_template_metadata(policy: &VolumePolicy, objects: &PolicyObjects) -> bool {
+    let needs_template =
+        |diff: Diff| !diff.conflicts.is_empty() || diff.changes.values().any(Option::is_none);
+    objects.claims.iter().any(|candidate| {
         let rule = selection::rule(policy, candidate);
         let synced = Synced::read(&candidate.claim.meta).ok().flatten();
         let synced = synced.unwrap_or_default();
-        // What another policy has set is its own to withdraw, unless this one takes the claim over.
+        // Keys that another policy has set matter only if this policy now covers the claim.
         let is_ours = synced.policy == policy.name() || rule.is_some();
         let rule = rule.unwrap_or_default();
         let (labels, annotations) = diffs(&candidate.claim, &rule, &synced, &Meta::default());
-        is_ours && (is_in_question(labels) || is_in_question(annotations))
+        is_ours && (needs_template(labels) || needs_template(annotations))
     })
 }
 
-/// What a claim's template gave it, apart from the labels by which its StatefulSet knows it.
-fn template_metadata(reach: &Reach, claim: &Claim) -> Meta {
-    let found = reach.set.as_ref().and_then(|set| {
+/// The metadata of a claim's template, without the labels in the StatefulSet's selector.
+fn template_metadata(objects: &PolicyObjects, claim: &Claim) -> Meta {
+    let found = objects.set.as_ref().and_then(|set| {
         let (template, _) = set.template_of(claim.name())?;
-        let mut all = reach.template_metadata.iter();
+        let mut all = objects.template_metadata.iter();
         let mut meta = all.find(|meta| meta.key.name == template.name)?.clone();
         meta.labels
             .retain(|key| !set.selector.match_labels.contains(key));
@@ -131,9 +139,12 @@ fn diffs(claim: &Claim, rule: &ClaimRule, synced: &Synced, template: &Meta) -> (
 
 #[derive(Default)]
 struct Diff {
+    /// The keys to patch. `None` removes one.
     changes: BTreeMap<Text, Option<Text>>,
+    /// The keys that the policy manages afterwards.
     owned: BTreeSet<Text>,
-    taken: Vec<Text>,
+    /// The keys that someone else has set to another value.
+    conflicts: Vec<Text>,
 }
 
 impl Diff {
@@ -155,7 +166,7 @@ impl Diff {
             match present.get(key) {
                 Some(current) if current == value => {}
                 _ if ours => diff.changes.extend([(key.clone(), Some(value.clone()))]),
-                _ => diff.taken.push(key.clone()),
+                _ => diff.conflicts.push(key.clone()),
             }
         }
         let withdrawn = owned

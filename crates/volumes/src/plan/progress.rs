@@ -1,4 +1,4 @@
-//! Following a change that has been asked for, to its end.
+//! Derives a claim's state from its status, once its size or attributes class has been requested.
 
 use std::fmt::Write as _;
 
@@ -6,19 +6,16 @@ use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::volumes::{ClaimState, Request};
 use holdkeeper_api::{Quantity, Reason, Severity, View, Wait};
 
-use super::claims::Assessment;
-use super::{Situation, selection};
-use crate::observe::Candidate;
+use super::claim_plan::ClaimPlan;
+use super::input::PlanInput;
+use super::selection;
+use crate::observed::CandidateClaim;
 use crate::{flags, reasons};
 
-type Stage = (ClaimState, Reason, String);
+type ChangeProgress = (ClaimState, Reason, String);
 
-pub fn follow(
-    situation: Situation<'_>,
-    assessment: &mut Assessment<'_>,
-    request: Option<&Request>,
-) {
-    let (candidate, rule) = (assessment.candidate, &assessment.rule);
+pub fn follow(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>, request: Option<&Request>) {
+    let (candidate, rule) = (plan.candidate, &plan.rule);
     let claim = &*candidate.claim;
     let request_is_ours = request.is_some_and(|request| request.size == Some(claim.requested));
     let size = rule
@@ -29,7 +26,7 @@ pub fn follow(
         .as_deref()
         .and_then(|class| modification(claim, class));
     if rule.size.is_some_and(|desired| claim.capacity > desired) {
-        assessment.state = assessment.state.min(ClaimState::Larger);
+        plan.state = plan.state.min(ClaimState::Larger);
     }
 
     let excess = rule
@@ -40,52 +37,47 @@ pub fn follow(
         .into_iter()
         .filter_map(|kind| claim.condition(kind)?.since)
         .min();
-    // Resizers renew their condition at each retry, so our own record comes first.
+    // Prefer the time in our annotation: resizers reset their condition at each retry.
     let began = request
         .filter(|request| request_is_ours || request.size.is_none())
         .map(|request| request.at)
         .or(began);
-    // A file system grows only under a pod, and the claim may have had none for weeks.
+    // A file system grows only while mounted, so time without a pod does not count as stalled.
     let began = if claim.awaits_node() {
-        let mounted = candidate
-            .pods
-            .iter()
-            .map(|pod| pod.meta.created.time())
-            .min();
-        began
-            .zip(mounted)
-            .map(|(began, mounted)| began.max(mounted))
+        let pods = candidate.pods.iter();
+        let mounted = pods.map(|pod| pod.meta.created.time()).min();
+        began.zip(mounted).map(|(began, at)| began.max(at))
     } else {
         began
     };
-    let patience = situation.flags.get(&flags::STALL_AFTER).ok();
+    let stall_after = input.flags.get(&flags::STALL_AFTER).ok();
     let overdue = began
-        .zip(patience)
-        .map(|(began, patience)| patience.after(began));
+        .zip(stall_after)
+        .map(|(began, stall_after)| stall_after.after(began));
     for (mut state, mut reason, mut message) in size.into_iter().chain(attributes) {
         match overdue.filter(|_| reason.severity == Severity::Progress) {
-            Some(overdue) if overdue <= situation.now => {
+            Some(overdue) if overdue <= input.now => {
                 (state, reason) = (ClaimState::Stalled, reasons::STALLED);
                 message = format!("stalled: {message}");
             }
-            Some(overdue) => assessment.wake = Some(overdue),
+            Some(overdue) => plan.wake = Some(overdue),
             None => {}
         }
-        assessment.enter(state, reason.wait(claim.object_ref(), message));
+        plan.add_wait(state, reason.wait(claim.object_ref(), message));
     }
-    assessment.waits.extend(excess);
+    plan.waits.extend(excess);
 }
 
-/// Whether the resizer would take up a lower request: its last call has failed for certain, or it
-/// has made none for this one. A call that may still be running is repeated with the same size.
-pub fn can_turn(claim: &Claim) -> bool {
-    let is_taken_up = if claim.allocated == Quantity::ZERO {
-        // Without recovery from failed expansions, only the conditions show it.
+/// Whether the resizer would act on a lower request: its last CSI call has definitely failed, or it
+/// has made none for this request. It retries a call that may still be running with the same size.
+pub fn accepts_lower_request(claim: &Claim) -> bool {
+    let has_started = if claim.allocated == Quantity::ZERO {
+        // Without the feature `RecoverVolumeExpansionFailure`, only the conditions show it.
         claim.condition("Resizing").is_some() || claim.awaits_node()
     } else {
         claim.allocated >= claim.requested
     };
-    claim.is_infeasible() || has_failed(claim) || !is_taken_up
+    claim.is_infeasible() || has_failed(claim) || !has_started
 }
 
 fn has_failed(claim: &Claim) -> bool {
@@ -95,9 +87,9 @@ fn has_failed(claim: &Claim) -> bool {
 /// Warns that the volume may yet grow beyond what the policy asks for.
 fn not_lowered(claim: &Claim, desired: Quantity, request_is_ours: bool) -> Option<Wait> {
     let may_grow = claim.is_expanding() && !claim.awaits_node();
-    // Another's larger request is normal, until it keeps the claim from the policy's size.
-    let concerns_us = request_is_ours || (claim.capacity < desired && has_failed(claim));
-    (may_grow && concerns_us && desired < claim.requested).then(|| {
+    // Someone else's larger request matters only if it fails while the claim is below `desired`.
+    let matters = request_is_ours || (claim.capacity < desired && has_failed(claim));
+    (may_grow && matters && desired < claim.requested).then(|| {
         let message = format!(
             "it may still grow to {} rather than {desired}, since {}",
             claim.requested,
@@ -113,34 +105,30 @@ fn why_not_lowered(claim: &Claim, desired: Quantity, request_is_ours: bool) -> S
         "Holdkeeper lowers only a request of its own".to_owned()
     } else if desired <= capacity {
         format!("Kubernetes lowers a request only to more than the capacity of {capacity}")
-    } else if can_turn(claim) {
+    } else if accepts_lower_request(claim) {
         "the lower request is held up".to_owned()
     } else {
         "the driver has begun".to_owned()
     }
 }
 
-fn expansion(candidate: &Candidate, desired: Quantity, request_is_ours: bool) -> Option<Stage> {
+fn expansion(
+    candidate: &CandidateClaim,
+    desired: Quantity,
+    request_is_ours: bool,
+) -> Option<ChangeProgress> {
     let claim = &*candidate.claim;
-    let Claim {
-        requested,
-        capacity,
-        ..
-    } = *claim;
-    let quoting = |message| {
-        with_error(
-            message,
-            claim,
-            &["ControllerResizeError", "NodeResizeError"],
-        )
-    };
+    let (requested, capacity) = (claim.requested, claim.capacity);
+    let errors = ["ControllerResizeError", "NodeResizeError"];
+    let with_resize_error = |message| with_error(message, claim, &errors);
     if claim.is_infeasible() && (request_is_ours || capacity < desired) {
         let advice = if desired >= requested {
             String::new()
         } else {
             format!(", and {}", why_not_lowered(claim, desired, request_is_ours))
         };
-        let message = quoting(format!("the driver cannot grow it to {requested}{advice}"));
+        let message =
+            with_resize_error(format!("the driver cannot grow it to {requested}{advice}"));
         return Some((ClaimState::Infeasible, reasons::INFEASIBLE, message));
     }
     if capacity >= desired || requested < desired {
@@ -150,39 +138,28 @@ fn expansion(candidate: &Candidate, desired: Quantity, request_is_ours: bool) ->
         let begun = claim.condition("Resizing").is_some()
             || claim.resize_status.as_deref() == Some("ControllerResizeInProgress");
         if begun {
-            (
-                ClaimState::ControllerResizing,
-                reasons::RESIZING,
-                "the driver is growing the volume",
-            )
+            let message = "the driver is growing the volume";
+            (ClaimState::ControllerResizing, reasons::RESIZING, message)
         } else {
-            (
-                ClaimState::Requested,
-                reasons::RESIZING,
-                "the driver has yet to grow the volume",
-            )
+            let message = "the driver has yet to grow the volume";
+            (ClaimState::Requested, reasons::RESIZING, message)
         }
-    } else if candidate.pods.is_empty() && !selection::is_wanted(candidate) {
-        (
-            ClaimState::AwaitingMount,
-            reasons::AWAITING_MOUNT,
-            "the next mount grows the file system",
-        )
+    } else if candidate.pods.is_empty() && !selection::is_in_ordinal_range(candidate) {
+        let message = "the next mount grows the file system";
+        (ClaimState::AwaitingMount, reasons::AWAITING_MOUNT, message)
     } else {
+        let message = "the file system has yet to grow";
         (
             ClaimState::NodePending,
             reasons::FILE_SYSTEM_PENDING,
-            "the file system has yet to grow",
+            message,
         )
     };
-    Some((
-        state,
-        reason,
-        quoting(format!("{message} from {capacity} to {requested}")),
-    ))
+    let message = with_resize_error(format!("{message} from {capacity} to {requested}"));
+    Some((state, reason, message))
 }
 
-fn modification(claim: &Claim, wanted: &str) -> Option<Stage> {
+fn modification(claim: &Claim, wanted: &str) -> Option<ChangeProgress> {
     let status = claim.modification.as_ref();
     let status = status.map(|status| (status.status.as_str(), status.target.as_str()));
     let is_current = claim.current_attributes_class.as_deref() == Some(wanted);
@@ -215,14 +192,11 @@ fn modification(claim: &Claim, wanted: &str) -> Option<Stage> {
         ),
     };
     let message = format!("the driver {verb} the VolumeAttributesClass {wanted}");
-    Some((
-        state,
-        reason,
-        with_error(message, claim, &["ModifyVolumeError"]),
-    ))
+    let message = with_error(message, claim, &["ModifyVolumeError"]);
+    Some((state, reason, message))
 }
 
-/// Adds what the driver says in any of these conditions.
+/// Appends the driver's message from each of these conditions.
 fn with_error(mut message: String, claim: &Claim, kinds: &[&str]) -> String {
     let conditions = kinds.iter().filter_map(|kind| claim.condition(kind));
     for condition in conditions.filter(|condition| !condition.message.is_empty()) {

@@ -8,14 +8,14 @@ use holdkeeper_api::volumes::{
 };
 use holdkeeper_api::{View, Wait};
 
-use super::{Situation, journal};
-use crate::observe::Candidate;
+use super::input::PlanInput;
+use super::journal;
+use crate::observed::CandidateClaim;
 use crate::reasons;
 
-/// Whether a policy's `claimSelector` picks a claim.
-///
-/// Labels that a policy has set do not count, or syncing one could pass the claim back and forth.
-pub fn selector_picks(policy: &VolumePolicy, claim: &Claim) -> bool {
+/// Whether a policy's `claimSelector` matches a claim. Labels that a policy has set are ignored, or
+/// syncing one could move the claim back and forth between policies.
+pub fn selector_matches(policy: &VolumePolicy, claim: &Claim) -> bool {
     let Some(selector) = &policy.spec.claim_selector else {
         return false;
     };
@@ -27,21 +27,22 @@ pub fn selector_picks(policy: &VolumePolicy, claim: &Claim) -> bool {
 }
 
 /// What a policy asks of a claim, or `None` if it does not cover it.
-pub fn rule(policy: &VolumePolicy, candidate: &Candidate) -> Option<ClaimRule> {
+pub fn rule(policy: &VolumePolicy, candidate: &CandidateClaim) -> Option<ClaimRule> {
     let claim = &candidate.claim;
     if policy.spec.stateful_set_name.is_none() {
         return policy
             .spec
             .rule_for(None)
-            .filter(|_| selector_picks(policy, claim));
+            .filter(|_| selector_matches(policy, claim));
     }
-    let set = named_set(policy, candidate).filter(|set| has_a_stake(set, claim))?;
+    let set = named_set(policy, candidate).filter(|set| labels_or_mounts(set, claim))?;
     let (template, _) = set.template_of(claim.name())?;
     template_rule(policy, set, template)
 }
 
-/// What a policy asks of a template's claims. Under `Recreate` the larger of policy and manifest
-/// wins, and a size that the webhook put aside counts even if no entry names its template.
+/// What a policy asks of a template's claims. Under `Recreate` the size is the largest of the
+/// policy's, the template's and the one in `manifest-sizes`. The last applies even if no entry of
+/// the policy covers the template.
 pub fn template_rule(
     policy: &VolumePolicy,
     set: &StatefulSet,
@@ -52,65 +53,62 @@ pub fn template_rule(
         return rule;
     }
     let manifest = ManifestSizes::read(&set.meta).ok().flatten();
-    let put_aside = manifest.and_then(|manifest| manifest.sizes.get(&template.name).copied());
-    let mut rule = rule.or(put_aside.map(|_| ClaimRule::default()))?;
-    rule.size = rule.size.max(put_aside).max(Some(template.size));
+    let manifest_size = manifest.and_then(|manifest| manifest.sizes.get(&template.name).copied());
+    let mut rule = rule.or(manifest_size.map(|_| ClaimRule::default()))?;
+    rule.size = rule.size.max(manifest_size).max(Some(template.size));
     Some(rule)
 }
 
-/// Why the policy must leave alone a claim that it covers.
-pub fn dispute(
-    Situation { policy, reach, .. }: Situation<'_>,
-    candidate: &Candidate,
+/// Why the policy must not change a claim that it covers.
+pub fn ownership_conflict(
+    PlanInput {
+        policy, objects, ..
+    }: PlanInput<'_>,
+    candidate: &CandidateClaim,
 ) -> Option<Wait> {
-    // While a StatefulSet is away, nobody can tell whose claims its are.
-    let mut journals = reach.journals.iter().filter(|_| candidate.sets.is_empty());
+    // While a StatefulSet is deleted for a re-creation, its claims' policy cannot be determined.
+    let mut journals = objects
+        .journals
+        .iter()
+        .filter(|_| candidate.sets.is_empty());
     if let Some(journal) = journals.find(|journal| journal.covers(candidate.claim.key())) {
         return Some(journal::recreating(journal).holding_up(candidate.claim.object_ref()));
     }
-    doubt(policy, candidate).or_else(|| {
-        let policies = reach.policies.iter();
-        let winner = policies
-            .take_while(|other| seniority(other) < seniority(policy))
-            .find(|other| rule(other, candidate).is_some() && doubt(other, candidate).is_none())?;
-        let message = format!("the older VolumePolicy {} covers it too", winner.name());
+    ownership_ambiguity(policy, candidate).or_else(|| {
+        let policies = objects.policies.iter();
+        let older = policies
+            .take_while(|other| creation_order(other) < creation_order(policy))
+            .find(|other| {
+                rule(other, candidate).is_some() && ownership_ambiguity(other, candidate).is_none()
+            })?;
+        let message = format!("the older VolumePolicy {} covers it too", older.name());
         let wait = reasons::POLICY_CONFLICT.wait(candidate.claim.object_ref(), message);
-        Some(wait.behind(winner.object_ref()))
+        Some(wait.behind(older.object_ref()))
     })
 }
 
-/// Creation times are whole seconds, so names break ties.
-pub fn seniority(policy: &VolumePolicy) -> impl Ord + use<> {
+/// Sorts policies oldest first. Creation times are whole seconds, so names break ties.
+pub fn creation_order(policy: &VolumePolicy) -> impl Ord + use<> {
     (policy.meta.created.time(), policy.key().name.clone())
 }
 
-/// Whether a StatefulSet wants a pod that mounts the claim.
-pub fn is_wanted(candidate: &Candidate) -> bool {
-    candidate
-        .sets
-        .iter()
-        .any(|set| mounts(set, &candidate.claim))
+/// Whether the claim's ordinal is one for which a StatefulSet runs a pod.
+pub fn is_in_ordinal_range(candidate: &CandidateClaim) -> bool {
+    let CandidateClaim { claim, sets, .. } = candidate;
+    sets.iter().any(|set| mounts(set, claim))
 }
 
 /// Why a claim with the right name may be another workload's.
-pub fn doubt(policy: &VolumePolicy, candidate: &Candidate) -> Option<Wait> {
+pub fn ownership_ambiguity(policy: &VolumePolicy, candidate: &CandidateClaim) -> Option<Wait> {
     let (set, claim) = (named_set(policy, candidate)?, &candidate.claim);
-    let mut others = candidate
-        .sets
-        .iter()
-        .filter(|other| other.key() != set.key());
-    if let Some(other) = others.find(|other| has_a_stake(other, claim)) {
-        let message = format!(
-            "the StatefulSet {} has a claim of this name too",
-            other.name()
-        );
-        return Some(
-            reasons::CLAIM_AMBIGUOUS
-                .wait(claim.object_ref(), message)
-                .behind(other.object_ref()),
-        );
+    let mut others = candidate.sets.iter().filter(|it| it.key() != set.key());
+    if let Some(other) = others.find(|other| labels_or_mounts(other, claim)) {
+        let name = other.name();
+        let message = format!("the StatefulSet {name} has a claim of this name too");
+        let wait = reasons::CLAIM_AMBIGUOUS.wait(claim.object_ref(), message);
+        return Some(wait.behind(other.object_ref()));
     }
-    (!set.has_labelled(claim) && !has_adopted(set, candidate)).then(|| {
+    (!set.has_labelled(claim) && !uses_unlabelled(set, candidate)).then(|| {
         let message = format!(
             "it lacks the labels that the StatefulSet {} gives its claims, and may be another workload's",
             set.name()
@@ -119,9 +117,9 @@ pub fn doubt(policy: &VolumePolicy, candidate: &Candidate) -> Option<Wait> {
     })
 }
 
-/// Whether the policy's StatefulSet uses a claim that it did not create. Labels that a policy has
-/// added do not hide that.
-pub fn is_premade(policy: &VolumePolicy, candidate: &Candidate) -> bool {
+/// Whether the policy's StatefulSet uses a claim that it did not create: the claim lacks the
+/// selector's labels, or has them only because a policy added them.
+pub fn is_precreated(policy: &VolumePolicy, candidate: &CandidateClaim) -> bool {
     let synced = Synced::read(&candidate.claim.meta).ok().flatten();
     let added = synced.map(|synced| synced.labels).unwrap_or_default();
     named_set(policy, candidate).is_some_and(|set| {
@@ -130,9 +128,9 @@ pub fn is_premade(policy: &VolumePolicy, candidate: &Candidate) -> bool {
     })
 }
 
-/// Whether a StatefulSet mounts a claim that lacks its labels, and nothing points to another workload.
-/// Its pod may be away for the moment.
-fn has_adopted(set: &StatefulSet, Candidate { claim, pods, .. }: &Candidate) -> bool {
+/// Whether a claim without the selector's labels is still the StatefulSet's: it has the ordinal,
+/// and neither the claim's labels nor its pods belong to another workload. It may have no pod.
+fn uses_unlabelled(set: &StatefulSet, CandidateClaim { claim, pods, .. }: &CandidateClaim) -> bool {
     let mut labels = set.selector.match_labels.iter();
     let is_own =
         |pod: &Arc<Pod>| set.ordinal_of(pod.name()).is_some() && pod.is_selected_by(&set.selector);
@@ -141,16 +139,13 @@ fn has_adopted(set: &StatefulSet, Candidate { claim, pods, .. }: &Candidate) -> 
         && (pods.is_empty() || pods.iter().any(is_own))
 }
 
-fn named_set<'a>(policy: &VolumePolicy, candidate: &'a Candidate) -> Option<&'a StatefulSet> {
+fn named_set<'a>(policy: &VolumePolicy, candidate: &'a CandidateClaim) -> Option<&'a StatefulSet> {
     let name = policy.spec.stateful_set_name.as_deref()?;
-    candidate
-        .sets
-        .iter()
-        .map(AsRef::as_ref)
-        .find(|set: &&StatefulSet| set.name() == name)
+    let set = candidate.sets.iter().find(|set| set.name() == name)?;
+    Some(set)
 }
 
-fn has_a_stake(set: &StatefulSet, claim: &Claim) -> bool {
+fn labels_or_mounts(set: &StatefulSet, claim: &Claim) -> bool {
     set.has_labelled(claim) || mounts(set, claim)
 }
 

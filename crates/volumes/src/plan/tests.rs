@@ -19,7 +19,10 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::observe::{Candidate, Eviction, Observed, PodManagement, Reach, Underway, Users};
+use crate::observed::{
+    CandidateClaim, ClaimUsers, EvictionState, Observed, ObservedRecreation, PodManagement,
+    PolicyObjects,
+};
 use crate::step::Step;
 
 const NOW: i64 = 10_000;
@@ -31,7 +34,7 @@ type Edit = fn(&mut World);
 #[derive(Clone, Debug)]
 struct World {
     policy: VolumePolicy,
-    neighbours: Vec<VolumePolicy>,
+    other_policies: Vec<VolumePolicy>,
     sets: Vec<StatefulSet>,
     template_metadata: Meta,
     claims: Vec<Claim>,
@@ -47,7 +50,7 @@ impl World {
     fn new(spec: Value) -> Self {
         Self {
             policy: policy("db", 100, spec),
-            neighbours: Vec::new(),
+            other_policies: Vec::new(),
             sets: vec![set("db", "data")],
             template_metadata: decode(json!({"name": "data"})),
             claims: (0..3)
@@ -98,9 +101,9 @@ impl World {
 
     fn observed(&self) -> Observed {
         let db = self.sets.iter().find(|set| set.name() == "db");
-        let mut policies = [vec![self.policy.clone()], self.neighbours.clone()].concat();
-        policies.sort_by_key(super::seniority);
-        let candidate = |claim: &Claim| Candidate {
+        let mut policies = [vec![self.policy.clone()], self.other_policies.clone()].concat();
+        policies.sort_by_key(super::creation_order);
+        let candidate = |claim: &Claim| CandidateClaim {
             claim: Arc::new(claim.clone()),
             sets: shared(
                 self.sets
@@ -117,7 +120,7 @@ impl World {
             allow_volume_expansion: self.expandable,
             ..StorageClass::default()
         };
-        let mut reach = Reach {
+        let mut objects = PolicyObjects {
             set: db
                 .filter(|_| self.policy.spec.stateful_set_name.is_some())
                 .cloned()
@@ -128,12 +131,12 @@ impl World {
             quotas: shared(&self.quotas),
             journals: shared(&self.journal),
             pods: shared(&self.pods),
-            ..Reach::default()
+            ..PolicyObjects::default()
         };
-        if super::needs_template_metadata(&self.policy, &reach) {
-            reach.template_metadata = vec![self.template_metadata.clone()];
+        if super::needs_template_metadata(&self.policy, &objects) {
+            objects.template_metadata = vec![self.template_metadata.clone()];
         }
-        let underway = |journal: &Journal| Underway {
+        let observed = |journal: &Journal| ObservedRecreation {
             journal: journal.clone(),
             set: db.cloned(),
             pods: Ok(shared(&self.pods)),
@@ -145,14 +148,14 @@ impl World {
                 .all(|pod| pod.meta.uid != restart.uid || pod.meta.is_terminating())
         });
         Observed {
-            policy: Some((Arc::new(self.policy.clone()), Ok(reach))),
-            recreations: self.journal.iter().map(underway).collect(),
+            policy: Some((Arc::new(self.policy.clone()), Ok(objects))),
+            recreations: self.journal.iter().map(observed).collect(),
             eviction: if evicted {
-                Eviction::Done(self.pod_management)
+                EvictionState::Done(self.pod_management)
             } else {
-                Eviction::Pending
+                EvictionState::Pending
             },
-            users: super::deletes_claims_now(&self.policy, &self.flags).then(|| Users {
+            users: super::deletes_claims_now(&self.policy, &self.flags).then(|| ClaimUsers {
                 pods: self.pods.clone(),
                 sets: self.sets.clone(),
                 journals: self.journal.iter().cloned().collect(),
@@ -292,8 +295,8 @@ fn requested(claim: &mut Claim, wanted: &str, ago: i64) {
     );
 }
 
-/// The driver has taken up the present request, and come this far.
-fn driven(claim: &mut Claim, status: &str) {
+/// The resizer has accepted the present request, and reports this status.
+fn set_resize_status(claim: &mut Claim, status: &str) {
     claim.allocated = claim.requested;
     claim.resize_status = Some(status.into());
 }
@@ -301,7 +304,7 @@ fn driven(claim: &mut Claim, status: &str) {
 /// The volume grew to 20Gi so many seconds ago, and its file system has not.
 fn awaiting_node(claim: &mut Claim, ago: i64) {
     requested(claim, "20Gi", ago);
-    driven(claim, "NodeResizePending");
+    set_resize_status(claim, "NodeResizePending");
     claim.conditions =
         decode(json!([{"type": "FileSystemResizePending", "lastTransitionTime": at(NOW - ago)}]));
 }

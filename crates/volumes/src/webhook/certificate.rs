@@ -1,22 +1,23 @@
 //! The webhook's self-signed certificate, which all replicas share through a Secret.
 //!
-//! The MutatingWebhookConfiguration says which names it needs, and gets it as its `caBundle`. Every
-//! write is conditional, so replicas need no leader to agree.
+//! Its host names come from the MutatingWebhookConfiguration, whose `caBundle` is set to it. Every
+//! write is conditional, so all replicas can run this without leader election.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, ensure};
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use holdkeeper_api::k8s::SECRET;
 use holdkeeper_api::volumes::Record;
 use holdkeeper_api::{Extent, Key, Kind, Meta, Reason, View, Wait};
 use holdkeeper_runtime::{Error, Service, Write};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan as _};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::ObjectMeta;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -29,21 +30,21 @@ use tracing::{info, warn};
 
 const CONFIGURATION: &str = "holdkeeper";
 const SECRET_NAME: &str = "holdkeeper-webhook";
-const RETRY: Duration = Duration::from_secs(2);
-/// How often the certificate's age is looked at. That takes no request.
-const CHECK: Duration = Duration::from_hours(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// How often to check whether the certificate is due for renewal. The check reads only the cache.
+const CHECK_INTERVAL: Duration = Duration::from_hours(1);
 const LIFETIME_DAYS: i32 = 730;
 const RENEW_AFTER_DAYS: i32 = 365;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-struct Configuration {
+struct WebhookConfiguration {
     #[serde(rename = "metadata")]
     meta: Meta,
     #[serde(default)]
     webhooks: Vec<Value>,
 }
 
-impl View for Configuration {
+impl View for WebhookConfiguration {
     const KIND: Kind = Kind::cluster(
         "admissionregistration.k8s.io",
         &["v1"],
@@ -58,14 +59,14 @@ impl View for Configuration {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-struct Stored {
+struct TlsSecret {
     #[serde(rename = "metadata")]
     meta: Meta,
     #[serde(default)]
-    data: Material,
+    data: TlsData,
 }
 
-impl View for Stored {
+impl View for TlsSecret {
     const KIND: Kind = SECRET;
     const EXTENT: Extent = Extent::OwnNamed(SECRET_NAME);
 
@@ -74,73 +75,78 @@ impl View for Stored {
     }
 }
 
-/// PEM, in base64.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Material {
-    #[serde(rename = "tls.crt")]
-    certificate: String,
-    #[serde(rename = "tls.key")]
-    key: String,
-    /// This certificate and the one before, which another replica may still be serving.
-    #[serde(rename = "ca.crt")]
-    bundle: String,
-}
+// The keys of the Secret's data. Each value is PEM.
+const CERTIFICATE: &str = "tls.crt";
+const PRIVATE_KEY: &str = "tls.key";
+/// This certificate and the one before, which another replica may still be serving.
+const CA_BUNDLE: &str = "ca.crt";
 
-impl fmt::Debug for Material {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Material").finish_non_exhaustive()
+/// The Secret's data. `Debug` hides it, since it includes the private key.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+struct TlsData(BTreeMap<String, ByteString>);
+
+impl TlsData {
+    fn pem(&self, key: &str) -> &[u8] {
+        self.0.get(key).map_or(&[], |value| &value.0)
     }
 }
 
-/// What a certificate is good for.
+impl fmt::Debug for TlsData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TlsData").finish_non_exhaustive()
+    }
+}
+
+/// An annotation on the Secret: the certificate's host names, and when to renew it.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Terms {
+struct CertificateInfo {
     hosts: BTreeSet<String>,
     renew_at: Timestamp,
 }
 
-impl Record for Terms {
+impl Record for CertificateInfo {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/certificate";
 }
 
-/// Keeps the Secret and the `caBundle` right, and offers the certificate to serve. Never returns.
-pub async fn maintain(service: &Service, offer: watch::Sender<Option<TlsAcceptor>>) {
+/// Reconciles the Secret and the `caBundle` whenever either changes, and sends the certificate to
+/// the server. Never returns.
+pub async fn maintain(service: &Service, tls_sender: watch::Sender<Option<TlsAcceptor>>) {
     let changed = Arc::new(Notify::new());
     let [on_secret, on_configuration] = [changed.clone(), changed.clone()];
+    let cache = service.cache();
     let _watched = (
-        service
-            .cache()
-            .subscribe::<Stored>(move |_| on_secret.notify_one()),
-        service
-            .cache()
-            .subscribe::<Configuration>(move |_| on_configuration.notify_one()),
+        cache.subscribe::<TlsSecret>(move |_| on_secret.notify_one()),
+        cache.subscribe::<WebhookConfiguration>(move |_| on_configuration.notify_one()),
     );
     let mut last = None;
     loop {
-        let error = reconcile(service, &offer).await.err();
+        let error = reconcile(service, &tls_sender).await.err();
         let wait = error.as_ref().and_then(anyhow::Error::downcast_ref::<Wait>);
         let starting = wait.is_some_and(|wait| wait.is(&Reason::KIND_SYNCING));
-        let fault = error.map(|error| format!("{error:#}"));
-        let pause = if fault.is_some() { RETRY } else { CHECK };
-        match &fault {
-            _ if starting || last.as_ref() == Some(&fault) => {}
+        let failure = error.map(|error| format!("{error:#}"));
+        let pause = if failure.is_some() {
+            RETRY_INTERVAL
+        } else {
+            CHECK_INTERVAL
+        };
+        match &failure {
+            _ if starting || last.as_ref() == Some(&failure) => {}
             Some(cause) => warn!(cause, "the webhook is not ready"),
             None => info!("the webhook is ready"),
         }
-        last = Some(fault);
+        last = Some(failure);
         let _ = timeout(pause, changed.notified()).await;
     }
 }
 
 async fn reconcile(
     service: &Service,
-    offer: &watch::Sender<Option<TlsAcceptor>>,
+    tls_sender: &watch::Sender<Option<TlsAcceptor>>,
 ) -> anyhow::Result<()> {
-    let configuration = service
-        .cache()
-        .get::<Configuration>(&Key::cluster(CONFIGURATION))?;
+    let client = &service.client;
+    let key = Key::cluster(CONFIGURATION);
+    let configuration = service.cache().get::<WebhookConfiguration>(&key)?;
     let configuration = configuration.ok_or_else(|| {
         anyhow!("the MutatingWebhookConfiguration {CONFIGURATION} does not exist")
     })?;
@@ -151,61 +157,58 @@ async fn reconcile(
     );
 
     let stored = certificate_for(hosts, service).await?;
-    offer.send_replace(Some(acceptor(&stored.data)?));
+    tls_sender.send_replace(Some(acceptor(&stored.data)?));
 
     let mut webhooks = configuration.webhooks.clone();
-    for client in webhooks
-        .iter_mut()
-        .filter_map(|webhook| webhook.get_mut("clientConfig")?.as_object_mut())
-    {
-        client.insert("caBundle".to_owned(), json!(stored.data.bundle));
+    let bundle = ByteString(stored.data.pem(CA_BUNDLE).to_vec());
+    for webhook in &mut webhooks {
+        if let Some(Value::Object(config)) = webhook.get_mut("clientConfig") {
+            config.insert("caBundle".to_owned(), json!(bundle));
+        }
     }
     if webhooks != configuration.webhooks {
-        // Two replicas with different views of the Secret would otherwise take turns.
-        let live = service.client.get::<Stored>(stored.key()).await?;
+        // Read live, or replicas with different cached Secrets would overwrite each other's bundle.
+        let live = client.get::<TlsSecret>(stored.key()).await?;
         ensure!(live.as_ref() == Some(&*stored), Error::Stale);
         let patch = Write::patch(configuration.target(), json!({"webhooks": webhooks}));
-        service
-            .client
-            .write(patch)
-            .await
-            .context("cannot write the caBundle")?;
+        let written = client.write(patch).await;
+        written.context("cannot write the caBundle")?;
     }
     Ok(())
 }
 
-/// The stored certificate, replaced first if it will not do.
+/// Returns the Secret, after issuing a new certificate if the stored one is missing, invalid, due
+/// for renewal or for other hosts.
 async fn certificate_for(
     hosts: BTreeSet<String>,
     service: &Service,
-) -> anyhow::Result<Arc<Stored>> {
+) -> anyhow::Result<Arc<TlsSecret>> {
     let key = Key::new(service.client.own_namespace(), SECRET_NAME);
-    let stored = service.cache().get::<Stored>(&key)?;
+    let stored = service.cache().get::<TlsSecret>(&key)?;
     let now = Timestamp::now();
     if let Some(stored) = &stored
-        && Terms::read(&stored.meta)?
-            .is_some_and(|terms| terms.hosts.is_superset(&hosts) && now < terms.renew_at)
+        && CertificateInfo::read(&stored.meta)?
+            .is_some_and(|info| info.hosts.is_superset(&hosts) && now < info.renew_at)
         && acceptor(&stored.data).is_ok()
     {
         return Ok(stored.clone());
     }
-    let (terms, data) = issue(hosts, stored.as_ref().map(|stored| &stored.data), now)?;
-    let secret = json!({
-        "metadata": {
-            "labels": {Meta::EXCLUDE_FROM_BACKUP: "true"},
-            "annotations": {Terms::ANNOTATION: terms.encode()},
+    let (info, data) = issue(hosts, stored.as_ref().map(|stored| &stored.data), now)?;
+    let secret = json!(Secret {
+        metadata: ObjectMeta {
+            labels: Some([(Meta::EXCLUDE_FROM_BACKUP.into(), "true".into())].into()),
+            annotations: Some([(CertificateInfo::ANNOTATION.into(), info.encode())].into()),
+            ..ObjectMeta::default()
         },
-        "data": data,
+        data: Some(data.0),
+        ..Secret::default()
     });
     let write = match stored {
         Some(stored) => Write::patch(stored.target(), secret),
         None => Write::create(SECRET, &key, secret),
     };
-    let reply = service
-        .client
-        .write(write)
-        .await
-        .with_context(|| format!("cannot write the Secret {key}"))?;
+    let reply = service.client.write(write).await;
+    let reply = reply.with_context(|| format!("cannot write the Secret {key}"))?;
     Ok(Arc::new(reply.decode()?))
 }
 
@@ -217,52 +220,46 @@ fn host(webhook: &Value) -> Option<String> {
         return Some(url.host()?.trim_matches(['[', ']']).to_owned());
     }
     let service = &client["service"];
-    Some(format!(
-        "{}.{}.svc",
-        service["name"].as_str()?,
-        service["namespace"].as_str()?
-    ))
+    let (name, namespace) = (service["name"].as_str()?, service["namespace"].as_str()?);
+    Some(format!("{name}.{namespace}.svc"))
 }
 
 fn issue(
     hosts: BTreeSet<String>,
-    previous: Option<&Material>,
+    previous: Option<&TlsData>,
     now: Timestamp,
-) -> anyhow::Result<(Terms, Material)> {
+) -> anyhow::Result<(CertificateInfo, TlsData)> {
     let in_days = |days: i32| now.to_zoned(TimeZone::UTC).checked_add(days.days());
-    let date = |days| {
-        in_days(days).map(|day| {
-            rcgen::date_time_ymd(
-                day.year().into(),
-                day.month().unsigned_abs(),
-                day.day().unsigned_abs(),
-            )
-        })
+    let validity = |days| {
+        let date = in_days(days)?;
+        let (month, day) = (date.month().unsigned_abs(), date.day().unsigned_abs());
+        anyhow::Ok(rcgen::date_time_ymd(date.year().into(), month, day))
     };
     let mut params = rcgen::CertificateParams::new(Vec::from_iter(hosts.clone()))?;
     params
         .distinguished_name
         .push(rcgen::DnType::CommonName, SECRET_NAME);
     params.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth];
-    // The API server's clock may be behind.
-    (params.not_before, params.not_after) = (date(-1)?, date(LIFETIME_DAYS)?);
+    // Valid from yesterday, since the API server's clock may be behind.
+    (params.not_before, params.not_after) = (validity(-1)?, validity(LIFETIME_DAYS)?);
     let key = rcgen::KeyPair::generate()?;
     let certificate = params.self_signed(&key)?.pem();
 
     let previous = previous.filter(|previous| acceptor(previous).is_ok());
-    let previous = previous.and_then(|previous| BASE64.decode(&previous.certificate).ok());
-    let material = Material {
-        bundle: BASE64.encode([certificate.as_bytes(), &previous.unwrap_or_default()].concat()),
-        certificate: BASE64.encode(certificate),
-        key: BASE64.encode(key.serialize_pem()),
-    };
+    let previous = previous.map(|previous| previous.pem(CERTIFICATE));
+    let bundle = [certificate.as_bytes(), previous.unwrap_or_default()].concat();
+    let data = TlsData(BTreeMap::from([
+        (CA_BUNDLE.into(), ByteString(bundle)),
+        (CERTIFICATE.into(), ByteString(certificate.into())),
+        (PRIVATE_KEY.into(), ByteString(key.serialize_pem().into())),
+    ]));
     let renew_at = in_days(RENEW_AFTER_DAYS)?.timestamp();
-    Ok((Terms { hosts, renew_at }, material))
+    Ok((CertificateInfo { hosts, renew_at }, data))
 }
 
-fn acceptor(material: &Material) -> anyhow::Result<TlsAcceptor> {
-    let certificate = CertificateDer::from_pem_slice(&BASE64.decode(&material.certificate)?)?;
-    let key = PrivateKeyDer::from_pem_slice(&BASE64.decode(&material.key)?)?;
+fn acceptor(data: &TlsData) -> anyhow::Result<TlsAcceptor> {
+    let certificate = CertificateDer::from_pem_slice(data.pem(CERTIFICATE))?;
+    let key = PrivateKeyDer::from_pem_slice(data.pem(PRIVATE_KEY))?;
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, and is the provider that the binary has"

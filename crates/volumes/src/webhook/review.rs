@@ -1,21 +1,23 @@
-//! What the webhook makes of one request. A pure function, which never refuses.
+//! Computes the response to an admission request. It does no I/O, and always allows the request.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, StatefulSet};
 use holdkeeper_api::volumes::{Journal, ManifestSizes, Record, TemplateUpdate, VolumePolicy};
-use holdkeeper_api::{Key, Quantity, Text, View};
+use holdkeeper_api::{Quantity, View};
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use kube::core::ObjectMeta;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::plan::seniority;
+use crate::plan::creation_order;
 
-/// What bears on a StatefulSet.
+/// The cached objects and flags that the response for one StatefulSet depends on.
 #[derive(Default)]
-pub struct Standing {
+pub struct AdmissionInput {
     /// The policies that name it.
     pub policies: Vec<Arc<VolumePolicy>>,
     pub journal: Option<Arc<Journal>>,
@@ -25,49 +27,34 @@ pub struct Standing {
     pub resize: bool,
 }
 
-/// An AdmissionReview.
-#[derive(Deserialize)]
-pub struct Review {
-    request: Request,
+/// An object under review, as JSON. Unlike `DynamicObject` it is decoded without a second copy,
+/// and cannot fail to decode, so a request with an unexpected object is still allowed.
+#[derive(Deserialize, kube::Resource)]
+#[resource(inherit = k8s_openapi::api::apps::v1::StatefulSet)]
+#[serde(transparent)]
+pub struct ReviewedObject {
+    /// Always empty. `AdmissionRequest` requires a `Resource`, but does not read its metadata.
+    #[serde(skip)]
+    metadata: ObjectMeta,
+    json: Value,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Request {
-    uid: Text,
-    namespace: Text,
-    name: Text,
-    object: Value,
-    old_object: Value,
-    options: Value,
-}
+/// A larger patch is dropped, because kube sends each of its bytes as a JSON number, which
+/// quadruples it. No valid StatefulSet needs one: annotations are limited to 256 KiB.
+const MAX_PATCH_BYTES: usize = 1 << 20;
 
-/// The field managers that patch a StatefulSet to match a whole manifest, without server-side apply.
+/// The field managers that apply a whole manifest without server-side apply.
 const CLIENT_SIDE_APPLIERS: [&str; 2] = ["helm", "kubectl-client-side-apply"];
-
-impl Request {
-    /// Whether the request states the claim templates of a manifest. Any other update, such as a
-    /// restart, merely carries the live ones along.
-    fn states_templates(&self) -> bool {
-        let manager = self.options["fieldManager"].as_str().unwrap_or_default();
-        let entries = self.object["metadata"]["managedFields"].as_array();
-        entries.into_iter().flatten().any(|entry| {
-            entry["manager"] == manager
-                && (entry["operation"] == "Apply" || CLIENT_SIDE_APPLIERS.contains(&manager))
-                && entry["fieldsV1"]["f:spec"]["f:volumeClaimTemplates"].is_object()
-        })
-    }
-}
 
 #[derive(Default)]
 struct Mutation {
-    /// A JSON patch.
-    operations: Vec<Value>,
+    operations: Vec<PatchOperation>,
     warnings: Vec<String>,
 }
 
-impl Standing {
-    /// What a re-creation that is under way, or else the oldest policy that covers it, makes of a template.
+impl AdmissionInput {
+    /// The template as it should be created: from the journal if there is one, or else from the
+    /// oldest policy that covers it.
     fn wanted(&self, template: &ClaimTemplate) -> Option<ClaimTemplate> {
         if let Some(journal) = &self.journal {
             let mut templates = journal.recreation.as_ref().ok()?.templates.iter();
@@ -78,7 +65,7 @@ impl Standing {
         let policies = self.policies.iter();
         let (policy, rule) = policies
             .filter_map(|policy| Some((policy, policy.spec.rule_for(Some(&template.name))?)))
-            .min_by_key(|(policy, _)| seniority(policy))?;
+            .min_by_key(|(policy, _)| creation_order(policy))?;
         (recreates(policy) && !policy.spec.suspend).then(|| ClaimTemplate {
             name: template.name.clone(),
             size: rule.size.filter(|_| self.resize).unwrap_or(template.size),
@@ -86,8 +73,9 @@ impl Standing {
         })
     }
 
-    /// Whether no claim of a template has asked for `size`. Once one has, the others should follow.
-    fn is_unasked(&self, set: &StatefulSet, template: &ClaimTemplate, size: Quantity) -> bool {
+    /// Whether no claim of the template has requested `size`. Once one has, the size must stay
+    /// recorded, so that all replicas get it.
+    fn is_unrequested(&self, set: &StatefulSet, template: &ClaimTemplate, size: Quantity) -> bool {
         let has_asked = |claim: &Arc<Claim>| {
             let own = set.template_of(claim.name());
             own.is_some_and(|(own, _)| own.name == template.name) && claim.requested >= size
@@ -101,85 +89,84 @@ fn recreates(policy: &VolumePolicy) -> bool {
     policy.spec.template_update == TemplateUpdate::Recreate && !policy.meta.is_terminating()
 }
 
-impl Review {
-    pub fn key(&self) -> Key {
-        Key::new(self.request.namespace.clone(), self.request.name.clone())
-    }
-
-    pub fn answer(&self, standing: &Standing) -> Value {
-        let mut response = json!({"uid": self.request.uid, "allowed": true});
-        if let Some(mutation) = self
-            .mutation(standing)
-            .filter(|mutation| !mutation.operations.is_empty())
-        {
-            response["patchType"] = json!("JSONPatch");
-            response["patch"] = json!(BASE64.encode(json!(mutation.operations).to_string()));
-            response["warnings"] = json!(mutation.warnings);
+/// Allows the request, with a patch and warnings if its claim templates need changing.
+pub fn respond(
+    request: &AdmissionRequest<ReviewedObject>,
+    input: &AdmissionInput,
+) -> AdmissionResponse {
+    let allowed = AdmissionResponse::from(request);
+    let Some(mutation) = mutate(request, input).filter(|it| !it.operations.is_empty()) else {
+        return allowed;
+    };
+    match allowed.clone().with_patch(Patch(mutation.operations)) {
+        Ok(mut patched) if patched.patch.as_ref().map_or(0, Vec::len) <= MAX_PATCH_BYTES => {
+            patched.warnings = Some(mutation.warnings);
+            patched
         }
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-    }
-
-    fn mutation(&self, standing: &Standing) -> Option<Mutation> {
-        let Request {
-            object, old_object, ..
-        } = &self.request;
-        if !standing.policies.iter().any(|policy| recreates(policy)) {
-            return None;
-        }
-        let set = StatefulSet::deserialize(object).ok()?;
-        // Its owner expects the API server's refusal, and Holdkeeper would never re-create it.
-        if object["kind"] != StatefulSet::KIND.name || set.meta.controller().is_some() {
-            return None;
-        }
-        if old_object.is_null() {
-            return Some(on_create(&set, standing));
-        }
-        let live = StatefulSet::deserialize(old_object).ok()?;
-        let mut noted = ManifestSizes::read(&set.meta).ok()?.unwrap_or_default();
-        let before = noted.clone();
-        let mut mutation = on_update(&set, &live, standing, &mut noted);
-        self.withdraw(&set, &live, standing, &mut noted, &mut mutation);
-        if noted != before {
-            mutation.annotate(object, &noted);
-        }
-        Some(mutation)
-    }
-
-    /// Takes back each noted size that the request shows to have been rolled back.
-    fn withdraw(
-        &self,
-        set: &StatefulSet,
-        live: &StatefulSet,
-        standing: &Standing,
-        noted: &mut ManifestSizes,
-        mutation: &mut Mutation,
-    ) {
-        for (template, live) in set.templates.iter().zip(&live.templates) {
-            let is_rolled_back = match template.size.cmp(&live.size) {
-                Ordering::Less => template.size > Quantity::ZERO,
-                Ordering::Equal => self.request.states_templates(),
-                Ordering::Greater => false,
-            };
-            if let Some(&size) = noted.sizes.get(&template.name)
-                && template.name == live.name
-                && is_rolled_back
-                && standing.is_unasked(set, template, size)
-            {
-                noted.sizes.remove(&template.name);
-                let what =
-                    format!("no longer grows to {size}, which an earlier manifest asked for");
-                mutation.warn(template, &what);
-            }
-        }
+        _ => allowed,
     }
 }
 
-/// A new StatefulSet may have any size, so it gets the right one at once. A GitOps tool that fills
-/// the gap of a re-creation thus completes it.
-fn on_create(set: &StatefulSet, standing: &Standing) -> Mutation {
+fn mutate(request: &AdmissionRequest<ReviewedObject>, input: &AdmissionInput) -> Option<Mutation> {
+    if !input.policies.iter().any(|policy| recreates(policy)) {
+        return None;
+    }
+    let object = &request.object.as_ref()?.json;
+    let set = StatefulSet::deserialize(object).ok()?;
+    // Holdkeeper never re-creates an owned StatefulSet, and its owner expects to be refused.
+    if request.kind.kind != StatefulSet::KIND.name || set.meta.controller().is_some() {
+        return None;
+    }
+    let Some(old_object) = &request.old_object else {
+        return Some(on_create(&set, input));
+    };
+    let live = StatefulSet::deserialize(&old_object.json).ok()?;
+    let mut manifest_sizes = ManifestSizes::read(&set.meta).ok()?.unwrap_or_default();
+    let before = manifest_sizes.clone();
+    let mut mutation = on_update(&set, &live, input, &mut manifest_sizes);
+    // A rollback of the manifest withdraws a recorded size, unless a claim has requested it.
+    for (template, live) in set.templates.iter().zip(&live.templates) {
+        let is_rolled_back = match template.size.cmp(&live.size) {
+            Ordering::Less => template.size > Quantity::ZERO,
+            Ordering::Equal => applies_templates(request, object),
+            Ordering::Greater => false,
+        };
+        if let Some(&size) = manifest_sizes.sizes.get(&template.name)
+            && template.name == live.name
+            && is_rolled_back
+            && input.is_unrequested(&set, template, size)
+        {
+            manifest_sizes.sizes.remove(&template.name);
+            let what = format!("no longer grows to {size}, which an earlier manifest asked for");
+            mutation.warn(template, &what);
+        }
+    }
+    if manifest_sizes != before {
+        mutation.annotate(object, &manifest_sizes);
+    }
+    Some(mutation)
+}
+
+/// Whether the request applies a manifest that has claim templates. Other updates, such as
+/// `kubectl rollout restart`, only repeat the live templates.
+fn applies_templates(request: &AdmissionRequest<ReviewedObject>, object: &Value) -> bool {
+    let options = request.options.as_ref();
+    let manager = options.and_then(|options| options.0["fieldManager"].as_str());
+    let manager = manager.unwrap_or_default();
+    let entries = object["metadata"]["managedFields"].as_array();
+    entries.into_iter().flatten().any(|entry| {
+        entry["manager"] == manager
+            && (entry["operation"] == "Apply" || CLIENT_SIDE_APPLIERS.contains(&manager))
+            && entry["fieldsV1"]["f:spec"]["f:volumeClaimTemplates"].is_object()
+    })
+}
+
+/// Gives a new StatefulSet the wanted size and attributes class. If a GitOps tool creates it in the
+/// middle of a re-creation, it thus gets the new templates too.
+fn on_create(set: &StatefulSet, input: &AdmissionInput) -> Mutation {
     let mut mutation = Mutation::default();
     for (index, template) in set.templates.iter().enumerate() {
-        let Some(wanted) = standing.wanted(template) else {
+        let Some(wanted) = input.wanted(template) else {
             continue;
         };
         // Without a size the manifest is invalid, and the API server should say so.
@@ -202,12 +189,13 @@ fn on_create(set: &StatefulSet, standing: &Standing) -> Mutation {
     mutation
 }
 
-/// Claim templates are immutable, so the live values go back in. A larger size is noted instead.
+/// Resets the claim templates to their live values, since they are immutable. A larger size is
+/// recorded in `manifest_sizes`, for the controller to act on.
 fn on_update(
     set: &StatefulSet,
     live: &StatefulSet,
-    standing: &Standing,
-    noted: &mut ManifestSizes,
+    input: &AdmissionInput,
+    manifest_sizes: &mut ManifestSizes,
 ) -> Mutation {
     let mut mutation = Mutation::default();
     for (index, (template, live)) in set.templates.iter().zip(&live.templates).enumerate() {
@@ -216,27 +204,23 @@ fn on_update(
         }
         if template.size > live.size {
             mutation.set_size(index, live.size);
-            noted.sizes.insert(template.name.clone(), template.size);
+            manifest_sizes
+                .sizes
+                .insert(template.name.clone(), template.size);
         } else if template.size < live.size {
             mutation.set_size(index, live.size);
-            mutation.warn(
-                template,
-                &format!(
-                    "stays at {}: a volume cannot shrink to {}",
-                    live.size, template.size
-                ),
-            );
+            let (kept, asked) = (live.size, template.size);
+            let what = format!("stays at {kept}: a volume cannot shrink to {asked}");
+            mutation.warn(template, &what);
         }
-        let governed = standing.policies.iter().any(|policy| {
+        let policy_sets_class = input.policies.iter().any(|policy| {
             let rule = policy.spec.rule_for(Some(&template.name));
             rule.is_some_and(|rule| rule.volume_attributes_class_name.is_some())
         });
-        if governed && template.attributes_class != live.attributes_class {
+        if policy_sets_class && template.attributes_class != live.attributes_class {
             mutation.set_class(index, live.attributes_class.as_deref());
-            mutation.warn(
-                template,
-                "keeps its volumeAttributesClassName, which a VolumePolicy sets",
-            );
+            let what = "keeps its volumeAttributesClassName, which a VolumePolicy sets";
+            mutation.warn(template, what);
         }
     }
     mutation
@@ -244,43 +228,45 @@ fn on_update(
 
 impl Mutation {
     fn set_size(&mut self, index: usize, size: Quantity) {
-        self.put(
-            &format!("/spec/volumeClaimTemplates/{index}/spec/resources/requests/storage"),
-            &json!(size),
-        );
+        let path = template_path(index, &["resources", "requests", "storage"]);
+        self.add(path, json!(size));
     }
 
     fn set_class(&mut self, index: usize, class: Option<&str>) {
-        self.put(
-            &format!("/spec/volumeClaimTemplates/{index}/spec/volumeAttributesClassName"),
-            &json!(class),
-        );
+        let path = template_path(index, &["volumeAttributesClassName"]);
+        self.add(path, json!(class));
     }
 
-    fn annotate(&mut self, object: &Value, noted: &ManifestSizes) {
+    /// Writes the `manifest-sizes` annotation, or removes it if no size is left.
+    fn annotate(&mut self, object: &Value, manifest_sizes: &ManifestSizes) {
+        let mut path = PointerBuf::from_tokens(["metadata", "annotations"]);
         if !object["metadata"]["annotations"].is_object() {
-            self.put("/metadata/annotations", &json!({}));
+            self.add(path.clone(), json!({}));
         }
-        let key = ManifestSizes::ANNOTATION.replace('/', "~1");
-        let path = format!("/metadata/annotations/{key}");
-        if noted.sizes.is_empty() {
-            self.operations.push(json!({"op": "remove", "path": path}));
+        path.push_back(ManifestSizes::ANNOTATION);
+        if manifest_sizes.sizes.is_empty() {
+            let remove = PatchOperation::Remove(RemoveOperation { path });
+            self.operations.push(remove);
         } else {
-            self.put(&path, &json!(noted.encode()));
+            self.add(path, json!(manifest_sizes.encode()));
         }
     }
 
-    fn put(&mut self, path: &str, value: &Value) {
-        self.operations
-            .push(json!({"op": "add", "path": path, "value": value}));
+    fn add(&mut self, path: PointerBuf, value: Value) {
+        let add = PatchOperation::Add(AddOperation { path, value });
+        self.operations.push(add);
     }
 
     fn warn(&mut self, template: &ClaimTemplate, what: &str) {
-        self.warnings.push(format!(
-            "Holdkeeper: the claim template {} {what}",
-            template.name
-        ));
+        let warning = format!("Holdkeeper: the claim template {} {what}", template.name);
+        self.warnings.push(warning);
     }
+}
+
+/// The JSON pointer to a field in the spec of a claim template.
+fn template_path(index: usize, field: &[&str]) -> PointerBuf {
+    let spec = ["spec", "volumeClaimTemplates", &index.to_string(), "spec"];
+    PointerBuf::from_tokens(spec.iter().chain(field).copied())
 }
 
 #[cfg(test)]

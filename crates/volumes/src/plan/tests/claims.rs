@@ -15,7 +15,7 @@ fn first(world: &World) -> (Option<String>, Option<ClaimState>) {
 }
 
 #[test]
-fn a_size_is_a_floor_in_any_spelling() {
+fn a_size_is_a_minimum_and_is_compared_by_value() {
     for (wanted, step, state) in [
         ("10Gi", None, InSync),
         ("10240Mi", None, InSync),
@@ -35,22 +35,25 @@ fn an_expansion_is_followed_to_its_end() {
     let rows: [(Edit, ClaimState); 12] = [
         (|_| {}, Requested),
         (
-            |w| driven(&mut w.claims[0], "ControllerResizeInProgress"),
+            |w| set_resize_status(&mut w.claims[0], "ControllerResizeInProgress"),
             ControllerResizing,
         ),
         (
-            |w| driven(&mut w.claims[0], "ControllerResizeInfeasible"),
+            |w| set_resize_status(&mut w.claims[0], "ControllerResizeInfeasible"),
             Infeasible,
         ),
         (
-            |w| driven(&mut w.claims[0], "ControllerResizeFailed"),
+            |w| set_resize_status(&mut w.claims[0], "ControllerResizeFailed"),
             Infeasible,
         ),
         (
-            |w| driven(&mut w.claims[0], "NodeResizeInfeasible"),
+            |w| set_resize_status(&mut w.claims[0], "NodeResizeInfeasible"),
             Infeasible,
         ),
-        (|w| driven(&mut w.claims[0], "SomethingNew"), Requested),
+        (
+            |w| set_resize_status(&mut w.claims[0], "SomethingNew"),
+            Requested,
+        ),
         (|w| awaiting_node(&mut w.claims[0], 599), NodePending),
         (|w| awaiting_node(&mut w.claims[0], 600), Stalled),
         (|w| requested(&mut w.claims[0], "20Gi", 600), Stalled),
@@ -97,13 +100,13 @@ fn an_infeasible_request_is_lowered_only_if_it_is_our_own() {
         let claim = &mut world.claims[0];
         requested(claim, if ours { "100Gi" } else { "15Gi" }, 1);
         claim.requested = size("100Gi");
-        driven(claim, status);
+        set_resize_status(claim, status);
         assert_eq!(first(&world).0.as_deref(), step, "{wanted} {ours} {status}");
     }
 }
 
 #[test]
-fn a_block_is_named_and_patches_nothing() {
+fn a_blocked_policy_reports_its_reason_and_patches_nothing() {
     let rows: [(Edit, &str); 9] = [
         (|w| w.expandable = false, "ClassNotExpandable"),
         (
@@ -131,7 +134,7 @@ fn a_block_is_named_and_patches_nothing() {
         (|w| w.policy.spec.suspend = true, "Suspended"),
         (|w| w.sets.clear(), "StatefulSetMissing"),
         (
-            |w| w.neighbours.push(policy("older", 99, json!({}))),
+            |w| w.other_policies.push(policy("older", 99, json!({}))),
             "PolicyConflict",
         ),
     ];
@@ -142,7 +145,7 @@ fn a_block_is_named_and_patches_nothing() {
 }
 
 #[test]
-fn nothing_else_holds_growth_up() {
+fn claims_grow_despite_unready_pods_owners_and_newer_policies() {
     let rows: [Edit; 6] = [
         |w| w.limit("requests.storage", "30Gi"),
         |w| w.limit("other.storageclass.storage.k8s.io/requests.storage", "0"),
@@ -153,7 +156,7 @@ fn nothing_else_holds_growth_up() {
         },
         |w| w.pods.clear(),
         |w| own(&mut w.sets[0].meta, "operator"),
-        |w| w.neighbours.push(policy("newer", 101, json!({}))),
+        |w| w.other_policies.push(policy("newer", 101, json!({}))),
     ];
     for (row, edit) in rows.into_iter().enumerate() {
         assert_eq!(
@@ -165,7 +168,7 @@ fn nothing_else_holds_growth_up() {
 }
 
 #[test]
-fn a_claim_in_doubt_is_left_alone_and_holds_up_no_other() {
+fn a_blocked_claim_is_not_patched_and_the_others_still_grow() {
     let rows: [(Edit, &str); 2] = [
         (
             |w| put(&mut w.claims[0].meta.labels, "app", Some("other")),
@@ -231,7 +234,7 @@ fn a_thousand_claims_all_grow_and_the_status_lists_the_worst() {
         claim.conditions =
             decode(json!([{"type": "ControllerResizeError", "message": "x".repeat(4096)}]));
     }
-    driven(&mut world.claims[999], "ControllerResizeInfeasible");
+    set_resize_status(&mut world.claims[999], "ControllerResizeInfeasible");
     let details = world.details();
     assert_eq!(details.claims[0].name, "data-db-999");
     assert_eq!(
@@ -243,9 +246,9 @@ fn a_thousand_claims_all_grow_and_the_status_lists_the_worst() {
 }
 
 #[test]
-fn a_request_is_lowered_while_the_resizer_can_turn_and_else_reported() {
+fn a_request_is_lowered_if_the_resizer_would_accept_it_and_else_gets_a_warning() {
     fn failing(world: &mut World) {
-        driven(&mut world.claims[0], "ControllerResizeInProgress");
+        set_resize_status(&mut world.claims[0], "ControllerResizeInProgress");
         world.claims[0].conditions = decode(json!([{"type": "ControllerResizeError"}]));
     }
     let rows: [(&str, Edit, Result<&str, &str>); 6] = [
@@ -254,7 +257,7 @@ fn a_request_is_lowered_while_the_resizer_can_turn_and_else_reported() {
         ("10Gi", failing, Err("more than the capacity of 10Gi")),
         (
             "20Gi",
-            |w| driven(&mut w.claims[0], "ControllerResizeInProgress"),
+            |w| set_resize_status(&mut w.claims[0], "ControllerResizeInProgress"),
             Err("90Gi rather than 20Gi, since the driver has begun"),
         ),
         (
@@ -284,7 +287,7 @@ fn a_request_is_lowered_while_the_resizer_can_turn_and_else_reported() {
 }
 
 #[test]
-fn a_modification_is_read_as_the_resizer_writes_it() {
+fn modify_volume_status_determines_the_state() {
     for (current, status, target, state) in [
         ("gp2", "Pending", "", Blocked),
         ("gp2", "Pending", "io2", Blocked),
@@ -324,7 +327,7 @@ fn a_label_may_be_changed_only_as_it_came_from_the_template() {
 }
 
 #[test]
-fn an_unlabelled_claim_grows_unless_only_a_stranger_mounts_it() {
+fn an_unlabelled_claim_grows_unless_only_another_workload_mounts_it() {
     let rows: [(Edit, Option<&str>); 3] = [
         (|_| {}, Some("request 20Gi")),
         (|w| w.pods.clear(), Some("request 20Gi")),
@@ -351,7 +354,7 @@ fn a_size_that_lacks_its_unit_gets_a_warning() {
 }
 
 #[test]
-fn growth_beyond_the_factor_waits_for_a_person() {
+fn growth_beyond_max_growth_is_blocked() {
     for (factor, wanted, reason) in [
         ("unset", "400Gi", "UpdatePending"),
         ("4", "40Gi", "UpdatePending"),

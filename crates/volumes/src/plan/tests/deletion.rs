@@ -46,9 +46,9 @@ fn a_claim_in_use_is_waited_for_and_then_kept_with_an_event() {
         |w| w.pods.push(pod(7)),
         |w| w.sets.push(set("db", "data")),
         |w| w.open_journal(RecreationPhase::Deleting { version: 1.into() }),
-        |w| w.neighbours.push(policy("newer", 101, json!({}))),
+        |w| w.other_policies.push(policy("newer", 101, json!({}))),
         |w| {
-            w.neighbours.push(policy(
+            w.other_policies.push(policy(
                 "newer",
                 101,
                 json!({"claimSelector": {"matchLabels": {"app": "db"}}}),
@@ -79,7 +79,7 @@ fn a_claim_in_use_is_waited_for_and_then_kept_with_an_event() {
 }
 
 #[test]
-fn nothing_is_deleted_unasked() {
+fn claims_are_kept_unless_flag_policy_and_annotation_all_allow_deletion() {
     let rows: [Edit; 6] = [
         |w| w.flags = Flags::default(),
         |w| w.policy.spec.suspend = true,
@@ -99,7 +99,7 @@ fn nothing_is_deleted_unasked() {
 }
 
 #[test]
-fn a_change_of_mind_that_the_cache_has_missed_counts() {
+fn nothing_is_deleted_if_the_live_policy_differs_from_the_cached_one() {
     let world = uninstalled();
     let mut observed = world.observed();
     observed.users.as_mut().unwrap().policies[0]

@@ -28,7 +28,7 @@ fn claims() -> impl Strategy<Value = Vec<Claim>> {
             grown(&mut claim, &gi(capacity));
             if growth >= 15 {
                 requested(&mut claim, &gi(capacity + growth), 1);
-                driven(&mut claim, status);
+                set_resize_status(&mut claim, status);
             }
             if !ours {
                 claim.meta.annotations = Labels::default();
@@ -48,7 +48,7 @@ fn labels() -> impl Strategy<Value = BTreeMap<&'static str, &'static str>> {
 }
 
 /// Does to the claims what the API server would with the plan's patches.
-fn carry_out(world: &mut World) {
+fn apply_plan(world: &mut World) {
     for step in world.plan().steps {
         let Step::UpdateClaim {
             claim: target,
@@ -93,7 +93,7 @@ proptest! {
         let mut world = World::growing_to(&gi(wanted));
         world.claims.clone_from(&before);
         world.limit("requests.storage", &gi(room));
-        carry_out(&mut world);
+        apply_plan(&mut world);
 
         let mut added = Quantity::ZERO;
         for (old, new) in before.iter().zip(&world.claims).filter(|(old, new)| old != new) {
@@ -127,10 +127,10 @@ proptest! {
     }
 
     #[test]
-    fn one_pass_asks_for_everything_and_ready_means_done(before in claims(), wanted in 1..60_u32) {
+    fn one_reconcile_requests_every_size_and_ready_means_done(before in claims(), wanted in 1..60_u32) {
         let mut world = World::growing_to(&gi(wanted));
         world.claims = before;
-        carry_out(&mut world);
+        apply_plan(&mut world);
         prop_assert_eq!(world.steps(), [""; 0]);
 
         let ready = world.reason() == "InSync";
@@ -149,7 +149,7 @@ proptest! {
         let before = world.claims.clone();
         for ours in policies {
             world.policy = policy("db", 100, json!({"claims": [{"labels": ours}]}));
-            carry_out(&mut world);
+            apply_plan(&mut world);
             prop_assert_eq!(world.steps(), [""; 0]);
             let mut expected = ours;
             expected.extend(theirs.clone());
@@ -157,7 +157,7 @@ proptest! {
             prop_assert_eq!(world.claims[0].meta.labels.iter().collect::<BTreeMap<_, _>>(), expected);
         }
         world.policy = policy("db", 100, json!({"claims": [{"templateName": "wal"}]}));
-        carry_out(&mut world);
+        apply_plan(&mut world);
         prop_assert_eq!(world.claims, before);
     }
 }

@@ -12,7 +12,7 @@ const CONFIRM: &str = "db: restore the ownership of its fields";
 const CLOSE: &str = "db: close its journal";
 
 /// The claims have 20Gi, and the template has yet to follow.
-fn due() -> World {
+fn claims_grown() -> World {
     let mut world = World::new(json!({"templateUpdate": "Recreate", "claims": [{"size": "20Gi"}]}));
     world
         .claims
@@ -22,7 +22,7 @@ fn due() -> World {
 }
 
 /// Another StatefulSet has the name, and has adopted the pods.
-fn succeed(world: &mut World) {
+fn add_successor(world: &mut World) {
     world.sets[0].meta.uid = "successor".into();
     world.sets[0].templates[0].size = size("20Gi");
     world
@@ -43,9 +43,9 @@ fn terminate(world: &mut World, finalizer: &str) {
 }
 
 #[test]
-fn it_begins_only_when_everything_is_at_rest() {
+fn a_recreation_begins_only_when_nothing_blocks_it() {
     assert_eq!(
-        (due().reason().as_str(), due().steps()),
+        (claims_grown().reason().as_str(), claims_grown().steps()),
         ("Recreating", vec![BEGIN.to_owned()])
     );
     let rows: [(Edit, &str); 16] = [
@@ -96,12 +96,12 @@ fn it_begins_only_when_everything_is_at_rest() {
         ),
         (|w| w.flags = [("volumes.resize", "off")].into(), "InSync"),
         (
-            |w| w.neighbours.push(policy("older", 99, json!({}))),
+            |w| w.other_policies.push(policy("older", 99, json!({}))),
             "PolicyConflict",
         ),
     ];
     for (row, (edit, reason)) in rows.into_iter().enumerate() {
-        let world = due().after(edit);
+        let world = claims_grown().after(edit);
         assert_eq!(
             (world.reason().as_str(), world.steps()),
             (reason, vec![]),
@@ -113,7 +113,7 @@ fn it_begins_only_when_everything_is_at_rest() {
 #[test]
 fn the_larger_of_policy_and_manifest_wins() {
     for (manifest, wanted) in [("15Gi", "20Gi"), ("30Gi", "30Gi")] {
-        let mut world = due();
+        let mut world = claims_grown();
         let noted = ManifestSizes {
             sizes: [("data".into(), size(manifest))].into(),
         };
@@ -124,7 +124,7 @@ fn the_larger_of_policy_and_manifest_wins() {
         );
         assert_eq!(world.details().claims[0].desired, Some(size(wanted)));
     }
-    let larger_template = due().after(|w| {
+    let larger_template = claims_grown().after(|w| {
         w.sets[0].templates[0].size = size("30Gi");
         w.claims.iter_mut().for_each(|claim| grown(claim, "30Gi"));
     });
@@ -136,7 +136,7 @@ fn the_larger_of_policy_and_manifest_wins() {
 
 #[test]
 fn each_phase_has_one_next_step_and_is_never_ready() {
-    let situations: [(&str, Edit, [Option<&str>; 2]); 8] = [
+    let cases: [(&str, Edit, [Option<&str>; 2]); 8] = [
         ("unchanged", |_| {}, [Some(DELETE), Some(DELETE)]),
         (
             "edited",
@@ -167,18 +167,18 @@ fn each_phase_has_one_next_step_and_is_never_ready() {
             [Some(CLOSE), Some(CLOSE)],
         ),
         ("gone", |w| w.sets.clear(), [Some(CLOSE), Some(CREATE)]),
-        ("replaced", succeed, [Some(CLOSE), Some(CONFIRM)]),
+        ("replaced", add_successor, [Some(CLOSE), Some(CONFIRM)]),
     ];
-    for (situation, edit, steps) in situations {
+    for (case, edit, steps) in cases {
         let phases = [
             RecreationPhase::Prepared,
             RecreationPhase::Deleting { version: 1.into() },
         ];
         for (phase, step) in phases.into_iter().zip(steps) {
-            let mut world = due().after(edit);
+            let mut world = claims_grown().after(edit);
             world.open_journal(phase.clone());
-            assert_eq!(world.steps(), step.as_slice(), "{phase:?}, {situation}");
-            assert_eq!(world.reason(), "Recreating", "{phase:?}, {situation}");
+            assert_eq!(world.steps(), step.as_slice(), "{phase:?}, {case}");
+            assert_eq!(world.reason(), "Recreating", "{phase:?}, {case}");
 
             let without_policy = Observed {
                 policy: None,
@@ -206,7 +206,7 @@ fn the_journal_closes_once_the_successor_has_taken_over() {
         (|w| own(&mut w.pods[0].meta, "db"), None),
     ];
     for (row, (edit, step)) in rows.into_iter().enumerate() {
-        let mut world = due().after(succeed).after(edit);
+        let mut world = claims_grown().after(add_successor).after(edit);
         world.open_journal(RecreationPhase::Created);
         assert_eq!(world.steps(), step.as_slice(), "row {row}");
     }
@@ -214,7 +214,7 @@ fn the_journal_closes_once_the_successor_has_taken_over() {
 
 #[test]
 fn a_journal_in_an_unknown_format_is_not_acted_on() {
-    let mut world = due().after(|w| w.sets.clear());
+    let mut world = claims_grown().after(|w| w.sets.clear());
     world.open_journal(RecreationPhase::Deleting { version: 1.into() });
     let journal = world.journal.as_mut().unwrap();
     put(
@@ -231,7 +231,7 @@ fn a_journal_in_an_unknown_format_is_not_acted_on() {
 
 #[test]
 fn an_overruled_recreation_is_recorded_first_and_outlasts_a_stale_cache() {
-    let mut world = due().after(succeed);
+    let mut world = claims_grown().after(add_successor);
     world.sets[0].templates[0].size = size("10Gi");
     world.open_journal(RecreationPhase::Created);
     assert!(world.steps().is_empty());
@@ -239,7 +239,7 @@ fn an_overruled_recreation_is_recorded_first_and_outlasts_a_stale_cache() {
     assert_eq!(world.steps(), [CLOSE]);
     world.journal = None;
 
-    let stale = due().after(|w| w.policy = world.policy.clone());
+    let stale = claims_grown().after(|w| w.policy = world.policy.clone());
     world.policy.status.details = stale.details();
     assert_eq!(
         (world.reason().as_str(), world.steps()),
@@ -264,7 +264,7 @@ fn metadata_holds_up_neither_a_claims_size_nor_a_templates() {
         },
     ];
     for (row, edit) in rows.into_iter().enumerate() {
-        let mut world = due().after(edit);
+        let mut world = claims_grown().after(edit);
         world.policy.spec.claims[0].labels = decode(json!({"tier": "gold"}));
         assert!(world.steps().contains(&BEGIN.to_owned()), "row {row}");
         grown(&mut world.claims[0], "10Gi");
@@ -276,8 +276,8 @@ fn metadata_holds_up_neither_a_claims_size_nor_a_templates() {
 }
 
 #[test]
-fn a_template_follows_its_claims_beyond_the_factor_but_does_not_lead() {
-    let mut world = due().after(|w| w.flags = [("volumes.max-growth", "1.5")].into());
+fn a_template_exceeds_max_growth_only_if_its_claims_already_have() {
+    let mut world = claims_grown().after(|w| w.flags = [("volumes.max-growth", "1.5")].into());
     assert_eq!(world.steps(), [BEGIN]);
     world.claims.clear();
     assert!(world.steps().is_empty());
@@ -299,7 +299,7 @@ fn each_wait_for_a_size_from_a_manifest_says_how_to_withdraw_it() {
     ];
     for (row, edit) in rows.into_iter().enumerate() {
         for (in_policy, is_named) in [("20Gi", true), ("400Gi", false)] {
-            let mut world = due().after(edit);
+            let mut world = claims_grown().after(edit);
             world.policy.spec.claims[0].size = Some(size(in_policy));
             let noted = r#"{"format":1,"sizes":{"data":"400Gi"}}"#;
             put(

@@ -34,7 +34,7 @@ fn no_restart_begins_without_need() {
         |w| {
             w.claims
                 .iter_mut()
-                .for_each(|claim| driven(claim, "ControllerResizeInProgress"));
+                .for_each(|claim| set_resize_status(claim, "ControllerResizeInProgress"));
         },
         |w| {
             w.pods
@@ -102,11 +102,11 @@ fn a_restart_is_dropped_if_the_file_system_grows_first() {
 }
 
 #[test]
-fn two_policies_of_one_stateful_set_take_turns() {
-    for (created, keeps_its_turn) in [(99, false), (101, true)] {
-        let mut rival = policy("wal", created, json!({"claims": [{"templateName": "wal"}]}));
-        record(&mut rival, "db-1");
-        let mut world = overdue().after(|w| w.neighbours.push(rival));
+fn two_policies_of_one_stateful_set_do_not_restart_pods_at_once() {
+    for (created, keeps_its_restart) in [(99, false), (101, true)] {
+        let mut other = policy("wal", created, json!({"claims": [{"templateName": "wal"}]}));
+        record(&mut other, "db-1");
+        let mut world = overdue().after(|w| w.other_policies.push(other));
         assert!(world.steps().is_empty());
         assert!(world.waits().iter().any(|wait| {
             wait.blocker
@@ -116,7 +116,7 @@ fn two_policies_of_one_stateful_set_take_turns() {
 
         record(&mut world.policy, "db-0");
         assert!(world.steps().is_empty());
-        assert_eq!(world.details().restarting.is_some(), keeps_its_turn);
+        assert_eq!(world.details().restarting.is_some(), keeps_its_restart);
     }
     let mut unrelated = policy(
         "cache",
@@ -125,7 +125,9 @@ fn two_policies_of_one_stateful_set_take_turns() {
     );
     record(&mut unrelated, "cache-0");
     assert_eq!(
-        overdue().after(|w| w.neighbours.push(unrelated)).steps(),
+        overdue()
+            .after(|w| w.other_policies.push(unrelated))
+            .steps(),
         [RECORD]
     );
 }

@@ -1,0 +1,81 @@
+//! The planned changes and the state of one claim.
+
+use holdkeeper_api::interlock::Intent;
+use holdkeeper_api::volumes::{ClaimRule, ClaimState};
+use holdkeeper_api::{View, Wait};
+use jiff::Timestamp;
+
+use crate::observed::CandidateClaim;
+use crate::step::{MetadataChange, SpecChange, Step};
+
+/// The plan for one claim that the policy covers.
+pub struct ClaimPlan<'a> {
+    pub candidate: &'a CandidateClaim,
+    pub rule: ClaimRule,
+    /// The state of its size and attributes class. Labels and annotations do not affect it.
+    pub state: ClaimState,
+    pub waits: Vec<Wait>,
+    /// Why some of its labels or annotations cannot be synced.
+    pub metadata_wait: Option<Wait>,
+    pub wake: Option<Timestamp>,
+    pub spec: Option<SpecChange>,
+    pub metadata: Option<MetadataChange>,
+    /// Whether its size is to change, once any wait for a backup or a snapshot ends.
+    pub needs_resize: bool,
+    /// The intent annotation that the claim has now.
+    pub recorded_intent: Option<Intent>,
+    /// The intent annotation that it should have while it waits for a snapshot.
+    pub intent: Option<Intent>,
+}
+
+impl<'a> ClaimPlan<'a> {
+    /// A plan that changes nothing.
+    pub fn new(candidate: &'a CandidateClaim, rule: ClaimRule) -> Self {
+        Self {
+            candidate,
+            rule,
+            state: ClaimState::InSync,
+            waits: Vec::new(),
+            metadata_wait: None,
+            wake: None,
+            spec: None,
+            metadata: None,
+            needs_resize: false,
+            recorded_intent: None,
+            intent: None,
+        }
+    }
+
+    /// Adds a wait, and sets the claim's state unless it is already worse.
+    pub fn add_wait(&mut self, state: ClaimState, wait: Wait) {
+        self.state = self.state.min(state);
+        self.waits.push(wait);
+    }
+
+    /// The state to report, which includes metadata.
+    pub fn overall_state(&self) -> ClaimState {
+        self.state.min(match (&self.metadata_wait, &self.metadata) {
+            (Some(_), _) => ClaimState::Blocked,
+            (None, Some(_)) => ClaimState::Pending,
+            (None, None) => ClaimState::InSync,
+        })
+    }
+
+    /// Adds the size's origin to each wait, and to the step, whose text appears in the wait if the
+    /// API server refuses it.
+    pub fn add_origin(&mut self, origin: String) {
+        let waits = std::mem::take(&mut self.waits).into_iter();
+        self.waits = waits.map(|wait| wait.adding(&origin)).collect();
+        if let Some(change) = self.spec.as_mut().filter(|change| change.size.is_some()) {
+            change.origin = Some(origin);
+        }
+    }
+
+    pub fn step(&self) -> Option<Step> {
+        (self.spec.is_some() || self.metadata.is_some()).then(|| Step::UpdateClaim {
+            claim: self.candidate.claim.target(),
+            spec: self.spec.clone(),
+            metadata: self.metadata.clone(),
+        })
+    }
+}
