@@ -1,6 +1,7 @@
 //! The writes behind each step.
 
 mod prune;
+mod request;
 mod velero;
 
 use holdkeeper_api::Reason;
@@ -9,33 +10,37 @@ use holdkeeper_api::k8s::Claim;
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
+use self::request::{create, is_forbidden_or_invalid};
 use crate::observe::{ClaimLists, is_mounted};
-use crate::plan::marking;
-use crate::step::{Batch, NewBackup, Step};
+use crate::plan::snapshot_patch;
+use crate::step::{CreateBatch, NewBackup, Step};
 
 pub async fn apply(step: &Step, claim_lists: &ClaimLists, context: &Context) -> Result<(), Error> {
     match step {
-        Step::Claim {
+        Step::StartRun {
             schedule,
             details,
-            first,
+            first_batch,
         } => {
             context
                 .client
                 .write(Write::status(schedule, details))
                 .await?;
-            create_some(first, context).await
+            create_batch(first_batch, context).await
         }
-        Step::Create { batch, .. } => create_some(batch, context).await,
+        Step::Create { batch, .. } => create_batch(batch, context).await,
         Step::Prune {
             schedule,
             policy,
-            doomed,
-        } => prune::prune(schedule, policy, doomed, claim_lists, context).await,
-        Step::Cancel { schedule, snapshot } => prune::cancel(schedule, snapshot, context).await,
-        Step::Mark { snapshot, mark } => {
-            // The snapshot controller writes to it meanwhile, but to none of these keys.
-            let write = Write::patch(snapshot.target(), marking(snapshot, mark)).at_any_version();
+            deletions,
+        } => prune::prune(schedule, policy, deletions, claim_lists, context).await,
+        Step::DeleteUncut { schedule, snapshot } => {
+            prune::delete_uncut(schedule, snapshot, context).await
+        }
+        Step::PatchSnapshot { snapshot, patch } => {
+            // Unconditional, since the snapshot controller updates the object but not these keys.
+            let write =
+                Write::patch(snapshot.target(), snapshot_patch(snapshot, patch)).at_any_version();
             context.client.write(write).await.map(drop)
         }
         Step::RunVeleroSchedule {
@@ -44,22 +49,23 @@ pub async fn apply(step: &Step, claim_lists: &ClaimLists, context: &Context) -> 
             backup,
             check_overlap,
         } => velero::run(schedule, *slot, backup, *check_overlap, context).await,
-        Step::MarkVeleroSchedule {
+        Step::PatchVeleroSchedule {
             schedule,
             status,
             skipped,
-        } => velero::mark(schedule.clone(), status, *skipped, context).await,
+        } => velero::patch_status(schedule.clone(), status, *skipped, context).await,
     }
 }
 
-async fn create_some(batch: &Batch, context: &Context) -> Result<(), Error> {
-    let (mut room, mut outcome) = (batch.room, Ok(()));
+/// Creates a batch. Goes on after an error that concerns one backup, and returns the first such.
+async fn create_batch(batch: &CreateBatch, context: &Context) -> Result<(), Error> {
+    let (mut limit, mut outcome) = (batch.limit, Ok(()));
     for backup in &batch.candidates {
-        if room == 0 {
+        if limit == 0 {
             break;
         }
-        if batch.yields_to_expansions {
-            match confirm_steady(backup, context).await {
+        if batch.check_expansions {
+            match check_not_expanding(backup, context).await {
                 Ok(()) => {}
                 Err(error @ (Error::Wait(_) | Error::Decode { .. })) => {
                     outcome = outcome.and(Err(error));
@@ -69,24 +75,24 @@ async fn create_some(batch: &Batch, context: &Context) -> Result<(), Error> {
             }
         }
         match create(backup, context).await {
-            Ok(()) => room -= 1,
-            // Ours or another's: the plan will tell, once the cache shows it.
+            Ok(()) => limit -= 1,
+            // A later reconcile checks who created it, once it is in the cache.
             Err(error) if error.is_already_exists() => {
-                room -= 1;
+                limit -= 1;
                 outcome = outcome.and(Err(Error::Stale));
             }
-            Err(error) if is_refusal(&error) => {
+            Err(error) if is_forbidden_or_invalid(&error) => {
                 let subject = backup.kind.api().object(&backup.key);
                 let wait = Reason::REFUSED.wait(subject, format!("cannot be created: {error}"));
                 outcome = outcome.and(Err(wait.into()));
-                // The quota is the namespace's, so it would refuse the others too.
+                // A ResourceQuota covers the namespace, so it would refuse the others too.
                 if error.to_string().contains("exceeded quota") {
                     break;
                 }
             }
-            // It may exist all the same, so its place is not free.
+            // The object may have been created despite the error, so it counts.
             Err(error) if matches!(error.code(), Some(500..)) => {
-                room -= 1;
+                limit -= 1;
                 outcome = outcome.and(Err(error));
             }
             Err(error) => return Err(error),
@@ -95,8 +101,9 @@ async fn create_some(batch: &Batch, context: &Context) -> Result<(), Error> {
     outcome
 }
 
-/// The run is recorded by now, so an expansion that this read does not show will see the run.
-async fn confirm_steady(backup: &NewBackup, context: &Context) -> Result<(), Error> {
+/// Reads the backup's claims live, and fails if one is being expanded. The run is in the status by
+/// now, so an expansion that starts after this read waits for the run.
+async fn check_not_expanding(backup: &NewBackup, context: &Context) -> Result<(), Error> {
     for name in &backup.claims {
         let key = backup.key.sibling(name.clone());
         let claim = context.client.get::<Claim>(&key).await?;
@@ -109,14 +116,4 @@ async fn confirm_steady(backup: &NewBackup, context: &Context) -> Result<(), Err
         }
     }
     Ok(())
-}
-
-async fn create(backup: &NewBackup, context: &Context) -> Result<(), Error> {
-    let write = Write::create(backup.kind.api(), &backup.key, backup.manifest.clone());
-    context.client.write(write).await.map(drop)
-}
-
-/// Whether the server turned down this one object, and may well take the next.
-fn is_refusal(error: &Error) -> bool {
-    matches!(error.code(), Some(400 | 403 | 422))
 }

@@ -14,11 +14,11 @@ pub enum Command {
     Cron(cron::Options),
     /// Works with BackupSchedules
     #[command(subcommand)]
-    Backup(Backup),
+    Backup(BackupCommand),
 }
 
 #[derive(clap::Subcommand)]
-pub enum Backup {
+pub enum BackupCommand {
     /// Asks a BackupSchedule for a run outside its slots
     Now(now::Options),
 }
@@ -28,7 +28,7 @@ impl Command {
     pub async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
         match self {
             Self::Cron(options) => cron::print(&options, &mut std::io::stdout().lock())?,
-            Self::Backup(Backup::Now(options)) => now::request(&options, cluster).await?,
+            Self::Backup(BackupCommand::Now(options)) => now::request(&options, cluster).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,7 +1,6 @@
 //! What the controller watches, and which keys each change concerns.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,79 +11,66 @@ use holdkeeper_api::backups::{
     labelled,
 };
 use holdkeeper_api::k8s::{Claim, Pod, Volume};
-use holdkeeper_api::{AnyFlag, Area, Flags, Key, Plan, Text, View, Wait};
+use holdkeeper_api::{AnyFlag, Area, Flags, Plan, View, Wait};
 use holdkeeper_runtime::{
     Cache, Context, Controller, Error, Found, Lane, Observer, Query, Reader, Samples, Watches,
     readable,
 };
 use jiff::Timestamp;
 
-use crate::observe::{self, BackupDefinition, ClaimLists, Durations, Observed};
+use crate::key::ReconcileKey;
+use crate::observe::{self, ClaimLists, Observed, RawDurations, VeleroBackupCrd, ownership};
 use crate::step::Step;
-use crate::{apply, flags, metrics, plan, quota};
+use crate::{apply, flags, metrics, plan, schedule_limit};
 
 #[derive(Default)]
 pub struct Backups {
     claim_lists: ClaimLists,
 }
 
-/// One unit of work.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Job {
-    Schedule(Key),
-    VeleroSchedule(Key),
-    /// The backups in a namespace that no schedule owns.
-    Unowned(Text),
-}
-
-impl fmt::Display for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Schedule(key) => key.fmt(f),
-            Self::VeleroSchedule(key) => write!(f, "velero:{key}"),
-            Self::Unowned(namespace) => write!(f, "unowned:{namespace}"),
-        }
-    }
-}
-
 impl Controller for Backups {
     const AREA: Area = Area::Backups;
     const FLAGS: &'static [&'static dyn AnyFlag] = flags::FLAGS;
-    /// Schedules tend to fall due together, and a pass mostly waits for the API server.
+    /// Many schedules share a slot, and a reconcile mostly waits for the API server.
     const CONCURRENCY: usize = 64;
 
     type Spec = BackupScheduleSpec;
-    type Key = Job;
+    type Key = ReconcileKey;
     type Observed = Observed;
     type Step = Step;
 
-    fn watch(&self, flags: &Flags, watches: &mut Watches<Job>) {
+    fn watch(&self, flags: &Flags, watches: &mut Watches<ReconcileKey>) {
         watches.on_change(on_schedule);
-        watches.on(|durations: &Durations, _| vec![Job::Schedule(durations.key().clone())]);
+        watches.on(|durations: &RawDurations, _| {
+            vec![ReconcileKey::Schedule(durations.key().clone())]
+        });
         if let Ok(limit) = flags.get(&flags::MAX_SCHEDULES) {
-            watches.on_change(move |old, new, cache| on_quota(old, new, limit.get(), cache));
+            watches
+                .on_change(move |old, new, cache| on_schedule_count(old, new, limit.get(), cache));
         }
         watches.on(on_backup::<VolumeSnapshot>);
         watches.on(on_backup::<VolumeGroupSnapshot>);
         watches.on(on_backup::<VeleroBackup>);
         watches.on(on_class::<VolumeSnapshotClass>);
         watches.on(on_class::<VolumeGroupSnapshotClass>);
-        watches.on(|_: &BackupDefinition, cache| jobs(cache.all(), |spec| spec.velero.is_some()));
+        watches.on(|_: &VeleroBackupCrd, cache| {
+            schedule_keys(cache.all(), |spec| spec.velero.is_some())
+        });
         watches.on(on_claim);
         watches.on_change(on_claim_gone);
-        // A volume's driver never changes, and its claim brings a pass when it is bound.
+        // Cached only. A volume's driver never changes, and binding it also changes its claim.
         watches.on(|_: &Volume, _| Vec::new());
         watches.on_change(on_pod);
         watches.on(|pod: &Pod, cache| {
             let claims = pod
                 .claim_keys()
                 .filter_map(|key| cache.get::<Claim>(&key).ok()?);
-            // Without a pod, a file system's growth is no longer in a run's way.
+            // A file system resize blocks a run only while a pod uses the claim.
             let growing = claims.filter(|claim| claim.is_expanding() && claim.awaits_node());
             growing.flat_map(|claim| on_claim(&claim, cache)).collect()
         });
         watches.on(|restore: &Restore, cache| {
-            jobs(cache.in_namespace(&restore.key().namespace), |spec| {
+            schedule_keys(cache.in_namespace(&restore.key().namespace), |spec| {
                 restore.is_unfinished() && spec.velero.is_some() && spec.retention.is_some()
             })
         });
@@ -96,37 +82,41 @@ impl Controller for Backups {
                 .map_or_else(Vec::new, |backup| on_backup(&*backup, cache))
         });
         if flags.get(&flags::SERVE_VELERO_SCHEDULES) == Ok(true) {
-            watches.on(|schedule: &velero::Schedule, _| vec![velero_job(schedule)]);
+            watches.on(|schedule: &velero::Schedule, _| vec![velero_key(schedule)]);
         }
     }
 
-    fn keys(&self, cache: &Cache, flags: &Flags) -> Vec<Job> {
+    fn keys(&self, cache: &Cache, flags: &Flags) -> Vec<ReconcileKey> {
         let served = observe::served_schedules(cache, flags);
-        let namespaces: BTreeSet<_> = observe::scheduled_backups(cache, None)
+        let namespaces: BTreeSet<_> = ownership::scheduled_backups(cache, None)
             .iter()
             .map(|backup| backup.meta.key.namespace.clone())
             .collect();
-        let mut keys = jobs(cache.all(), |_| true);
-        keys.extend(served.iter().map(|schedule| velero_job(schedule)));
-        keys.extend(namespaces.into_iter().map(Job::Unowned));
+        let mut keys = schedule_keys(cache.all(), |_| true);
+        keys.extend(served.iter().map(|schedule| velero_key(schedule)));
+        keys.extend(namespaces.into_iter().map(ReconcileKey::Unowned));
         keys
     }
 
-    fn lane(&self, job: &Job, cache: &Cache) -> Lane {
-        match job {
-            Job::Schedule(key) => match cache.get(key) {
+    fn lane(&self, key: &ReconcileKey, cache: &Cache) -> Lane {
+        match key {
+            ReconcileKey::Schedule(key) => match cache.get(key) {
                 Ok(Some(schedule)) if has_backups_to_create(&schedule) => {
                     Lane::Finishing(key.namespace.clone())
                 }
                 _ => Lane::Namespace(key.namespace.clone()),
             },
-            Job::VeleroSchedule(key) => Lane::Namespace(key.namespace.clone()),
-            Job::Unowned(namespace) => Lane::Namespace(namespace.clone()),
+            ReconcileKey::VeleroSchedule(key) => Lane::Namespace(key.namespace.clone()),
+            ReconcileKey::Unowned(namespace) => Lane::Namespace(namespace.clone()),
         }
     }
 
-    async fn observe(&self, job: &Job, observer: &Observer<'_>) -> Result<Observed, Error> {
-        observe::observe(job, observer).await
+    async fn observe(
+        &self,
+        key: &ReconcileKey,
+        observer: &Observer<'_>,
+    ) -> Result<Observed, Error> {
+        observe::observe(key, observer).await
     }
 
     fn pause_after(observed: &Observed) -> Duration {
@@ -144,10 +134,10 @@ impl Controller for Backups {
         apply::apply(step, &self.claim_lists, context).await
     }
 
-    async fn unfinished(&self, live: &Reader) -> Result<Vec<Job>, Error> {
+    async fn unfinished(&self, live: &Reader) -> Result<Vec<ReconcileKey>, Error> {
         let mut schedules = live.list::<BackupSchedule>(&Query::all()).await?;
         schedules.retain(has_backups_to_create);
-        Ok(schedules.iter().map(job).collect())
+        Ok(schedules.iter().map(schedule_key).collect())
     }
 
     fn sample(&self, cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Samples) {
@@ -164,8 +154,8 @@ fn on_schedule(
     old: Option<&BackupSchedule>,
     new: Option<&BackupSchedule>,
     cache: &Cache,
-) -> Vec<Job> {
-    let lineage = |schedule: &BackupSchedule| {
+) -> Vec<ReconcileKey> {
+    let owner_identity = |schedule: &BackupSchedule| {
         (
             schedule.meta.uid.clone(),
             schedule.spec.history_id.clone(),
@@ -174,52 +164,57 @@ fn on_schedule(
     };
     let mut keys = Vec::new();
     for schedule in old.into_iter().chain(new) {
-        keys.push(job(schedule));
-        if old.map(lineage) != new.map(lineage) {
+        keys.push(schedule_key(schedule));
+        if old.map(owner_identity) != new.map(owner_identity) {
             let namespace = &schedule.key().namespace;
-            keys.push(Job::Unowned(namespace.clone()));
+            keys.push(ReconcileKey::Unowned(namespace.clone()));
             if let Some(id) = &schedule.spec.history_id {
-                keys.extend(labelling(cache, namespace, keys::HISTORY_ID, id));
+                keys.extend(schedules_with_label(cache, namespace, keys::HISTORY_ID, id));
             }
         }
     }
     keys
 }
 
-/// A schedule that comes or goes may move another across the limit.
-fn on_quota(
+/// Creating or deleting a schedule may move another across `backups.max-schedules`.
+fn on_schedule_count(
     old: Option<&BackupSchedule>,
     new: Option<&BackupSchedule>,
     limit: usize,
     cache: &Cache,
-) -> Vec<Job> {
+) -> Vec<ReconcileKey> {
     let [before, after] = [old, new].map(|schedule| schedule.map(|schedule| &schedule.meta.uid));
     let Some(schedule) = new.or(old).filter(|_| before != after) else {
         return Vec::new();
     };
-    let moved = quota::misjudged(&schedule.key().namespace, limit, cache);
-    moved.iter().map(|schedule| job(schedule)).collect()
+    let moved = schedule_limit::with_outdated_wait(&schedule.key().namespace, limit, cache);
+    moved
+        .iter()
+        .map(|schedule| schedule_key(schedule))
+        .collect()
 }
 
-fn on_backup<T: BackupView>(view: &T, cache: &Cache) -> Vec<Job> {
+fn on_backup<T: BackupView>(view: &T, cache: &Cache) -> Vec<ReconcileKey> {
     let Backup {
         meta, kind, group, ..
     } = &**view.backup();
     let namespace = &meta.key.namespace;
     let by = |label| {
         let value = meta.labels.get(label);
-        value.map_or_else(Vec::new, |value| labelling(cache, namespace, label, value))
+        value.map_or_else(Vec::new, |value| {
+            schedules_with_label(cache, namespace, label, value)
+        })
     };
     let mut keys = by(keys::SCHEDULE_UID);
     if keys.is_empty() && meta.labels.contains(keys::SCHEDULE_UID) {
-        keys.push(Job::Unowned(namespace.clone()));
+        keys.push(ReconcileKey::Unowned(namespace.clone()));
     }
     keys.extend(by(keys::SCHEDULE));
     keys.extend(by(keys::HISTORY_ID));
     if let (BackupKind::VeleroBackup, Some(value)) = (kind, meta.labels.get(keys::VELERO_SCHEDULE))
     {
         let served = cache.find(&velero::Schedule::BY_LABEL_VALUE, &meta.key.sibling(value));
-        keys.extend(readable(served).iter().map(|schedule| velero_job(schedule)));
+        keys.extend(readable(served).iter().map(|schedule| velero_key(schedule)));
     }
     if let (BackupKind::VolumeSnapshot, Some(group)) = (kind, group)
         && let Ok(Some(group)) = cache.get::<VolumeGroupSnapshot>(&meta.key.sibling(group.clone()))
@@ -229,72 +224,71 @@ fn on_backup<T: BackupView>(view: &T, cache: &Cache) -> Vec<Job> {
     keys
 }
 
-/// Classes come and go rarely, so this one lookup goes without an index.
-fn on_class<T: View>(class: &T, cache: &Cache) -> Vec<Job> {
-    jobs(cache.all(), |spec| {
+/// Scans every schedule. Classes rarely change, so this needs no index.
+fn on_class<T: View>(class: &T, cache: &Cache) -> Vec<ReconcileKey> {
+    schedule_keys(cache.all(), |spec| {
         let named = spec.output().and_then(Output::class);
         named.map_or(spec.snapshots.is_some(), |name| name == class.name())
     })
 }
 
-fn on_claim(claim: &Claim, cache: &Cache) -> Vec<Job> {
-    jobs(cache.in_namespace(&claim.key().namespace), |spec| {
+fn on_claim(claim: &Claim, cache: &Cache) -> Vec<ReconcileKey> {
+    schedule_keys(cache.in_namespace(&claim.key().namespace), |spec| {
         let selection = spec.output().and_then(Output::claims);
-        // A claim that is being restored protects a snapshot, whatever its labels.
+        // A restore keeps its source snapshot from being pruned, whatever the claim's labels.
         selection.is_some_and(|selection| {
             claim.source.is_some() || selection.matches(&claim.meta.labels)
         })
     })
 }
 
-/// A schedule may have snapshots of a claim that it no longer selects.
-fn on_claim_gone(old: Option<&Claim>, new: Option<&Claim>, cache: &Cache) -> Vec<Job> {
-    match old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
-        Some(claim) => jobs(cache.in_namespace(&claim.key().namespace), |spec| {
-            spec.snapshots.is_some()
-        }),
-        None => Vec::new(),
-    }
+/// Ignores selectors, since a schedule may have snapshots of a claim that it no longer selects.
+fn on_claim_gone(old: Option<&Claim>, new: Option<&Claim>, cache: &Cache) -> Vec<ReconcileKey> {
+    let gone = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid));
+    gone.map_or_else(Vec::new, |claim| snapshot_schedules(claim, cache))
 }
 
-fn on_pod(old: Option<&Pod>, new: Option<&Pod>, cache: &Cache) -> Vec<Job> {
+/// A pod with several claims may cause the warning `SeparateSnapshots`.
+fn on_pod(old: Option<&Pod>, new: Option<&Pod>, cache: &Cache) -> Vec<ReconcileKey> {
     let changed = old.map(|pod| &pod.claims) != new.map(|pod| &pod.claims);
     let mut pods = old.into_iter().chain(new);
-    match pods.find(|pod| changed && pod.claims.len() > 1) {
-        Some(pod) => jobs(cache.in_namespace(&pod.key().namespace), |spec| {
-            spec.snapshots.is_some()
-        }),
-        None => Vec::new(),
-    }
+    let pod = pods.find(|pod| changed && pod.claims.len() > 1);
+    pod.map_or_else(Vec::new, |pod| snapshot_schedules(pod, cache))
+}
+
+/// The schedules with `spec.snapshots` in the namespace of `object`.
+fn snapshot_schedules(object: &impl View, cache: &Cache) -> Vec<ReconcileKey> {
+    let schedules = cache.in_namespace(&object.key().namespace);
+    schedule_keys(schedules, |spec| spec.snapshots.is_some())
 }
 
 /// The schedules that put this label on their backups.
-fn labelling(cache: &Cache, namespace: &str, label: &str, value: &str) -> Vec<Job> {
-    jobs(
-        cache.find(
-            &BackupSchedule::BY_LABEL,
-            &labelled(namespace, label, value),
-        ),
-        |_| true,
-    )
+fn schedules_with_label(
+    cache: &Cache,
+    namespace: &str,
+    label: &str,
+    value: &str,
+) -> Vec<ReconcileKey> {
+    let key = labelled(namespace, label, value);
+    schedule_keys(cache.find(&BackupSchedule::BY_LABEL, &key), |_| true)
 }
 
-fn jobs(
+fn schedule_keys(
     found: Result<Found<BackupSchedule>, Wait>,
-    concerned: impl Fn(&BackupScheduleSpec) -> bool,
-) -> Vec<Job> {
+    filter: impl Fn(&BackupScheduleSpec) -> bool,
+) -> Vec<ReconcileKey> {
     let schedules = readable(found);
     let schedules = schedules.iter().map(Arc::as_ref);
     schedules
-        .filter(|schedule| concerned(&schedule.spec))
-        .map(job)
+        .filter(|schedule| filter(&schedule.spec))
+        .map(schedule_key)
         .collect()
 }
 
-fn job(schedule: &BackupSchedule) -> Job {
-    Job::Schedule(schedule.key().clone())
+fn schedule_key(schedule: &BackupSchedule) -> ReconcileKey {
+    ReconcileKey::Schedule(schedule.key().clone())
 }
 
-fn velero_job(schedule: &velero::Schedule) -> Job {
-    Job::VeleroSchedule(schedule.key().clone())
+fn velero_key(schedule: &velero::Schedule) -> ReconcileKey {
+    ReconcileKey::VeleroSchedule(schedule.key().clone())
 }

@@ -51,6 +51,7 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &RUN_FOR_EXPANSION.flag,
 ];
 
+/// Parses a duration of at least 1s. People write 0 for "no limit", but it would mean "at once".
 pub fn at_least_a_second(text: &str) -> Result<TimeSpan, String> {
     match TimeSpan::parse(text)? {
         span if span < TimeSpan::from_secs(1) => Err(format!("{text:?} is less than 1s")),

@@ -1,25 +1,28 @@
 //! Holdkeeper's controller that creates and prunes backups on a schedule.
 //!
 //! ```text
-//! slot due ─► claim it in status ─► create its backups ─► follow them ─► record the result ─► prune
+//! slot due ─► record a run in status ─► create its backups ─► record their result ─► prune
 //! ```
 //!
-//! A slot runs once because its claim is conditional on the schedule's `resourceVersion`, and its
-//! backups' names follow from the slot. Nothing is deleted unless the same verdict comes out of the
-//! cache and of a live read.
+//! A slot is a time at which a schedule fires. It runs once, because the status write that records
+//! its run is conditional on `resourceVersion`, and the names of its backups derive from the slot.
+//! A backup is pruned only if retention selects it both from the cache and from a live read.
 //!
-//! Velero's Schedules share the timetable, the manifests and the create. They have no room for a
-//! claim, so there the Backup comes first, and `lastBackup` follows it.
+//! Velero's Schedules have no status field for a run. For them the Backup is created first, and
+//! `status.lastBackup` is written afterwards.
 
 mod apply;
 mod command;
 mod controller;
 mod flags;
+mod flaw;
+mod key;
 mod metrics;
 mod observe;
 mod plan;
-mod quota;
 mod reasons;
+mod retention;
+mod schedule_limit;
 mod step;
 
 pub use command::Command;

@@ -6,11 +6,12 @@ use holdkeeper_calendar::{Schedule, parse_zone};
 use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
-use crate::observe::{self, Related, Served, history};
-use crate::plan::{Flaw, Standing};
+use crate::flaw::is_good;
+use crate::observe::{self, ObservedVeleroSchedule, RelatedObjects, ownership};
+use crate::plan::ScheduleState;
 
-/// An expression that cannot be read is taken for a daily one.
-const OLDEST_WITHOUT_SLOTS: TimeSpan = TimeSpan::from_secs(2 * 24 * 3600);
+/// The age at which a backup is too old if the expression is invalid: two daily slots.
+const FALLBACK_MAX_AGE: TimeSpan = TimeSpan::from_secs(2 * 24 * 3600);
 
 const fn of_schedule(name: &'static str, help: &'static str) -> Metric<3> {
     Metric {
@@ -79,14 +80,13 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
     for schedule in readable(cache.all::<BackupSchedule>()) {
         let (kind, key) = (BackupSchedule::KIND.name, schedule.key());
         Summary::of(&schedule).sample(kind, key, now, samples);
-        let backups = history::owned(&schedule, &history::peers(&schedule, cache), cache);
+        let backups = ownership::owned(&schedule, &ownership::peers(&schedule, cache), cache);
         let backups = backups.unwrap_or_default();
-        let related = Related::cached(&backups, cache).unwrap_or_default();
+        let related = RelatedObjects::cached(&backups, cache).unwrap_or_default();
         let mut newest = None;
         for backup in &backups {
             let claim = backup.claim.as_deref().unwrap_or_default();
-            let is_good = backup.progress == Progress::Good
-                && Flaw::of(backup, &schedule, &related).is_none();
+            let is_good = is_good(backup, &schedule, &related);
             samples.add(&GOOD, [kind, &key.namespace, &key.name, claim], is_good);
             newest = newest.max(is_good.then(|| backup.started()));
         }
@@ -95,24 +95,22 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
         samples.time(&TOO_OLD_AT, [kind, &key.namespace, &key.name], limit);
     }
     for schedule in observe::served_schedules(cache, flags) {
-        let served = observe::served(schedule, cache);
-        let (kind, schedule) = (velero::Schedule::KIND.name, &served.schedule);
-        let (summary, key) = (Summary::of_served(&served, flags, now), schedule.key());
+        let observed = observe::velero_schedule(schedule, cache);
+        let (kind, schedule) = (velero::Schedule::KIND.name, &observed.schedule);
+        let (summary, key) = (Summary::of_velero(&observed, flags, now), schedule.key());
         let newest = summary.last_success;
         let limit = too_old_at(&schedule.spec.schedule, "UTC", &schedule.meta, newest);
         samples.time(&TOO_OLD_AT, [kind, &key.namespace, &key.name], limit);
         summary.sample(kind, key, now, samples);
     }
-    for backup in observe::unowned(cache, observe::scheduled_backups(cache, None)) {
-        samples.add(
-            &UNOWNED,
-            [backup.kind.api().name, &backup.meta.key.namespace],
-            1,
-        );
+    for backup in ownership::unowned(cache, ownership::scheduled_backups(cache, None)) {
+        let labels = [backup.kind.api().name, &backup.meta.key.namespace];
+        samples.add(&UNOWNED, labels, 1);
     }
 }
 
-/// It goes by the expression alone, so that no cause of a missing backup can hide it.
+/// The second slot after `newest`, or after the creation. It ignores the status and `suspend`, so
+/// that an alert fires whatever stops the runs.
 fn too_old_at(expression: &str, zone: &str, meta: &Meta, newest: Option<Timestamp>) -> Timestamp {
     let created = meta.created.time();
     let since = newest.unwrap_or(created);
@@ -120,7 +118,7 @@ fn too_old_at(expression: &str, zone: &str, meta: &Meta, newest: Option<Timestam
         let slots = Schedule::parse(expression, &parse_zone(zone).ok()?, created).ok()?;
         slots.next_after(slots.next_after(since)?)
     };
-    second_slot().unwrap_or(OLDEST_WITHOUT_SLOTS.after(since))
+    second_slot().unwrap_or(FALLBACK_MAX_AGE.after(since))
 }
 
 impl Summary {
@@ -137,25 +135,26 @@ impl Summary {
         }
     }
 
-    fn of_served(served: &Served, flags: &Flags, now: Timestamp) -> Self {
-        let standing = Standing::of(served, flags, now);
-        let finished = served
-            .backups
-            .iter()
-            .flatten()
-            .filter_map(|backup| match backup.progress {
-                Progress::Good => Some((backup.started(), true)),
-                Progress::Partial | Progress::Failed => Some((backup.started(), false)),
-                Progress::Running | Progress::Cut | Progress::Leaving => None,
-            });
+    fn of_velero(observed: &ObservedVeleroSchedule, flags: &Flags, now: Timestamp) -> Self {
+        let state = ScheduleState::of(observed, flags, now);
+        let finished =
+            observed
+                .backups
+                .iter()
+                .flatten()
+                .filter_map(|backup| match backup.progress {
+                    Progress::Good => Some((backup.started(), true)),
+                    Progress::Partial | Progress::Failed => Some((backup.started(), false)),
+                    Progress::Running | Progress::Cut | Progress::Leaving => None,
+                });
         Self {
             last_success: finished
                 .clone()
                 .filter_map(|(started, good)| good.then_some(started))
                 .max(),
             last_succeeded: finished.max().map(|(_, good)| good),
-            next_run: standing.next_run().filter(|_| !served.schedule.spec.paused),
-            missed_slots: standing.missed_slots,
+            next_run: state.next_run().filter(|_| !observed.schedule.spec.paused),
+            missed_slots: state.missed_slots,
         }
     }
 
@@ -169,17 +168,11 @@ impl Summary {
         }
         if let Some(next) = self.next_run {
             samples.time(&NEXT_RUN, labels, next);
-            samples.add(
-                &OVERDUE,
-                labels,
-                now.duration_since(next).as_secs_f64().max(0.0),
-            );
+            let overdue = now.duration_since(next).as_secs_f64().max(0.0);
+            samples.add(&OVERDUE, labels, overdue);
         }
-        samples.add(
-            &MISSED,
-            labels,
-            u32::try_from(self.missed_slots).unwrap_or(u32::MAX),
-        );
+        let missed = u32::try_from(self.missed_slots).unwrap_or(u32::MAX);
+        samples.add(&MISSED, labels, missed);
     }
 }
 

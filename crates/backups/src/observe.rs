@@ -3,8 +3,9 @@
 mod claim_lists;
 mod drivers;
 mod durations;
-pub mod history;
-mod kinds;
+mod history;
+mod lister;
+pub mod ownership;
 mod related;
 mod template;
 
@@ -19,41 +20,41 @@ use holdkeeper_api::{Flags, Key, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Error, Observer, readable};
 
 pub use self::claim_lists::ClaimLists;
-pub use self::durations::Durations;
-use self::history::History;
-pub use self::kinds::Lookup;
-pub use self::related::Related;
-pub use self::template::BackupDefinition;
-use crate::controller::Job;
-use crate::{flags, quota};
+pub use self::durations::RawDurations;
+pub use self::history::History;
+pub use self::lister::BackupLister;
+pub use self::related::RelatedObjects;
+pub use self::template::VeleroBackupCrd;
+use crate::key::ReconcileKey;
+use crate::{flags, schedule_limit};
 
 pub enum Observed {
-    /// The schedule is gone, unreadable, or not ours to serve.
+    /// The schedule is gone or undecodable, or is a Velero Schedule that is not served.
     Nothing,
-    Schedule(Box<Scheduled>),
-    VeleroSchedule(Served),
+    Schedule(Box<ObservedSchedule>),
+    VeleroSchedule(ObservedVeleroSchedule),
     /// The backups of one namespace that no schedule owns.
     Unowned(Vec<Arc<Backup>>),
 }
 
-/// A BackupSchedule and its surroundings.
-pub struct Scheduled {
+/// A BackupSchedule and the objects that its plan depends on.
+pub struct ObservedSchedule {
     pub schedule: Arc<BackupSchedule>,
-    pub durations: Arc<Durations>,
-    /// The schedules of its namespace, if it has a `historyID` and so may inherit from them.
+    pub durations: Arc<RawDurations>,
+    /// The schedules of its namespace, if it has a `historyID` and so may adopt backups.
     pub peers: Vec<Arc<BackupSchedule>>,
     /// How many schedules of its namespace are older.
-    pub elders: usize,
+    pub older_schedules: usize,
     /// What exists under the name of each part of its unfinished runs.
     pub parts: BTreeMap<Text, Result<Option<Arc<Backup>>, Wait>>,
-    /// The claims in the namespace, by name; none for a Velero output.
+    /// The claims in the namespace, sorted by name. Empty for a Velero output.
     pub claims: Result<Vec<Arc<Claim>>, Wait>,
-    /// Why one is missing from those. The others are still backed up, but nothing is pruned.
+    /// Set if a claim cannot be decoded. The others are still backed up, but nothing is pruned.
     pub unreadable_claim: Option<Wait>,
-    /// Those that are being expanded, and that a pod uses.
+    /// The names of the claims that are being expanded and that a pod uses.
     pub mounted: BTreeSet<Text>,
     /// A pod that mounts several of the claims that are snapshotted one by one.
-    pub split_pod: Option<Arc<Pod>>,
+    pub multi_claim_pod: Option<Arc<Pod>>,
     /// Whether the class that it names exists.
     pub class: Result<(), Wait>,
     /// The selected claims that cannot be snapshotted, each with the cause.
@@ -62,93 +63,99 @@ pub struct Scheduled {
     pub unknown_fields: Vec<String>,
     /// The backups that it owns.
     pub backups: Result<Vec<Arc<Backup>>, Wait>,
-    /// The same with what bears on their deletion; `None` for Velero without retention.
+    /// `backups` with what pruning needs to know. `None` for a Velero output without retention.
     pub history: Option<Result<History, Wait>>,
-    /// How many backups bear its name and belong to no schedule.
+    /// How many backups are labelled with its name and have no owner.
     pub unowned: usize,
 }
 
+impl ObservedSchedule {
+    pub fn claim(&self, name: &str) -> Option<&Claim> {
+        let claims = self.claims.as_ref().ok()?;
+        let position = claims.binary_search_by(|claim| claim.name().cmp(name));
+        claims.get(position.ok()?).map(Arc::as_ref)
+    }
+}
+
 /// A Velero Schedule and its Backups.
-pub struct Served {
+pub struct ObservedVeleroSchedule {
     pub schedule: Arc<velero::Schedule>,
-    /// Everything with its label, whoever created it.
+    /// The Backups whose `velero.io/schedule-name` names it, whoever created them.
     pub backups: Result<Vec<Arc<Backup>>, Wait>,
 }
 
-pub async fn observe(job: &Job, observer: &Observer<'_>) -> Result<Observed, Error> {
+pub async fn observe(key: &ReconcileKey, observer: &Observer<'_>) -> Result<Observed, Error> {
     let Observer { cache, flags, .. } = observer;
-    Ok(match job {
-        Job::Schedule(key) => match cache.get(key) {
+    Ok(match key {
+        ReconcileKey::Schedule(key) => match cache.get(key) {
             Ok(Some(schedule)) => {
-                Observed::Schedule(Box::new(scheduled(schedule, observer).await?))
+                Observed::Schedule(Box::new(backup_schedule(schedule, observer).await?))
             }
             _ => Observed::Nothing,
         },
-        Job::VeleroSchedule(key) => match cache.get(key) {
+        ReconcileKey::VeleroSchedule(key) => match cache.get(key) {
             Ok(Some(schedule)) if served_namespace(flags).as_ref() == Some(&key.namespace) => {
-                Observed::VeleroSchedule(served(schedule, cache))
+                Observed::VeleroSchedule(velero_schedule(schedule, cache))
             }
             _ => Observed::Nothing,
         },
-        Job::Unowned(namespace) => {
-            Observed::Unowned(unowned(cache, scheduled_backups(cache, Some(namespace))))
+        ReconcileKey::Unowned(namespace) => {
+            let backups = ownership::scheduled_backups(cache, Some(namespace));
+            Observed::Unowned(ownership::unowned(cache, backups))
         }
     })
 }
 
-async fn scheduled(
+async fn backup_schedule(
     schedule: Arc<BackupSchedule>,
     observer: &Observer<'_>,
-) -> Result<Scheduled, Error> {
+) -> Result<ObservedSchedule, Error> {
     let cache = observer.cache;
     let namespace = &schedule.key().namespace;
-    // The watch that is behind brings another pass.
-    let durations = cache.get::<Durations>(schedule.key())?;
+    // The two views may differ in generation. The update to the older one queues the key again.
+    let durations = cache.get::<RawDurations>(schedule.key())?;
     let durations = durations
-        .filter(|durations| durations.are_of(&schedule))
+        .filter(|durations| durations.is_same_generation(&schedule))
         .ok_or(Error::Stale)?;
     let output = schedule.spec.output();
     let (claims, unreadable_claim) = match output.and_then(Output::claims) {
         Some(_) => claims(&schedule, observer).await?,
         None => (Ok(Vec::new()), None),
     };
-    let peers = history::peers(&schedule, cache);
-    let backups = history::owned(&schedule, &peers, cache);
+    let readable_claims = claims.as_deref().unwrap_or_default();
+    let peers = ownership::peers(&schedule, cache);
+    let backups = ownership::owned(&schedule, &peers, cache);
     let may_delete = schedule.spec.retention.is_some() || schedule.spec.velero.is_none();
     let history = may_delete.then(|| {
-        // It may be restoring from any snapshot.
+        // An undecodable claim may be restoring from any snapshot, so none may be deleted.
         unreadable_claim.clone().map_or(Ok(()), Err)?;
-        History::cached(
-            backups.clone()?,
-            claims.as_ref().map_err(Wait::clone)?,
-            cache,
-        )
+        let claims = claims.as_ref().map_err(Wait::clone)?;
+        History::cached(backups.clone()?, claims, cache)
     });
-    let namesakes = output.and_then(|output| {
+    let same_name = output.and_then(|output| {
         let name = keys::label_value(schedule.name());
-        Lookup(output.kind())
+        BackupLister(output.kind())
             .labelled(cache, namespace, keys::SCHEDULE, &name)
             .ok()
     });
-    Ok(Scheduled {
-        elders: quota::elders(&schedule, cache),
+    Ok(ObservedSchedule {
+        older_schedules: schedule_limit::older_schedules(&schedule, cache),
         parts: parts(&schedule, observer).await?,
-        split_pod: split_pod(&schedule, claims.as_deref().unwrap_or_default(), cache),
-        class: output.map_or(Ok(()), |output| drivers::of_class(output, cache).map(drop)),
+        multi_claim_pod: multi_claim_pod(&schedule, readable_claims, cache),
+        class: output.map_or(Ok(()), |output| {
+            drivers::class_driver(output, cache).map(drop)
+        }),
         unsupported: output
-            .map(|output| {
-                drivers::unsupported(output, claims.as_deref().unwrap_or_default(), cache)
-            })
+            .map(|output| drivers::unsupported(output, readable_claims, cache))
             .unwrap_or_default(),
         unknown_fields: template::unknown_fields(&schedule, cache),
         durations,
-        mounted: claims
+        mounted: readable_claims
             .iter()
-            .flatten()
             .filter(|claim| claim.is_expanding() && is_mounted(claim.key(), cache))
             .map(|claim| claim.name().into())
             .collect(),
-        unowned: unowned(cache, namesakes.unwrap_or_default()).len(),
+        unowned: ownership::unowned(cache, same_name.unwrap_or_default()).len(),
         claims,
         unreadable_claim,
         peers,
@@ -169,13 +176,9 @@ async fn claims(
         Ok(found) => found.split(),
         Err(wait) => return Ok((Err(wait), None)),
     };
-    // An earlier leader may have planned a part for a claim that our cache has yet to show.
-    let parts = schedule
-        .status
-        .details
-        .runs
-        .iter()
-        .flat_map(|run| &run.parts);
+    // A previous leader may have planned a part for a claim that this cache lacks, so read it live.
+    let runs = &schedule.status.details.runs;
+    let parts = runs.iter().flat_map(|run| &run.parts);
     for part in parts.filter(|part| part.state != PartState::Cut && unreadable.is_none()) {
         let [wanted] = part.claims.as_slice() else {
             continue;
@@ -202,10 +205,10 @@ async fn parts(
     for run in &schedule.status.details.runs {
         for part in &run.parts {
             let key = schedule.key().sibling(part.name.clone());
-            let mut found = Lookup(run.kind).get(observer.cache, &key);
-            // An earlier leader saw it. It has been deleted, or our cache is behind.
+            let mut found = BackupLister(run.kind).get(observer.cache, &key);
+            // The status says that it was created, so either it was deleted or the cache is stale.
             if part.state != PartState::Planned && matches!(found, Ok(None)) {
-                found = Ok(Lookup(run.kind).get_live(observer.live, &key).await?);
+                found = Ok(BackupLister(run.kind).get_live(observer.live, &key).await?);
             }
             if let Ok(Some(group)) = &found
                 && (group.kind, group.progress) == (BackupKind::VolumeGroupSnapshot, Progress::Good)
@@ -218,17 +221,18 @@ async fn parts(
     Ok(parts)
 }
 
-/// A group calls itself ready whatever its members are. It is only cut until they all are ready.
+/// Returns a ready group as `Progress::Cut` while a member is unready. The group's own `readyToUse`
+/// ignores its members.
 async fn with_members(
     group: &Arc<Backup>,
     part: &Part,
     observer: &Observer<'_>,
 ) -> Result<Result<Arc<Backup>, Wait>, Error> {
-    let mut related = match Related::cached(std::slice::from_ref(group), observer.cache) {
+    let mut related = match RelatedObjects::cached(std::slice::from_ref(group), observer.cache) {
         Ok(related) => related,
         Err(wait) => return Ok(Err(wait)),
     };
-    let unready = |related: &Related| {
+    let unready = |related: &RelatedObjects| {
         let mut members = related.members_of(group).iter();
         members
             .find(|member| member.progress != Progress::Good)
@@ -236,7 +240,7 @@ async fn with_members(
     };
     // The members exist before the group is ready, but their watch may be behind.
     if unready(&related).is_none() && related.members_of(group).len() < part.claims.len() {
-        related = Related::live_members(&group.meta.key.namespace, observer.live).await?;
+        related = RelatedObjects::live_members(&group.meta.key.namespace, observer.live).await?;
     }
     Ok(Ok(match unready(&related) {
         Some(member) => Arc::new(Backup {
@@ -253,15 +257,19 @@ pub fn is_mounted(claim: &Key, cache: &Cache) -> bool {
     pods.iter().any(|pod| !pod.is_finished())
 }
 
-fn split_pod(schedule: &BackupSchedule, claims: &[Arc<Claim>], cache: &Cache) -> Option<Arc<Pod>> {
+fn multi_claim_pod(
+    schedule: &BackupSchedule,
+    claims: &[Arc<Claim>],
+    cache: &Cache,
+) -> Option<Arc<Pod>> {
     let selection = &schedule.spec.snapshots.as_ref()?.claims;
-    let mut first_claims = BTreeMap::new();
+    let mut seen = BTreeSet::new();
     for claim in claims
         .iter()
         .filter(|claim| selection.matches(&claim.meta.labels))
     {
         for pod in readable(cache.find(&Pod::USING_CLAIM, claim.key())) {
-            if first_claims.insert(pod.key().clone(), claim).is_some() {
+            if !seen.insert(pod.key().clone()) {
                 return Some(pod);
             }
         }
@@ -269,21 +277,15 @@ fn split_pod(schedule: &BackupSchedule, claims: &[Arc<Claim>], cache: &Cache) ->
     None
 }
 
-pub fn served(schedule: Arc<velero::Schedule>, cache: &Cache) -> Served {
+pub fn velero_schedule(schedule: Arc<velero::Schedule>, cache: &Cache) -> ObservedVeleroSchedule {
     let Key { namespace, name } = schedule.key();
     let label = keys::label_value(name);
-    Served {
-        backups: Lookup(BackupKind::VeleroBackup).labelled(
-            cache,
-            namespace,
-            keys::VELERO_SCHEDULE,
-            &label,
-        ),
-        schedule,
-    }
+    let lister = BackupLister(BackupKind::VeleroBackup);
+    let backups = lister.labelled(cache, namespace, keys::VELERO_SCHEDULE, &label);
+    ObservedVeleroSchedule { schedule, backups }
 }
 
-/// The Velero Schedules that are ours to serve.
+/// The Velero Schedules that this controller runs, under `backups.serve-velero-schedules`.
 pub fn served_schedules(cache: &Cache, flags: &Flags) -> Vec<Arc<velero::Schedule>> {
     served_namespace(flags).map_or_else(Vec::new, |namespace| {
         readable(cache.in_namespace(&namespace))
@@ -293,23 +295,4 @@ pub fn served_schedules(cache: &Cache, flags: &Flags) -> Vec<Arc<velero::Schedul
 fn served_namespace(flags: &Flags) -> Option<Text> {
     let serving = flags.get(&flags::SERVE_VELERO_SCHEDULES).ok()?;
     flags.get(&flags::VELERO_NAMESPACE).ok().filter(|_| serving)
-}
-
-/// The backups that some BackupSchedule created, in one namespace or in all.
-pub fn scheduled_backups(cache: &Cache, namespace: Option<&str>) -> Vec<Arc<Backup>> {
-    let all = BackupKind::ALL
-        .into_iter()
-        .flat_map(|kind| Lookup(kind).all(cache, namespace));
-    all.filter(|backup| backup.meta.labels.contains(keys::SCHEDULE_UID))
-        .collect()
-}
-
-/// Those of `backups` that a BackupSchedule created and none owns.
-pub fn unowned(cache: &Cache, mut backups: Vec<Arc<Backup>>) -> Vec<Arc<Backup>> {
-    backups.retain(|backup| {
-        let candidates = history::candidates(backup, cache);
-        backup.creator().is_some()
-            && candidates.is_ok_and(|candidates| history::owner(backup, &candidates).is_none())
-    });
-    backups
 }

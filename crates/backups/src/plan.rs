@@ -1,22 +1,21 @@
 //! The decision, as a pure function.
 
-mod admit;
 pub mod backlog;
-mod checkpoint;
-mod deleted_claims;
-mod flaw;
+mod draft;
 mod interlock;
+mod large_runs;
 mod manifest;
 mod names;
 mod prune;
 mod runs;
 mod schedule;
-mod sources;
+mod selection;
+mod snapshots;
+mod start;
 #[cfg(test)]
 mod tests;
 mod timetable;
 mod units;
-mod upkeep;
 mod velero;
 mod warnings;
 
@@ -27,12 +26,10 @@ use holdkeeper_api::backups::{Backup, keys};
 use holdkeeper_api::{Flags, Notice, Plan, Tone};
 use jiff::Timestamp;
 
-pub use self::checkpoint::pause_during_runs;
-pub use self::flaw::Flaw;
-pub use self::manifest::{deletion_request, marking};
-pub use self::prune::{Doomed, Policy};
-pub use self::upkeep::is_awaited;
-pub use self::velero::Standing;
+pub use self::large_runs::pause_during_runs;
+pub use self::manifest::{deletion_request, snapshot_patch};
+pub use self::snapshots::is_awaited;
+pub use self::velero::ScheduleState;
 use crate::observe::Observed;
 use crate::reasons;
 use crate::step::Step;

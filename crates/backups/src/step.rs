@@ -1,4 +1,4 @@
-//! What the controller can do.
+//! The steps that a plan can hold.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,65 +8,73 @@ use holdkeeper_api::{Effect, Key, Target, Text, View};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::plan::{Doomed, Flaw, Policy};
+use crate::flaw::Flaw;
+use crate::retention::{Deletion, RetentionPolicy};
 
 #[derive(Debug)]
 pub enum Step {
-    /// Records a new run, the last in `details`, and only then creates its `first` backups. As two
-    /// passes, schedules that fall due together would all claim before any of them creates.
-    Claim {
+    /// Writes a new run, the last in `details`, to the status, and then creates `first_batch`. If
+    /// that took two reconciles, schedules that share a slot would all write before any creates.
+    StartRun {
         schedule: Arc<BackupSchedule>,
         details: Box<BackupScheduleDetails>,
-        first: Batch,
+        first_batch: CreateBatch,
     },
     /// Creates backups of recorded runs.
-    Create { schedule: Target, batch: Batch },
-    /// Deletes those of `doomed` that a live read condemns too.
+    Create {
+        schedule: Target,
+        batch: CreateBatch,
+    },
+    /// Deletes those of `deletions` that retention also selects from a live read.
     Prune {
         schedule: Arc<BackupSchedule>,
-        policy: Policy,
-        doomed: Vec<Doomed>,
+        policy: RetentionPolicy,
+        deletions: Vec<Deletion>,
     },
-    /// Deletes a snapshot that is still uncut after its run has given up on it.
-    Cancel {
+    /// Deletes a snapshot that is still uncut after its run has stopped waiting for it.
+    DeleteUncut {
         schedule: Key,
         snapshot: Arc<Backup>,
     },
-    /// Records something on a VolumeSnapshot.
-    Mark { snapshot: Arc<Backup>, mark: Mark },
-    /// Creates the Backup for a slot of a Velero Schedule, and marks the slot if its name is taken.
+    /// Patches a VolumeSnapshot's labels or annotations.
+    PatchSnapshot {
+        snapshot: Arc<Backup>,
+        patch: SnapshotPatch,
+    },
+    /// Creates the Backup for a slot of a Velero Schedule. If its name is taken, sets
+    /// `status.lastBackup` to the slot.
     RunVeleroSchedule {
         schedule: Arc<velero::Schedule>,
         slot: Timestamp,
         backup: NewBackup,
-        /// The cache may lack an earlier Backup, so the server is asked for unfinished ones.
+        /// Whether to list unfinished Backups live first, because the cache may lack one.
         check_overlap: bool,
     },
     /// Writes a Velero Schedule's status, and with `skipped` resets `skipImmediately`.
-    MarkVeleroSchedule {
+    PatchVeleroSchedule {
         schedule: Target,
         status: velero::ScheduleStatus,
         skipped: bool,
     },
 }
 
-/// What a VolumeSnapshot's labels and annotations can be told.
+/// A change to a VolumeSnapshot's labels or annotations.
 #[derive(Debug)]
-pub enum Mark {
+pub enum SnapshotPatch {
     Flaw(Flaw),
-    /// Since when its claim is gone; `None` if it is back, or its successor has no backup yet.
+    /// When its claim was found to be gone. `None` removes the annotation.
     ClaimGone(Option<Timestamp>),
     /// The group that it is a member of.
     MemberOf(Arc<Backup>),
 }
 
-/// Up to `room` backups to create. One that is refused leaves its place to the next.
+/// Backups to create, at most `limit` of them. A refused create does not count towards `limit`.
 #[derive(Debug, Default)]
-pub struct Batch {
+pub struct CreateBatch {
     pub candidates: Vec<NewBackup>,
-    pub room: usize,
-    /// Whether each candidate's claims are read live first.
-    pub yields_to_expansions: bool,
+    pub limit: usize,
+    /// Whether each candidate's claims are read live first, to skip it during an expansion.
+    pub check_expansions: bool,
 }
 
 /// A backup that is yet to be created.
@@ -82,17 +90,22 @@ pub struct NewBackup {
 impl holdkeeper_api::Step for Step {
     fn subject(&self) -> Target {
         match self {
-            Self::Claim { schedule, .. } => schedule.target(),
-            Self::Create { schedule, .. } | Self::MarkVeleroSchedule { schedule, .. } => {
+            Self::StartRun { schedule, .. } => schedule.target(),
+            Self::Create { schedule, .. } | Self::PatchVeleroSchedule { schedule, .. } => {
                 schedule.clone()
             }
-            // Not the schedule: a quota that refuses a create is freed by pruning.
+            // Not the schedule, or a create refused by a ResourceQuota would hold back the
+            // deletions that free the quota.
             Self::Prune {
-                schedule, doomed, ..
-            } => doomed
+                schedule,
+                deletions,
+                ..
+            } => deletions
                 .first()
                 .map_or_else(|| schedule.target(), |first| first.backup.target()),
-            Self::Cancel { snapshot, .. } | Self::Mark { snapshot, .. } => snapshot.target(),
+            Self::DeleteUncut { snapshot, .. } | Self::PatchSnapshot { snapshot, .. } => {
+                snapshot.target()
+            }
             Self::RunVeleroSchedule { schedule, .. } => schedule.target(),
         }
     }
@@ -108,32 +121,35 @@ impl holdkeeper_api::Step for Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Claim { details, .. } => match details.runs.last() {
-                // The time of a run on demand moves for as long as a dry run holds it back.
+            Self::StartRun { details, .. } => match details.runs.last() {
+                // Omits the slot, which for a requested run changes with each reconcile of a dry
+                // run.
                 Some(run) if run.request.is_some() => write!(f, "start the requested run"),
                 Some(run) => write!(f, "start the run of {}", run.slot),
                 None => write!(f, "start a run"),
             },
             Self::Create { batch, .. } => match batch.candidates.as_slice() {
                 [only] => write!(f, "create {}", only.key.name),
-                all => write!(f, "create {} backups", all.len().min(batch.room)),
+                all => write!(f, "create {} backups", all.len().min(batch.limit)),
             },
-            Self::Prune { doomed, .. } => match doomed.as_slice() {
+            Self::Prune { deletions, .. } => match deletions.as_slice() {
                 [only] => write!(f, "delete {}, {}", only.backup.name(), only.cause),
-                _ => write!(f, "delete {} backups", doomed.len()),
+                _ => write!(f, "delete {} backups", deletions.len()),
             },
-            Self::Cancel { snapshot, .. } => {
+            Self::DeleteUncut { snapshot, .. } => {
                 write!(f, "delete {}, which was never cut", snapshot.name())
             }
-            Self::Mark { snapshot, mark } => {
+            Self::PatchSnapshot { snapshot, patch } => {
                 let name = snapshot.name();
-                match mark {
-                    Mark::Flaw(flaw) => write!(f, "record that {name} {flaw}"),
-                    Mark::ClaimGone(Some(_)) => {
+                match patch {
+                    SnapshotPatch::Flaw(flaw) => write!(f, "record that {name} {flaw}"),
+                    SnapshotPatch::ClaimGone(Some(_)) => {
                         write!(f, "record that the claim of {name} is gone")
                     }
-                    Mark::ClaimGone(None) => write!(f, "record that the claim of {name} exists"),
-                    Mark::MemberOf(group) => {
+                    SnapshotPatch::ClaimGone(None) => {
+                        write!(f, "record that the claim of {name} exists")
+                    }
+                    SnapshotPatch::MemberOf(group) => {
                         write!(f, "label {name} as a member of {}", group.name())
                     }
                 }
@@ -141,8 +157,8 @@ impl fmt::Display for Step {
             Self::RunVeleroSchedule { backup, .. } => {
                 write!(f, "create the Backup {}", backup.key.name)
             }
-            Self::MarkVeleroSchedule { skipped: true, .. } => write!(f, "skip what is due"),
-            Self::MarkVeleroSchedule { status, .. } => write!(
+            Self::PatchVeleroSchedule { skipped: true, .. } => write!(f, "skip what is due"),
+            Self::PatchVeleroSchedule { status, .. } => write!(
                 f,
                 "record the phase {} and the last Backup",
                 status.phase.as_deref().unwrap_or_default()

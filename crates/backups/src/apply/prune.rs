@@ -6,17 +6,17 @@ use holdkeeper_api::{Key, Notice, Reason, View};
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
-use super::is_refusal;
-use crate::observe::ClaimLists;
-use crate::observe::history::History;
-use crate::plan::{Doomed, Policy, deletion_request, is_awaited};
+use super::request::is_forbidden_or_invalid;
+use crate::observe::{ClaimLists, History};
+use crate::plan::{deletion_request, is_awaited};
+use crate::retention::{self, Deletion, RetentionPolicy};
 
-/// Judges again on live reads: the cache may not show an edit, a hold, a restore, or the loss of
-/// the backup that was to stay.
+/// Evaluates retention again on live reads, and deletes the backups that both evaluations select.
+/// The cache may lack an edit, a hold, a restore, or the deletion of a backup that was to stay.
 pub async fn prune(
     planned_for: &BackupSchedule,
-    policy: &Policy,
-    planned: &[Doomed],
+    policy: &RetentionPolicy,
+    planned: &[Deletion],
     claim_lists: &ClaimLists,
     context: &Context,
 ) -> Result<(), Error> {
@@ -32,26 +32,23 @@ pub async fn prune(
         })
         .ok_or(Error::Stale)?;
     let history = History::live(&schedule, claim_lists, &context.client, &context.cache).await?;
-    let mut doomed = policy.judge(&schedule, &history, Timestamp::now()).doomed;
-    doomed.retain(|live| {
+    let mut deletions =
+        retention::evaluate(policy, &schedule, &history, Timestamp::now()).deletions;
+    deletions.retain(|live| {
         planned
             .iter()
             .any(|planned| planned.backup.meta.uid == live.backup.meta.uid)
     });
-    if doomed.is_empty() {
+    if deletions.is_empty() {
         return Err(Error::Stale);
     }
 
     let mut outcome = Ok(());
-    for Doomed {
-        backup,
-        cause,
-        attempt,
-    } in &doomed
-    {
+    for deletion in &deletions {
+        let (backup, cause) = (&deletion.backup, deletion.cause);
         let write = if backup.kind == BackupKind::VeleroBackup {
             // Deleting the object would leave the data, and Velero would sync it back.
-            let (key, manifest) = deletion_request(backup, *attempt);
+            let (key, manifest) = deletion_request(backup, deletion.attempt);
             Write::create(DeleteBackupRequest::KIND, &key, manifest)
         } else {
             Write::delete(backup.target())
@@ -65,7 +62,7 @@ pub async fn prune(
             Err(error) if error.is_stale() || error.is_already_exists() => {
                 outcome = outcome.and(Err(Error::Stale));
             }
-            Err(error) if is_refusal(&error) => {
+            Err(error) if is_forbidden_or_invalid(&error) => {
                 let wait = Reason::REFUSED
                     .wait(backup.object_ref(), format!("cannot be deleted: {error}"));
                 outcome = outcome.and(Err(wait.into()));
@@ -76,8 +73,13 @@ pub async fn prune(
     outcome
 }
 
-/// The deletion is conditional, so it fails if the snapshot has been cut or held meanwhile.
-pub async fn cancel(schedule: &Key, snapshot: &Backup, context: &Context) -> Result<(), Error> {
+/// Deletes an uncut snapshot, unless the live status shows that a run waits for it. The delete is
+/// conditional, so it fails if the snapshot has been cut or held meanwhile.
+pub async fn delete_uncut(
+    schedule: &Key,
+    snapshot: &Backup,
+    context: &Context,
+) -> Result<(), Error> {
     let live = context.client.get::<BackupSchedule>(schedule).await?;
     let schedule = live
         .filter(|live| !is_awaited(snapshot, live))

@@ -7,8 +7,8 @@ use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::create;
-use crate::observe::Lookup;
+use super::request::create;
+use crate::observe::BackupLister;
 use crate::plan::backlog;
 use crate::step::NewBackup;
 
@@ -19,14 +19,15 @@ pub async fn run(
     check_overlap: bool,
     context: &Context,
 ) -> Result<(), Error> {
-    // No conditional write comes before this create, so a pause or a later mark must be read.
+    // No conditional write precedes the create, so read the Schedule live: it may have been paused,
+    // or its `lastBackup` may have moved.
     let live = context.client.get::<Schedule>(planned_for.key()).await?;
     let schedule = live
         .filter(|live| live == planned_for)
         .ok_or(Error::Stale)?;
     if check_overlap {
         let (namespace, label) = (&backup.key.namespace, keys::label_value(schedule.name()));
-        let earlier = Lookup(BackupKind::VeleroBackup)
+        let earlier = BackupLister(BackupKind::VeleroBackup)
             .labelled_live(&context.client, namespace, keys::VELERO_SCHEDULE, &label)
             .await?;
         if backlog::check_overlap(&earlier, &context.flags, Timestamp::now()).is_err() {
@@ -34,31 +35,32 @@ pub async fn run(
         }
     }
     match create(backup, context).await {
-        // Whoever took the name, this slot can have no other Backup.
+        // The name is fixed by the slot, so the slot is done, whoever created that Backup.
         Err(error) if error.is_already_exists() => {
-            report_stranger(&schedule, backup, context).await?;
+            report_name_taken(&schedule, backup, context).await?;
             let status = ScheduleStatus {
                 last_backup: Some(slot),
                 ..schedule.status.clone()
             };
-            mark(schedule.target(), &status, false, context).await
+            patch_status(schedule.target(), &status, false, context).await
         }
         outcome => outcome,
     }
 }
 
-async fn report_stranger(
+/// Records an Event if the existing Backup was not created for this Schedule.
+async fn report_name_taken(
     schedule: &Schedule,
     backup: &NewBackup,
     context: &Context,
 ) -> Result<(), Error> {
-    let holder = Lookup(backup.kind)
+    let existing = BackupLister(backup.kind)
         .get_live(&context.client, &backup.key)
         .await?;
     let uid = schedule.meta.uid.to_string();
-    if holder
-        .is_some_and(|holder| holder.meta.annotations.get(keys::VELERO_SCHEDULE_UID) != Some(&uid))
-    {
+    if existing.is_some_and(|existing| {
+        existing.meta.annotations.get(keys::VELERO_SCHEDULE_UID) != Some(&uid)
+    }) {
         let message = format!(
             "the slot is passed over, since a Backup {} exists that this Schedule did not create",
             backup.key.name
@@ -68,7 +70,7 @@ async fn report_stranger(
     Ok(())
 }
 
-pub async fn mark(
+pub async fn patch_status(
     schedule: Target,
     status: &ScheduleStatus,
     skipped: bool,

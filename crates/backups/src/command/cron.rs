@@ -79,7 +79,7 @@ mod tests {
     }
 
     #[test]
-    fn prints_utc_and_then_the_wall_clock() {
+    fn prints_each_slot_in_utc_and_local_time() {
         assert_eq!(
             run("30 2 * * *", "europe/berlin", " 2026-03-28 12:00 ").unwrap(),
             "2026-03-29T01:00:00Z  Sun 2026-03-29 03:00:00 CEST\n2026-03-30T00:30:00Z  Mon 2026-03-30 02:30:00 CEST\n"

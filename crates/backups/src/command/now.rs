@@ -10,7 +10,7 @@ use holdkeeper_runtime::{Client, ClusterArgs, FlagSource, Write};
 use jiff::Timestamp;
 use serde_json::json;
 
-/// A busy schedule's status changes under a conditional write now and then.
+/// How often the annotation patch is tried. It conflicts with the controller's status writes.
 const ATTEMPTS: usize = 20;
 const POLL: Duration = Duration::from_millis(500);
 
@@ -37,29 +37,29 @@ pub async fn request(options: &Options, cluster: &ClusterArgs) -> anyhow::Result
         .as_deref()
         .unwrap_or(client.default_namespace());
     let key = Key::new(namespace.trim(), options.schedule.trim());
-    let token = ask(&client, &key).await?;
-    say(&format!("asked {key} for a run, with the token {token}"))?;
+    let token = request_run(&client, &key).await?;
+    print_line(&format!("asked {key} for a run, with the token {token}"))?;
     if let Some(cause) = FlagSource::inactivity(&client, Area::Backups).await {
         let message = format!("the request stands, but no run starts: {cause}");
         anyhow::ensure!(!options.wait, message);
-        say(&message)?;
+        print_line(&message)?;
     }
     if !options.wait {
         return Ok(());
     }
     match options.timeout {
-        Some(limit) => tokio::time::timeout(limit.0, follow(&client, &key, &token))
+        Some(limit) => tokio::time::timeout(limit.0, wait_for_run(&client, &key, &token))
             .await
             .ok()
             .with_context(|| {
                 format!("the run has not finished within {limit}; the request stands")
             })?,
-        None => follow(&client, &key, &token).await,
+        None => wait_for_run(&client, &key, &token).await,
     }
 }
 
-/// Returns the token of a run that has not started yet: a new one, or someone else's.
-async fn ask(client: &Client, key: &Key) -> anyhow::Result<String> {
+/// Requests a run and returns its token. A request that is already waiting is reused.
+async fn request_run(client: &Client, key: &Key) -> anyhow::Result<String> {
     for _ in 0..ATTEMPTS {
         let schedule = read(client, key).await?;
         if let Some(token) = schedule.waiting_request() {
@@ -76,23 +76,25 @@ async fn ask(client: &Client, key: &Key) -> anyhow::Result<String> {
     bail!("the BackupSchedule {key} keeps changing; try again")
 }
 
-async fn follow(client: &Client, key: &Key, token: &str) -> anyhow::Result<()> {
-    let mut said = Vec::new();
+async fn wait_for_run(client: &Client, key: &Key, token: &str) -> anyhow::Result<()> {
+    let mut printed = Vec::new();
     loop {
         let schedule = read(client, key).await?;
         match schedule.request(token) {
             None => bail!("the request was replaced before its run started"),
             Some(RequestState::Finished(outcome)) => match outcome.result {
-                RunResult::Succeeded => return say(&format!("succeeded: {}", outcome.message)),
+                RunResult::Succeeded => {
+                    return print_line(&format!("succeeded: {}", outcome.message));
+                }
                 RunResult::Failed => bail!("the run failed: {}", outcome.message),
             },
             Some(RequestState::Waiting | RequestState::Running(_)) => {}
         }
         let waits = schedule.status.standing.waits;
-        for wait in waits.iter().filter(|wait| !said.contains(*wait)) {
-            say(&format!("{}: {}", wait.reason, wait.message))?;
+        for wait in waits.iter().filter(|wait| !printed.contains(*wait)) {
+            print_line(&format!("{}: {}", wait.reason, wait.message))?;
         }
-        said = waits;
+        printed = waits;
         tokio::time::sleep(POLL).await;
     }
 }
@@ -106,7 +108,7 @@ async fn read(client: &Client, key: &Key) -> anyhow::Result<BackupSchedule> {
     })
 }
 
-fn say(line: &str) -> anyhow::Result<()> {
+fn print_line(line: &str) -> anyhow::Result<()> {
     Ok(writeln!(
         std::io::stdout(),
         "{}",

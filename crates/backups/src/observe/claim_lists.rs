@@ -1,9 +1,9 @@
 //! The live read of a namespace's claims that comes before a deletion.
 //!
-//! Any claim may be restoring from a snapshot, and the server cannot pick those out. If each of a
-//! namespace's schedules listed them all, pruning would cost the square of their number. So where a
-//! schedule has few of the claims, it reads its own live, and shares a recent list for the rest, for
-//! as long as the server counts as many claims as that list had.
+//! Any claim may be restoring from a snapshot, and no field selector finds those. If every schedule
+//! listed all claims, the cost would be schedules times claims. So a schedule with few of the
+//! claims gets its own by name, and shares a recent list for the rest. The list is reused until it
+//! expires or the number of claims on the API server changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,17 +16,18 @@ use holdkeeper_runtime::{Cache, Error, Query, Reader, readable};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Reading one claim by name costs about as much as so many in a list.
+/// One GET costs about as much as this many claims in a LIST.
 const CLAIMS_PER_GET: usize = 10;
-/// How long a list is shared. A claim that takes another's place meanwhile is seen through the cache.
-const LIFE_PER_CLAIM: Duration = Duration::from_millis(25);
-const LONGEST_LIFE: Duration = Duration::from_secs(10);
+/// How long a list is shared, for each claim in it. If one claim is deleted and another created in
+/// that time, only the cache shows the new one.
+const TTL_PER_CLAIM: Duration = Duration::from_millis(25);
+const MAX_TTL: Duration = Duration::from_secs(10);
 
-/// By namespace. Whoever holds a namespace's lock is listing its claims.
+/// The shared list of each namespace. Its lock is held during the LIST, so that only one runs.
 #[derive(Default)]
-pub struct ClaimLists(Mutex<BTreeMap<Text, Arc<tokio::sync::Mutex<Option<Listing>>>>>);
+pub struct ClaimLists(Mutex<BTreeMap<Text, Arc<tokio::sync::Mutex<Option<SharedList>>>>>);
 
-struct Listing {
+struct SharedList {
     expires: Instant,
     count: usize,
     restoring_from: BTreeSet<Key>,
@@ -35,7 +36,7 @@ struct Listing {
 pub struct LiveClaims {
     /// At least those that were asked for, if they exist.
     pub claims: Vec<Claim>,
-    /// The snapshots that any claim of the namespace is being filled from.
+    /// The snapshots that any claim of the namespace is being restored from.
     pub restoring_from: BTreeSet<Key>,
 }
 
@@ -48,11 +49,11 @@ impl ClaimLists {
         cache: &Cache,
     ) -> Result<LiveClaims, Error> {
         let cached = || readable(cache.in_namespace::<Claim>(namespace));
-        // A group does not name its claims.
+        // `wanted` is empty for group snapshots, which do not name their claims.
         if wanted.is_empty() || cached().len() < (wanted.len() + 1) * CLAIMS_PER_GET {
             let claims = live.list(&Query::in_namespace(namespace)).await?;
             return Ok(LiveClaims {
-                restoring_from: claims.iter().filter_map(snapshot_behind).collect(),
+                restoring_from: claims.iter().filter_map(restore_source).collect(),
                 claims,
             });
         }
@@ -63,7 +64,7 @@ impl ClaimLists {
         }
         let cached = cached();
         let known = cached.iter().map(Arc::as_ref).chain(&claims);
-        restoring_from.extend(known.filter_map(snapshot_behind));
+        restoring_from.extend(known.filter_map(restore_source));
         Ok(LiveClaims {
             claims,
             restoring_from,
@@ -77,41 +78,40 @@ impl ClaimLists {
     ) -> Result<BTreeSet<Key>, Error> {
         let count = live.count::<Claim>(namespace).await?;
         let asked = Instant::now();
-        let is_recent = |listing: &&Listing| asked < listing.expires;
-        let slot = {
-            let mut slots = self.0.lock();
-            slots.retain(|_, slot| {
-                let is_expired =
-                    |it: &Option<Listing>| !it.as_ref().is_some_and(|it| is_recent(&it));
-                !slot.try_lock().is_ok_and(|listing| is_expired(&listing))
+        let is_recent = |list: &&SharedList| asked < list.expires;
+        let entry = {
+            let mut entries = self.0.lock();
+            entries.retain(|_, entry| match entry.try_lock() {
+                Ok(list) => list.as_ref().is_some_and(|list| is_recent(&list)),
+                Err(_) => true,
             });
-            slots.entry(namespace.into()).or_default().clone()
+            entries.entry(namespace.into()).or_default().clone()
         };
-        let mut listing = slot.lock().await;
-        if let Some(listing) = listing.as_ref().filter(is_recent)
-            && count == Some(listing.count)
+        let mut list = entry.lock().await;
+        if let Some(list) = list.as_ref().filter(is_recent)
+            && count == Some(list.count)
         {
-            return Ok(listing.restoring_from.clone());
+            return Ok(list.restoring_from.clone());
         }
         let started = Instant::now();
         let claims: Vec<Claim> = live.list(&Query::in_namespace(namespace)).await?;
-        let span = LIFE_PER_CLAIM.saturating_mul(u32::try_from(claims.len()).unwrap_or(u32::MAX));
-        let listing = listing.insert(Listing {
+        let span = TTL_PER_CLAIM.saturating_mul(u32::try_from(claims.len()).unwrap_or(u32::MAX));
+        let list = list.insert(SharedList {
             count: claims.len(),
-            expires: started + span.min(LONGEST_LIFE),
-            restoring_from: claims.iter().filter_map(snapshot_behind).collect(),
+            expires: started + span.min(MAX_TTL),
+            restoring_from: claims.iter().filter_map(restore_source).collect(),
         });
-        Ok(listing.restoring_from.clone())
+        Ok(list.restoring_from.clone())
     }
 }
 
-/// The snapshot in its own namespace that a claim is still being filled from.
-pub fn snapshot_behind(claim: &Claim) -> Option<Key> {
+/// The snapshot in its own namespace that a claim is still being restored from.
+pub fn restore_source(claim: &Claim) -> Option<Key> {
     let source = claim.source.as_ref()?;
-    let here = source
+    let is_local = source
         .namespace
         .as_ref()
         .is_none_or(|namespace| *namespace == claim.key().namespace);
-    (here && source.kind == VolumeSnapshot::KIND.name)
+    (is_local && source.kind == VolumeSnapshot::KIND.name)
         .then(|| claim.key().sibling(source.name.clone()))
 }

@@ -11,7 +11,7 @@ use holdkeeper_runtime::{Cache, readable};
 use crate::reasons;
 
 /// The driver of the class that `output` names, if it names one.
-pub fn of_class(output: Output<'_>, cache: &Cache) -> Result<Option<Text>, Wait> {
+pub fn class_driver(output: Output<'_>, cache: &Cache) -> Result<Option<Text>, Wait> {
     fn class<T: View>(name: &str, cache: &Cache) -> Result<Arc<T>, Wait> {
         let key = Key::cluster(name);
         cache.get(&key)?.ok_or_else(|| {
@@ -32,7 +32,8 @@ pub fn of_class(output: Output<'_>, cache: &Cache) -> Result<Option<Text>, Wait>
     })
 }
 
-/// The selected claims that cannot be snapshotted, each with the cause. In doubt a claim can be.
+/// The selected claims that cannot be snapshotted, each with the cause. A claim whose volume is not
+/// in the cache is assumed to be supported.
 pub fn unsupported(
     output: Output<'_>,
     claims: &[Arc<Claim>],
@@ -54,17 +55,17 @@ pub fn unsupported(
         }
     }
 
-    let of_class = of_class(output, cache).ok().flatten();
+    let class_driver = class_driver(output, cache).ok().flatten();
     let classes = readable(cache.all::<VolumeSnapshotClass>());
     let has_default = |driver: &Text| {
         let of_driver = classes.iter().filter(|class| class.driver() == driver);
         of_driver.filter(|class| class.is_default()).count() == 1
     };
-    // If no claim has a default class, none holds up another, and the run may wait for one.
+    // If no driver has a default class, no claim is excluded, and the run waits for a class.
     let any_has_default = drivers.values().any(has_default);
     let first = drivers.values().next();
     for (claim, driver) in &drivers {
-        let cause = match (output, &of_class, first) {
+        let cause = match (output, &class_driver, first) {
             (_, Some(other), _) if other != driver => {
                 format!("the class is for the driver {other}, and its volume is of {driver}")
             }

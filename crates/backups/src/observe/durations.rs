@@ -4,11 +4,11 @@ use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::{Kind, Meta, Text, View};
 use serde::Deserialize;
 
-/// The durations of a BackupSchedule as they are written. `6M` and `6m` parse alike, and
-/// [`BackupSchedule`] cannot gain the field `deletedClaims` without breaking its callers.
+/// The durations of a BackupSchedule as unparsed text. [`BackupSchedule`] parses `6M` and `6m`
+/// alike, and cannot gain the field `deletedClaims` without breaking its callers.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
-pub struct Durations {
+pub struct RawDurations {
     meta: Meta,
     pub starting_deadline: Option<Text>,
     pub run_timeout: Option<Text>,
@@ -16,15 +16,15 @@ pub struct Durations {
     pub deleted_claims: Option<Text>,
 }
 
-impl Durations {
-    /// Whether both views are of the same spec.
-    pub fn are_of(&self, schedule: &BackupSchedule) -> bool {
+impl RawDurations {
+    /// Whether `schedule` has the same UID and generation.
+    pub fn is_same_generation(&self, schedule: &BackupSchedule) -> bool {
         self.meta.uid == schedule.meta.uid
             && self.meta.lifecycle.generation == schedule.meta.lifecycle.generation
     }
 }
 
-impl View for Durations {
+impl View for RawDurations {
     const KIND: Kind = BackupSchedule::KIND;
 
     fn meta(&self) -> &Meta {
@@ -54,7 +54,7 @@ struct WireRetention {
     deleted_claims: Option<Text>,
 }
 
-impl From<Wire> for Durations {
+impl From<Wire> for RawDurations {
     fn from(Wire { metadata, spec }: Wire) -> Self {
         let retention = spec.retention.unwrap_or_default();
         Self {

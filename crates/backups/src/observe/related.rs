@@ -1,4 +1,4 @@
-//! The objects that tell whether a snapshot is what it says: its claim, or a group's members.
+//! The objects that show whether a ready snapshot has a flaw: its claim, or a group's members.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,14 +9,14 @@ use holdkeeper_api::{Text, Wait};
 use holdkeeper_runtime::{Cache, Error, Query, Reader};
 
 #[derive(Debug, Default)]
-pub struct Related {
-    /// The claim that has each source's name now, if any has.
+pub struct RelatedObjects {
+    /// The current claim for each snapshot's `persistentVolumeClaimName`, if there is one.
     pub claims: BTreeMap<Text, Arc<Claim>>,
-    /// By the group's name.
+    /// The member snapshots of each group, by the name of the group.
     pub members: BTreeMap<Text, Vec<Arc<Backup>>>,
 }
 
-impl Related {
+impl RelatedObjects {
     pub fn cached(backups: &[Arc<Backup>], cache: &Cache) -> Result<Self, Wait> {
         let mut related = Self::default();
         for backup in backups {
@@ -38,9 +38,9 @@ impl Related {
     /// The members of every group in a namespace.
     pub async fn live_members(namespace: &str, live: &Reader) -> Result<Self, Error> {
         let mut related = Self::default();
-        let here = Query::in_namespace(namespace);
+        let query = Query::in_namespace(namespace);
         let is_member = |snapshot: &VolumeSnapshot| snapshot.backup().group.is_some();
-        for member in live.list_where(&here, is_member).await? {
+        for member in live.list_where(&query, is_member).await? {
             let group = member.backup().group.clone().unwrap_or_default();
             let members = related.members.entry(group).or_default();
             members.push(member.backup().clone());

@@ -14,12 +14,12 @@ const NAME: &str = "backups.velero.io";
 
 /// The CustomResourceDefinition of Velero's Backup.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct BackupDefinition {
+pub struct VeleroBackupCrd {
     metadata: Meta,
-    spec: Versions,
+    spec: CrdSpec,
 }
 
-impl View for BackupDefinition {
+impl View for VeleroBackupCrd {
     const KIND: Kind = Kind::cluster(
         "apiextensions.k8s.io",
         &["v1"],
@@ -34,18 +34,18 @@ impl View for BackupDefinition {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-struct Versions {
-    versions: Vec<Version>,
+struct CrdSpec {
+    versions: Vec<CrdVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-struct Version {
+struct CrdVersion {
     name: Text,
-    schema: Validation,
+    schema: CrdValidation,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-struct Validation {
+struct CrdValidation {
     #[serde(rename = "openAPIV3Schema")]
     root: Schema,
 }
@@ -65,7 +65,7 @@ pub fn unknown_fields(schedule: &BackupSchedule, cache: &Cache) -> Vec<String> {
     let mut unknown = Vec::new();
     if let Some(velero) = &schedule.spec.velero
         && velero.excess().is_none()
-        && let Ok(Some(definition)) = cache.get::<BackupDefinition>(&Key::cluster(NAME))
+        && let Ok(Some(definition)) = cache.get::<VeleroBackupCrd>(&Key::cluster(NAME))
         && let Some(schema) = definition.schema_of_spec()
     {
         schema.check_fields(&velero.template, "", &mut unknown);
@@ -73,7 +73,7 @@ pub fn unknown_fields(schedule: &BackupSchedule, cache: &Cache) -> Vec<String> {
     unknown
 }
 
-impl BackupDefinition {
+impl VeleroBackupCrd {
     fn schema_of_spec(&self) -> Option<&Schema> {
         let mut versions = self.spec.versions.iter();
         let used = versions.find(|version| version.name == VeleroBackup::KIND.preferred_version());

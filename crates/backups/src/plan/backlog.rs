@@ -10,22 +10,22 @@ use crate::{flags, reasons};
 
 const MAX_QUEUED: usize = 10;
 
-/// Keeps a dead Velero from gathering Backups, which it would all work through on its return.
+/// Fails if `MAX_QUEUED` Backups are queued, so that they do not pile up while Velero is down.
 ///
-/// One that Velero has passed over, or began more than `patience` ago, is in no queue.
-pub fn check(backups: &[Arc<Backup>], patience: TimeSpan, now: Timestamp) -> Result<(), Wait> {
+/// A Backup does not count if a later one has finished, or if it began more than `timeout` ago.
+pub fn check(backups: &[Arc<Backup>], timeout: TimeSpan, now: Timestamp) -> Result<(), Wait> {
     let ended = backups.iter().filter(|backup| {
         matches!(
             backup.progress,
             Progress::Good | Progress::Partial | Progress::Failed
         )
     });
-    let reached = ended.map(|backup| backup.started()).max();
-    let stuck_at = |backup: &Backup| backup.began.map(|began| patience.after(began));
+    let latest_ended = ended.map(|backup| backup.started()).max();
+    let stuck_at = |backup: &Backup| backup.began.map(|began| timeout.after(began));
     let queued: Vec<_> = backups
         .iter()
         .filter(|backup| backup.kind == BackupKind::VeleroBackup && backup.is_unfinished())
-        .filter(|backup| reached <= Some(backup.started()))
+        .filter(|backup| latest_ended <= Some(backup.started()))
         .filter(|backup| stuck_at(backup).is_none_or(|stuck| now < stuck))
         .collect();
     let Some(backup) = queued.get(MAX_QUEUED - 1) else {
@@ -33,15 +33,15 @@ pub fn check(backups: &[Arc<Backup>], patience: TimeSpan, now: Timestamp) -> Res
     };
     let message = format!("a run is due, but {MAX_QUEUED} Backups are unfinished");
     let wait = reasons::BACKLOG.wait(backup.object_ref(), message);
-    Err(
-        match queued.iter().filter_map(|backup| stuck_at(backup)).min() {
-            Some(first) => wait.until(first),
-            None => wait,
-        },
-    )
+    let first = queued.iter().filter_map(|backup| stuck_at(backup)).min();
+    Err(match first {
+        Some(first) => wait.until(first),
+        None => wait,
+    })
 }
 
-/// A Velero Schedule's run waits for any Backup with its label, whoever made it, but not for ever.
+/// Fails while a Velero Schedule has an unfinished Backup, whoever created it, for at most
+/// `backups.wait-for-velero`.
 pub fn check_overlap(backups: &[Arc<Backup>], flags: &Flags, now: Timestamp) -> Result<(), Wait> {
     for backup in backups.iter().filter(|backup| backup.is_unfinished()) {
         let since = backup.began.unwrap_or(backup.meta.created.time());
@@ -52,6 +52,6 @@ pub fn check_overlap(backups: &[Arc<Backup>], flags: &Flags, now: Timestamp) -> 
             return Err(wait.until(deadline));
         }
     }
-    // Those that have begun are past their time by now.
+    // Backups that have begun are past their deadline here, so only those not begun count.
     check(backups, TimeSpan::default(), now)
 }

@@ -6,10 +6,10 @@ use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::{View, Wait, whole_second};
 use jiff::Timestamp;
 
-use super::schedule::Draft;
+use super::draft::Draft;
 
-/// Starts the bound afresh once no expansion is in the way. Until then, one that never ends
-/// delays one run and not each.
+/// Clears `status.heldSince` once none of the claims is being expanded. It is not cleared earlier,
+/// so an expansion that never ends delays only one run.
 pub fn reset(draft: &mut Draft<'_>) {
     let (observed, now) = (draft.observed, draft.now);
     let Ok(claims) = &observed.claims else {
@@ -35,39 +35,27 @@ pub fn reset(draft: &mut Draft<'_>) {
     }
 }
 
-/// Whether `against` finds nothing on any of `wanted`, or the wait has run out.
+/// Fails if `against` finds an obstacle on one of `wanted`, until `backups.wait-for-expansion`
+/// ends.
 pub fn check(
     draft: &mut Draft<'_>,
     wanted: &[ClaimRef],
     against: fn(&Claim, bool, Timestamp) -> Option<Obstacle>,
 ) -> Result<(), Wait> {
     let (observed, now) = (draft.observed, draft.now);
-    let claims = observed.claims.as_deref().unwrap_or_default();
     let obstacle = wanted.iter().find_map(|wanted| {
-        let position = claims
-            .binary_search_by(|claim| claim.name().cmp(&wanted.name))
-            .ok()?;
-        against(
-            claims.get(position)?,
-            observed.mounted.contains(&wanted.name),
-            now,
-        )
+        let mounted = observed.mounted.contains(&wanted.name);
+        against(observed.claim(&wanted.name)?, mounted, now)
     });
     if obstacle.is_some() && RUN_FOR_EXPANSION.is_on(draft.flags) {
         draft.details.held_since.get_or_insert(whole_second(now));
     }
-    let subject = draft.schedule.object_ref();
-    let verdict = RUN_FOR_EXPANSION.check(
-        &subject,
-        obstacle,
-        draft.flags,
-        draft.details.held_since,
-        now,
-    );
-    if let Some(deadline) = verdict.as_ref().err().and_then(|wait| wait.deadline) {
+    let (subject, since) = (draft.schedule.object_ref(), draft.details.held_since);
+    let result = RUN_FOR_EXPANSION.check(&subject, obstacle, draft.flags, since, now);
+    if let Some(deadline) = result.as_ref().err().and_then(|wait| wait.deadline) {
         draft.plan.wake_by(deadline);
     }
-    verdict
+    result
 }
 
 /// Whether a snapshot's claims are still to be read live before it is created.

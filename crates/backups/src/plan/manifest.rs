@@ -10,13 +10,13 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::names;
-use crate::step::{Mark, NewBackup};
+use crate::step::{NewBackup, SnapshotPatch};
 
 /// A hundred years. Velero reads a TTL of zero as thirty days, and has no "never".
 pub const ENDLESS_TTL: &str = "876000h0m0s";
 
-/// The marks by which deployment tools know their objects. Such a tool prunes a Backup that
-/// inherits one.
+/// Prefixes of the labels and annotations by which deployment tools track their objects. Such a
+/// tool would prune a Backup that inherited one.
 const TRACKING_KEYS: &[&str] = &[
     "app.kubernetes.io/instance",
     "app.kubernetes.io/managed-by",
@@ -34,12 +34,12 @@ const TRACKING_KEYS: &[&str] = &[
 ];
 
 #[derive(Default)]
-struct Metadata {
+struct NewMetadata {
     labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
 }
 
-impl Metadata {
+impl NewMetadata {
     fn label(&mut self, key: &str, value: &str) {
         self.labels.insert(key.to_owned(), value.to_owned());
     }
@@ -65,9 +65,9 @@ impl Metadata {
                     .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
                 self.labels.extend(texts);
             }
-            None => self.labels.extend(inherited(fallback)),
+            None => self.labels.extend(without_tracking_keys(fallback)),
         }
-        // A template must not pass its Backups off as another schedule's.
+        // These labels decide ownership, so a template must not set them.
         self.labels.remove(keys::SCHEDULE_UID);
         self.labels.remove(keys::HISTORY_ID);
         self.label(keys::VELERO_SCHEDULE, &keys::label_value(schedule));
@@ -83,7 +83,7 @@ impl Metadata {
 
 /// One part of a BackupSchedule's run.
 pub fn part(schedule: &BackupSchedule, output: Output<'_>, run: &Run, part: &Part) -> NewBackup {
-    let mut metadata = Metadata::default();
+    let mut metadata = NewMetadata::default();
     let mut spec = json!({});
     match output {
         Output::Snapshots(snapshots) => {
@@ -131,7 +131,7 @@ pub fn part(schedule: &BackupSchedule, output: Output<'_>, run: &Run, part: &Par
 
 /// The Backup for one slot of a Velero Schedule.
 pub fn velero_backup(schedule: &velero::Schedule, slot: Timestamp, missed_slots: u64) -> NewBackup {
-    let mut metadata = Metadata::default();
+    let mut metadata = NewMetadata::default();
     metadata.label_for_velero(
         schedule.name(),
         &schedule.spec.template,
@@ -140,7 +140,7 @@ pub fn velero_backup(schedule: &velero::Schedule, slot: Timestamp, missed_slots:
     metadata.label(keys::SCHEDULE, &keys::label_value(schedule.name()));
     metadata
         .annotations
-        .extend(inherited(&schedule.meta.annotations));
+        .extend(without_tracking_keys(&schedule.meta.annotations));
     metadata.annotate(keys::SLOT, &slot);
     metadata.annotate(keys::VELERO_SCHEDULE_UID, &schedule.meta.uid);
     metadata.annotate(keys::MISSED_SLOTS, &missed_slots);
@@ -172,7 +172,7 @@ pub fn velero_backup(schedule: &velero::Schedule, slot: Timestamp, missed_slots:
 
 /// The DeleteBackupRequest that follows `attempt` earlier ones.
 pub fn deletion_request(backup: &Backup, attempt: u32) -> (Key, Value) {
-    let mut metadata = Metadata::default();
+    let mut metadata = NewMetadata::default();
     metadata.label("velero.io/backup-name", &keys::label_value(backup.name()));
     metadata.label("velero.io/backup-uid", &backup.meta.uid.to_string());
     metadata.label(
@@ -184,22 +184,18 @@ pub fn deletion_request(backup: &Backup, attempt: u32) -> (Key, Value) {
         backup.meta.annotations.get(keys::SLOT).unwrap_or_default(),
     );
     metadata.annotate(keys::ATTEMPT, &attempt);
-    (
-        backup
-            .meta
-            .key
-            .sibling(names::deletion_request(backup, attempt)),
-        metadata.with_spec(json!({"backupName": backup.name()})),
-    )
+    let name = names::deletion_request(backup, attempt);
+    let manifest = metadata.with_spec(json!({"backupName": backup.name()}));
+    (backup.meta.key.sibling(name), manifest)
 }
 
-/// The merge patch that puts `mark` on a snapshot.
-pub fn marking(snapshot: &Backup, mark: &Mark) -> Value {
-    let metadata = match mark {
-        Mark::Flaw(flaw) => json!({"annotations": {keys::FLAW: flaw.reason().name}}),
-        Mark::ClaimGone(since) => json!({"annotations": {keys::CLAIM_GONE_SINCE: since}}),
-        // Not the labels that give ownership: a member is pruned only with its group.
-        Mark::MemberOf(group) => json!({
+/// The JSON merge patch for `patch`.
+pub fn snapshot_patch(snapshot: &Backup, patch: &SnapshotPatch) -> Value {
+    let metadata = match patch {
+        SnapshotPatch::Flaw(flaw) => json!({"annotations": {keys::FLAW: flaw.reason().name}}),
+        SnapshotPatch::ClaimGone(since) => json!({"annotations": {keys::CLAIM_GONE_SINCE: since}}),
+        // Omits the ownership labels, since a member is pruned only with its group.
+        SnapshotPatch::MemberOf(group) => json!({
             "labels": {
                 keys::SCHEDULE: group.meta.labels.get(keys::SCHEDULE),
                 keys::CLAIM: snapshot.claim.as_deref().map(keys::label_value),
@@ -210,7 +206,7 @@ pub fn marking(snapshot: &Backup, mark: &Mark) -> Value {
     json!({"metadata": metadata})
 }
 
-fn inherited(map: &Labels) -> impl Iterator<Item = (String, String)> {
+fn without_tracking_keys(map: &Labels) -> impl Iterator<Item = (String, String)> {
     map.iter()
         .filter(|(key, _)| {
             !TRACKING_KEYS

@@ -1,16 +1,16 @@
-//! Names that follow from what an object is for, so that a repeated create meets the first.
+//! Deterministic names, so that a repeated create fails with AlreadyExists and makes no duplicate.
 
 use holdkeeper_api::backups::{Backup, BackupSchedule, ClaimRef};
 use holdkeeper_api::{Text, View, digest};
 use jiff::Timestamp;
 
-/// A backup's name ends up in labels, so it keeps to their limit.
+/// A backup's name is used as a label value, so it has the same limit.
 const LABEL_LIMIT: usize = 63;
 const NAME_LIMIT: usize = 253;
 const HASH_DIGITS: usize = 10;
 
-/// `<schedule>[-<claim>]-<slot>-<hash>`. The hash tells apart whatever the cut makes alike, and
-/// schedules of one name in different clusters.
+/// `<schedule>[-<claim>]-<slot>-<hash>`. The hash separates names that are equal once truncated,
+/// and schedules of the same name in different clusters.
 pub fn backup(
     schedule: &BackupSchedule,
     slot: Timestamp,
@@ -29,36 +29,30 @@ pub fn backup(
         schedule.meta.uid,
         request.unwrap_or_default()
     );
-    fit(
-        &stem,
-        &format!("{}-{}", stamp(slot), digest(&identity, HASH_DIGITS)),
-        LABEL_LIMIT,
-    )
+    let suffix = format!("{}-{}", format_slot(slot), digest(&identity, HASH_DIGITS));
+    join_truncated(&stem, &suffix, LABEL_LIMIT)
 }
 
 /// `<schedule>-<slot>`, as Velero names them.
 pub fn velero_backup(schedule: &str, slot: Timestamp) -> Text {
-    let name = format!("{schedule}-{}", stamp(slot));
+    let name = format!("{schedule}-{}", format_slot(slot));
     if name.len() <= NAME_LIMIT {
         return name.into();
     }
-    fit(
-        schedule,
-        &format!("{}-{}", digest(schedule, HASH_DIGITS), stamp(slot)),
-        NAME_LIMIT,
-    )
+    let suffix = format!("{}-{}", digest(schedule, HASH_DIGITS), format_slot(slot));
+    join_truncated(schedule, &suffix, NAME_LIMIT)
 }
 
 pub fn deletion_request(backup: &Backup, attempt: u32) -> Text {
     let hash = digest(&backup.meta.uid.to_string(), HASH_DIGITS);
-    fit(backup.name(), &format!("{hash}-{attempt}"), NAME_LIMIT)
+    join_truncated(backup.name(), &format!("{hash}-{attempt}"), NAME_LIMIT)
 }
 
-fn stamp(slot: Timestamp) -> String {
+fn format_slot(slot: Timestamp) -> String {
     slot.strftime("%Y%m%d%H%M%S").to_string()
 }
 
-fn fit(stem: &str, suffix: &str, limit: usize) -> Text {
+fn join_truncated(stem: &str, suffix: &str, limit: usize) -> Text {
     let stem: String = stem
         .chars()
         .take(limit.saturating_sub(suffix.len() + 1))

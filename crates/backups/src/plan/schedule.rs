@@ -1,39 +1,18 @@
 //! The decision for one BackupSchedule.
 
-use holdkeeper_api::backups::{BackupSchedule, BackupScheduleDetails, Output};
+use holdkeeper_api::backups::{BackupSchedule, Output};
 use holdkeeper_api::interlock::RUN_FOR_EXPANSION;
 use holdkeeper_api::{Flags, Notice, Plan, Report, TimeSpan, View, Wait, whole_second};
 use jiff::Timestamp;
 
+use super::draft::Draft;
 use super::timetable::Timetable;
-use super::{admit, checkpoint, interlock, prune, runs, upkeep, warnings};
-use crate::observe::Scheduled;
+use super::{interlock, large_runs, prune, runs, snapshots, start, warnings};
+use crate::observe::ObservedSchedule;
 use crate::step::Step;
-use crate::{flags, quota, reasons};
+use crate::{flags, reasons, schedule_limit};
 
-/// A plan in the making.
-pub struct Draft<'a> {
-    pub observed: &'a Scheduled,
-    pub schedule: &'a BackupSchedule,
-    pub flags: &'a Flags,
-    pub now: Timestamp,
-    /// The status to report.
-    pub details: BackupScheduleDetails,
-    pub waits: Vec<Wait>,
-    pub plan: Plan<Step>,
-}
-
-impl Draft<'_> {
-    /// Records that the schedule waits behind something else.
-    pub fn hold_up(&mut self, wait: Wait) {
-        let wait = wait.holding_up(self.schedule.object_ref());
-        if !self.waits.contains(&wait) {
-            self.waits.push(wait);
-        }
-    }
-}
-
-pub fn plan(observed: &Scheduled, flags: &Flags, now: Timestamp) -> Plan<Step> {
+pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<Step> {
     let schedule = &*observed.schedule;
     if schedule.meta.is_terminating() {
         return Plan::default();
@@ -47,35 +26,30 @@ pub fn plan(observed: &Scheduled, flags: &Flags, now: Timestamp) -> Plan<Step> {
         waits: Vec::new(),
         plan: Plan::default(),
     };
-    runs::follow(&mut draft);
+    runs::update(&mut draft);
     interlock::reset(&mut draft);
-    let timetable = keep_time(&mut draft);
+    let timetable = update_timetable(&mut draft);
     let output = output(schedule, flags);
     if let Ok(output) = output {
         runs::create(&mut draft, output);
     }
     match (timetable, output) {
         (Ok(timetable), Ok(output)) => {
-            admit::admit(&mut draft, output, &timetable);
-            upkeep::plan(&mut draft);
+            start::plan(&mut draft, output, &timetable);
+            snapshots::plan(&mut draft);
             prune::plan(&mut draft, &timetable);
         }
         (timetable, output) => {
             for wait in [timetable.err(), output.err()].into_iter().flatten() {
-                draft.hold_up(wait);
+                draft.wait_on(wait);
             }
         }
     }
     warnings::warn(&mut draft);
-    checkpoint::defer_progress(&mut draft);
+    large_runs::defer_progress(&mut draft);
 
-    let Draft {
-        details,
-        waits,
-        mut plan,
-        ..
-    } = draft;
-    let report = Report::new(schedule, &details).with_waits(waits);
+    let mut plan = draft.plan;
+    let report = Report::new(schedule, &draft.details).with_waits(draft.waits);
     plan.reports.push(if schedule.spec.suspend {
         report.when_ready("Suspended", "no slot runs, and nothing is pruned")
     } else {
@@ -84,15 +58,12 @@ pub fn plan(observed: &Scheduled, flags: &Flags, now: Timestamp) -> Plan<Step> {
     plan
 }
 
-/// Moves the mark past an edit, a suspension and slots that are too late, and sets the timer.
-fn keep_time(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
-    let Draft {
-        schedule,
-        details,
-        plan,
-        now,
-        ..
-    } = draft;
+/// Parses the schedule, sets `status.nextRun` and requeues for the next slot. Moves `status.mark`
+/// to now if `schedule`, `timeZone` or `suspend` changed, and past slots that missed
+/// `startingDeadline`.
+fn update_timetable(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
+    let (schedule, now) = (draft.schedule, draft.now);
+    let (details, plan) = (&mut draft.details, &mut draft.plan);
     let (meta, spec) = (&schedule.meta, &schedule.spec);
 
     let suspended = if spec.suspend { "suspended" } else { "" };
@@ -104,13 +75,13 @@ fn keep_time(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
         .map_or(meta.lifecycle.generation > 1, |before| *before != terms);
     let mut mark = details.mark.unwrap_or(meta.created.time());
     if edited {
-        mark = mark.max(whole_second(*now));
+        mark = mark.max(whole_second(now));
     }
     (details.mark, details.marked_under, details.next_run) = (Some(mark), Some(terms), None);
 
     check_durations(schedule)?;
-    quota::check(schedule, draft.observed.elders, draft.flags)?;
-    let mut timetable = Timetable::read(
+    schedule_limit::check(schedule, draft.observed.older_schedules, draft.flags)?;
+    let mut timetable = Timetable::parse(
         schedule.object_ref(),
         &spec.schedule,
         &spec.time_zone,
@@ -122,56 +93,50 @@ fn keep_time(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
         return Ok(timetable);
     }
     if let Some(deadline) = spec.starting_deadline {
-        // The deadline stands still while an expansion holds the run.
-        let began = now.checked_sub(deadline.0).unwrap_or(*now);
+        // While a run waits for an expansion, `startingDeadline` is checked at `status.heldSince`.
+        let began = now.checked_sub(deadline.0).unwrap_or(now);
         let held = schedule.status.details.held_since;
         let held = held.filter(|since| RUN_FOR_EXPANSION.applies(draft.flags, Some(*since), began));
-        let missed = timetable.miss_late(deadline, held.unwrap_or(*now));
+        let missed = timetable.skip_late_slots(deadline, held.unwrap_or(now));
         details.missed_slots = details.missed_slots.saturating_add(missed);
-        details.mark = Some(timetable.mark());
+        details.mark = Some(timetable.mark);
         if missed > 0 {
             let message = format!(
                 "the slot {} did not start within {deadline}",
-                timetable.mark()
+                timetable.mark
             );
             plan.notices
-                .push(Notice::warning(*schedule, "SlotMissed", message));
+                .push(Notice::warning(schedule, "SlotMissed", message));
         }
-        if let Some(due) = timetable.due(*now).filter(|_| held.is_none()) {
+        if let Some(due) = timetable.due(now).filter(|_| held.is_none()) {
             plan.wake_by(TimeSpan::from_secs(1).after(deadline.after(due.slot)));
         }
     }
     details.next_run = timetable.next_run();
-    if let Some(next) = timetable.next_after(*now) {
+    if let Some(next) = timetable.next_after(now) {
         plan.wake_by(next);
     }
     Ok(timetable)
 }
 
-/// People write zero for "no limit", and it would mean the opposite.
+/// Refuses durations under 1s. People write 0 for "no limit", but it would mean "at once".
 fn check_durations(schedule: &BackupSchedule) -> Result<(), Wait> {
     let spec = &schedule.spec;
+    let max_age = spec.retention.as_ref().and_then(|it| it.max_age);
     for (field, span) in [
         ("startingDeadline", spec.starting_deadline),
         ("runTimeout", Some(spec.run_timeout)),
-        (
-            "retention.maxAge",
-            spec.retention
-                .as_ref()
-                .and_then(|retention| retention.max_age),
-        ),
+        ("retention.maxAge", max_age),
     ] {
         if span.is_some_and(|span| span < TimeSpan::from_secs(1)) {
-            return Err(reasons::INVALID_SPEC.wait(
-                schedule.object_ref(),
-                format!("{field}: must be at least 1s"),
-            ));
+            let message = format!("{field}: must be at least 1s");
+            return Err(reasons::INVALID_SPEC.wait(schedule.object_ref(), message));
         }
     }
     Ok(())
 }
 
-/// The output, if this schedule may have it.
+/// The schedule's output, unless it is invalid or not allowed in this namespace.
 fn output<'a>(schedule: &'a BackupSchedule, flags: &Flags) -> Result<Output<'a>, Wait> {
     let output = schedule.spec.output().ok_or_else(|| {
         reasons::INVALID_SPEC.wait(

@@ -1,4 +1,4 @@
-//! Which slot is due. Both kinds of schedule go by this.
+//! Computes which slot is due, for a BackupSchedule or a Velero Schedule.
 
 use holdkeeper_api::{Flags, ObjectRef, TimeSpan, Wait, whole_second};
 use holdkeeper_calendar::{Due, Schedule, parse_zone};
@@ -7,15 +7,17 @@ use jiff::tz::TimeZone;
 
 use crate::{flags, reasons};
 
-/// A valid expression, and how far its slots have been dealt with.
+/// A parsed schedule expression, and the time up to which its slots have run or been missed.
 pub struct Timetable {
     slots: Schedule,
-    interval: TimeSpan,
-    mark: Timestamp,
+    /// The shortest time between two slots.
+    pub interval: TimeSpan,
+    /// No slot up to this time will start.
+    pub mark: Timestamp,
 }
 
 impl Timetable {
-    pub fn read(
+    pub fn parse(
         subject: ObjectRef,
         expression: &str,
         zone: &str,
@@ -27,10 +29,8 @@ impl Timetable {
         let zone = parse_zone(zone).map_err(|error| invalid(format!("timeZone: {error}")))?;
         let slots = Schedule::parse(expression, &zone, created)
             .map_err(|error| invalid(format!("schedule: {error}")))?;
-        let (shortest, least) = (
-            TimeSpan(slots.shortest_interval()),
-            flags.get(&flags::MIN_INTERVAL)?,
-        );
+        let shortest = TimeSpan(slots.shortest_interval());
+        let least = flags.get(&flags::MIN_INTERVAL)?;
         if shortest < least {
             let message =
                 format!("schedule: runs are {shortest} apart, but backups.min-interval is {least}");
@@ -47,22 +47,13 @@ impl Timetable {
         self.slots.zone()
     }
 
-    /// The shortest time between two slots.
-    pub fn interval(&self) -> TimeSpan {
-        self.interval
-    }
-
-    pub fn mark(&self) -> Timestamp {
-        self.mark
-    }
-
-    /// The latest slot that has come and has not been dealt with.
+    /// The latest slot after the mark that is not in the future.
     pub fn due(&self, now: Timestamp) -> Option<Due> {
         self.slots.due(self.mark, now)
     }
 
-    /// Moves the mark past whatever is later than `deadline` allows, and counts those slots.
-    pub fn miss_late(&mut self, deadline: TimeSpan, now: Timestamp) -> u64 {
+    /// Moves the mark to the due slot if that is over `deadline` late. Returns the slots missed.
+    pub fn skip_late_slots(&mut self, deadline: TimeSpan, now: Timestamp) -> u64 {
         match self.due(now) {
             Some(due) if deadline.after(due.slot) < whole_second(now) => {
                 self.mark = due.slot;

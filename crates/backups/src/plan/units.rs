@@ -1,9 +1,9 @@
-//! Durations that are valid, and surely not meant.
+//! Finds durations that are valid but probably mistaken, such as `6M` for six months.
 
 use holdkeeper_api::backups::Retention;
 use holdkeeper_api::{ObjectRef, TimeSpan, Wait};
 
-use crate::observe::Durations;
+use crate::observe::RawDurations;
 use crate::reasons;
 
 const HOUR: u64 = 3600;
@@ -12,7 +12,7 @@ const DAY: u64 = 24 * HOUR;
 /// Refuses a retention that would delete far more than its author can have meant.
 pub fn check_retention(
     retention: &Retention,
-    written: &Durations,
+    written: &RawDurations,
     interval: TimeSpan,
 ) -> Result<(), String> {
     for (field, text) in [
@@ -48,7 +48,7 @@ pub fn check_retention(
     }
 }
 
-/// Warns of an `M` in a duration that deletes nothing.
+/// Warns of an `M` in a duration outside `retention`.
 pub fn check_duration(subject: ObjectRef, field: &str, text: &str) -> Option<Wait> {
     has_capital_m(text).then(|| {
         let message = format!("{field}: the M in {text:?} is read as minutes, not as months");
@@ -56,7 +56,7 @@ pub fn check_duration(subject: ObjectRef, field: &str, text: &str) -> Option<Wai
     })
 }
 
-/// The same for the interval of an `@every`.
+/// Warns of an `M` in the interval of an `@every`.
 pub fn check_expression(subject: ObjectRef, expression: &str) -> Option<Wait> {
     const EVERY: &str = "@every";
     let start = expression.to_ascii_lowercase().find(EVERY)? + EVERY.len();

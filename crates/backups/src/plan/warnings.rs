@@ -1,44 +1,31 @@
-//! What a person should know about a BackupSchedule, although it stops no run.
+//! The waits that report a problem with a BackupSchedule but stop no run.
 
 use std::sync::Arc;
 
 use holdkeeper_api::View;
 use holdkeeper_api::backups::{BackupSchedule, Output, RunResult};
 
-use super::schedule::Draft;
+use super::draft::Draft;
 use super::{manifest, units};
 use crate::reasons;
 
 pub fn warn(draft: &mut Draft<'_>) {
     warn_of_spec(draft);
-    let Draft {
-        observed,
-        schedule,
-        details,
-        waits,
-        ..
-    } = draft;
+    let (observed, schedule, waits) = (draft.observed, draft.schedule, &mut draft.waits);
     let (subject, spec) = (|| schedule.object_ref(), &schedule.spec);
-    if let Some(last) = details
-        .last_run
-        .as_ref()
-        .filter(|last| last.result == RunResult::Failed)
+    if let Some(last) = &draft.details.last_run
+        && last.result == RunResult::Failed
     {
-        waits.push(reasons::RUN_FAILED.wait(
-            subject(),
-            format!("the run of {} failed: {}", last.slot, last.message),
-        ));
+        let message = format!("the run of {} failed: {}", last.slot, last.message);
+        waits.push(reasons::RUN_FAILED.wait(subject(), message));
     }
-    if let Some(pod) = &observed.split_pod {
+    if let Some(pod) = &observed.multi_claim_pod {
         let message = format!(
             "the claims of the pod {} are snapshotted separately, so they will not agree on a moment",
             pod.name()
         );
-        waits.push(
-            reasons::SEPARATE_SNAPSHOTS
-                .wait(subject(), message)
-                .behind(pod.object_ref()),
-        );
+        let wait = reasons::SEPARATE_SNAPSHOTS.wait(subject(), message);
+        waits.push(wait.behind(pod.object_ref()));
     }
     let ttl = spec
         .velero
@@ -52,16 +39,13 @@ pub fn warn(draft: &mut Draft<'_>) {
         peer.meta.uid != schedule.meta.uid
             && (&peer.spec.history_id, peer.spec.kind()) == (&spec.history_id, spec.kind())
     };
-    if let Some(twin) = observed.peers.iter().find(shares_history) {
+    if let Some(other) = observed.peers.iter().find(shares_history) {
         let message = format!(
             "{} has the same historyID; each keeps its own backups, and the older adopts a predecessor's",
-            twin.name()
+            other.name()
         );
-        waits.push(
-            reasons::HISTORY_SHARED
-                .wait(subject(), message)
-                .behind(twin.object_ref()),
-        );
+        let wait = reasons::HISTORY_SHARED.wait(subject(), message);
+        waits.push(wait.behind(other.object_ref()));
     }
     if observed.unowned > 0 {
         let message = format!(
@@ -72,7 +56,7 @@ pub fn warn(draft: &mut Draft<'_>) {
     }
 }
 
-/// Parts of the spec that do not do what they seem to.
+/// Warns of fields that are valid but probably do not do what their author meant.
 fn warn_of_spec(draft: &mut Draft<'_>) {
     let (observed, schedule, waits) = (draft.observed, draft.schedule, &mut draft.waits);
     let subject = || schedule.object_ref();
@@ -81,10 +65,9 @@ fn warn_of_spec(draft: &mut Draft<'_>) {
         ("startingDeadline", &observed.durations.starting_deadline),
         ("runTimeout", &observed.durations.run_timeout),
     ] {
-        waits.extend(
-            text.as_ref()
-                .and_then(|text| units::check_duration(subject(), field, text)),
-        );
+        if let Some(text) = text {
+            waits.extend(units::check_duration(subject(), field, text));
+        }
     }
     let selection = schedule.spec.output().and_then(Output::claims);
     let selector = selection.and_then(|selection| selection.claim_selector.as_ref());
@@ -102,7 +85,8 @@ fn warn_of_spec(draft: &mut Draft<'_>) {
     }
 }
 
-/// The schema refuses them, but they may have been stored before it did.
+/// Whether a group's selector has `matchExpressions`. The CRD refuses them now, but an older object
+/// may have them.
 pub fn has_ignored_expressions(schedule: &BackupSchedule) -> bool {
     let group = schedule.spec.group_snapshot.as_ref();
     let selector = group.and_then(|group| group.claims.claim_selector.as_ref());

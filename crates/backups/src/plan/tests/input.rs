@@ -106,7 +106,7 @@ fn input_past_a_limit_is_refused() {
     assert!(world.created.is_empty());
 
     let mut world = World::new(json!({}));
-    world.ask(&"x".repeat(129));
+    world.request_run(&"x".repeat(129));
     assert!(world.settle().wait("InvalidRequest").is_some());
     assert_eq!(world.run_until("2026-04-01T13:00:00Z").created.len(), 1);
 }
@@ -114,10 +114,10 @@ fn input_past_a_limit_is_refused() {
 #[test]
 fn a_schedule_behind_a_thousand_others_waits_for_one_to_go() {
     let mut world = World::new(json!({"runOnCreate": true}));
-    world.elders = 1000;
+    world.older_schedules = 1000;
     assert!(world.settle().wait("TooManySchedules").is_some());
     assert_eq!((world.created.len(), world.status().next_run), (0, None));
 
-    world.elders = 999;
+    world.older_schedules = 999;
     assert_eq!(world.settle().created.len(), 1);
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::world::{NOON, World};
 use super::{at, decode, seeded};
-use crate::observe::history::owner;
+use crate::observe::ownership::owner;
 use crate::step::Step;
 use Progress::{Cut, Failed, Good, Leaving, Partial, Running};
 
@@ -64,13 +64,13 @@ fn request(world: &mut World, backup: &str, attempt: Option<u32>, status: &Value
 }
 
 /// The name of each backup that the plan deletes, and how often that was tried before.
-fn doomed(world: &World) -> Vec<String> {
-    let doomed = world.plan().steps.into_iter().flat_map(|step| match step {
-        Step::Prune { doomed, .. } => doomed,
+fn deletions(world: &World) -> Vec<String> {
+    let deletions = world.plan().steps.into_iter().flat_map(|step| match step {
+        Step::Prune { deletions, .. } => deletions,
         _ => Vec::new(),
     });
-    doomed
-        .map(|doomed| format!("{}#{}", doomed.backup.name(), doomed.attempt))
+    deletions
+        .map(|deletions| format!("{}#{}", deletions.backup.name(), deletions.attempt))
         .collect()
 }
 
@@ -157,7 +157,7 @@ fn days_are_those_of_the_schedules_zone() {
 }
 
 #[test]
-fn a_backup_is_spared_for_each_of_these_reasons() {
+fn a_protected_backup_is_not_pruned() {
     type Protection = fn(&mut World);
     let protections: [(&str, Protection); 11] = [
         ("held", |world| {
@@ -191,7 +191,7 @@ fn a_backup_is_spared_for_each_of_these_reasons() {
         }),
     ];
     let pair = || snapshots(json!({"last": 1}), &[Good, Good]);
-    assert_eq!(doomed(&pair()), ["0#0"]);
+    assert_eq!(deletions(&pair()), ["0#0"]);
     for (why, protect) in protections {
         let mut world = pair();
         protect(&mut world);
@@ -200,11 +200,11 @@ fn a_backup_is_spared_for_each_of_these_reasons() {
 
     let mut world = pair();
     annotate(world.backup("0"), keys::HOLD, " False ");
-    assert_eq!(doomed(&world), ["0#0"]);
+    assert_eq!(deletions(&world), ["0#0"]);
 }
 
 #[test]
-fn a_snapshot_that_was_cut_late_displaces_none_and_goes_when_the_rules_say() {
+fn a_snapshot_that_was_cut_late_replaces_no_good_one_and_is_pruned_by_the_rules() {
     for (late, survivors) in [("0", "2"), ("1", "2"), ("2", "1 2")] {
         let mut world = snapshots(json!({"last": 1}), &[Good, Good, Good]);
         let backup = world.backup(late);
@@ -237,7 +237,7 @@ fn a_max_age_under_the_interval_or_the_shortest_rule_prunes_nothing() {
 }
 
 #[test]
-fn a_deleted_claims_time_counts_from_when_it_was_last_missed() {
+fn deleted_claims_counts_from_the_latest_deletion_of_the_claim() {
     let spec = json!({"schedule": "@yearly", "retention": {"deletedClaims": "1d"}});
     let mut world = with_history(spec, &[Good, Good]);
     let claims = std::mem::take(&mut world.claims);
@@ -253,14 +253,14 @@ fn a_re_created_claim_keeps_the_old_snapshots_until_it_has_its_own() {
     let mut world = with_history(spec, &[Good]);
     Arc::make_mut(&mut world.claims[0]).meta.uid = "new".into();
     assert_eq!(world.run_until("2026-05-01T00:00:00Z").names(), ["0"]);
-    world.ask("now");
+    world.request_run("now");
     assert_eq!(world.run_until("2026-05-01T23:59:59Z").names().len(), 2);
     assert_eq!(world.run_until("2026-05-02T00:00:00Z").names().len(), 1);
     assert_ne!(world.names(), ["0"]);
 }
 
 #[test]
-fn deleting_a_re_created_claim_starts_the_old_snapshots_time_afresh() {
+fn deleting_a_re_created_claim_restarts_the_expiry_of_the_old_snapshots() {
     let spec = json!({"schedule": "@yearly", "retention": {"deletedClaims": "1d"}});
     let mut world = with_history(spec, &[Good]);
     let mut claims = std::mem::take(&mut world.claims);
@@ -272,28 +272,32 @@ fn deleting_a_re_created_claim_starts_the_old_snapshots_time_afresh() {
 }
 
 #[test]
-fn a_backup_is_taken_for_synced_only_if_clocks_cannot_explain_its_age() {
+fn a_backup_counts_as_synced_only_beyond_clock_skew() {
     for (generation, seconds, spared) in [(1, 2, true), (4, 2, false), (4, 600, true)] {
         let mut world = velero(json!({"last": 1}), &[Good, Good]);
         let backup = world.backup("0");
         backup.began = Some(backup.meta.created.time() - SignedDuration::from_secs(seconds));
         backup.meta.lifecycle = decode::<Meta>(json!({"generation": generation})).lifecycle;
-        assert_eq!(doomed(&world).is_empty(), spared, "{generation} {seconds}");
+        assert_eq!(
+            deletions(&world).is_empty(),
+            spared,
+            "{generation} {seconds}"
+        );
     }
 }
 
 #[test]
 fn a_backup_counts_only_once_its_run_is_on_record() {
     let mut world = snapshots(json!({"last": 1}), &[Good]).slow();
-    world.ask("now");
+    world.request_run("now");
     world.settle().finish_all(Good);
-    assert!(doomed(&world).is_empty());
-    world.pass();
-    assert_eq!(doomed(&world), ["0#0"]);
+    assert!(deletions(&world).is_empty());
+    world.reconcile();
+    assert_eq!(deletions(&world), ["0#0"]);
 }
 
 #[test]
-fn a_deletion_that_velero_fails_is_reported_and_asked_for_again_ever_more_slowly() {
+fn a_deletion_that_velero_fails_is_reported_and_retried_with_backoff() {
     for (attempt, pause) in [(0, 60), (3, 480), (40, 60 * 256)] {
         let mut world = velero(json!({"last": 1}), &[Good, Good]);
         world.schedule.spec.schedule = "@yearly".into();
@@ -303,7 +307,7 @@ fn a_deletion_that_velero_fails_is_reported_and_asked_for_again_ever_more_slowly
             Some(attempt),
             &json!({"phase": "InProgress"}),
         );
-        assert!(doomed(&world).is_empty());
+        assert!(deletions(&world).is_empty());
 
         request(
             &mut world,
@@ -324,7 +328,7 @@ fn a_deletion_that_velero_fails_is_reported_and_asked_for_again_ever_more_slowly
             Some(TimeSpan::from_secs(pause).after(world.now))
         );
         world.tick(pause);
-        assert_eq!(doomed(&world), [format!("0#{}", attempt + 1)]);
+        assert_eq!(deletions(&world), [format!("0#{}", attempt + 1)]);
     }
 }
 
@@ -352,7 +356,7 @@ fn a_dry_run_has_a_step_for_each_deletion() {
 }
 
 #[test]
-fn a_backup_belongs_to_its_creator_or_else_to_the_oldest_heir() {
+fn a_backup_belongs_to_its_creator_or_else_to_the_oldest_schedule_with_its_history_id() {
     let schedule = |uid: &str, age, id: Option<&str>| {
         let mut schedule =
             World::new(json!({"velero": {"template": {}}, "historyID": id})).schedule;
@@ -379,7 +383,7 @@ fn a_backup_belongs_to_its_creator_or_else_to_the_oldest_heir() {
             vec![schedule("plain", 1, None), schedule("other", 1, Some("x"))],
             None,
         ),
-        // The Backup is younger than this schedule, so it came from a twin cluster's bucket.
+        // The Backup is younger than this schedule, so it may be synced from another cluster.
         (vec![schedule("twin", 48, h)], None),
     ] {
         assert_eq!(
@@ -425,7 +429,7 @@ prop_compose! {
     }
 }
 
-fn sown(retention: Value, seeds: &[Seed]) -> World {
+fn world_with(retention: Value, seeds: &[Seed]) -> World {
     let mut world = snapshots(retention, &[]);
     for (index, seed) in seeds.iter().enumerate() {
         let name = index.to_string();
@@ -446,15 +450,15 @@ proptest! {
         retention in policy(),
         seeds in prop::collection::vec(seed(), 0..50),
     ) {
-        let mut world = sown(retention, &seeds);
+        let mut world = world_with(retention, &seeds);
         let left: Vec<usize> = world.settle().names().iter().map(|name| name.parse().unwrap()).collect();
         for (index, seed) in seeds.iter().enumerate() {
             prop_assert!(left.contains(&index) || !(seed.held || seed.in_use));
-            let stands_in = |other: &Seed| {
+            let replaces = |other: &Seed| {
                 (other.progress, other.claim, other.volume) == (Good, seed.claim, seed.volume)
                     && other.hours_ago <= seed.hours_ago
             };
-            prop_assert!(seed.progress != Good || left.iter().any(|index| stands_in(&seeds[*index])));
+            prop_assert!(seed.progress != Good || left.iter().any(|index| replaces(&seeds[*index])));
         }
     }
 
@@ -464,13 +468,13 @@ proptest! {
         seeds in prop::collection::vec(seed(), 0..50),
         writes in 0..20_usize,
     ) {
-        let mut once = sown(retention.clone(), &seeds);
-        once.pass();
-        prop_assert_eq!(doomed(&once), [""; 0]);
+        let mut once = world_with(retention.clone(), &seeds);
+        once.reconcile();
+        prop_assert_eq!(deletions(&once), [""; 0]);
 
-        let mut interrupted = sown(retention, &seeds);
+        let mut interrupted = world_with(retention, &seeds);
         interrupted.writes_left = writes;
-        interrupted.pass();
+        interrupted.reconcile();
         interrupted.writes_left = usize::MAX;
         interrupted.settle();
         prop_assert_eq!(interrupted.names(), once.names());

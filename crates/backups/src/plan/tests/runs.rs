@@ -1,4 +1,4 @@
-//! From a run's claim to its result.
+//! Runs, from their start to their result.
 
 use std::sync::Arc;
 
@@ -44,7 +44,7 @@ fn a_due_run_waits_for_the_last_and_then_only_the_latest_starts() {
 }
 
 #[test]
-fn a_dead_velero_gathers_ten_backups_at_most() {
+fn at_most_ten_backups_queue_while_velero_is_down() {
     for (policy, timeout, reason) in [
         ("Allow", "7d", "EarlierRunUnfinished"),
         ("Allow", "4h", "Backlog"),
@@ -80,7 +80,7 @@ fn overlapping_runs_share_max_concurrent() {
 }
 
 #[test]
-fn a_snapshot_that_errs_holds_up_no_other_and_fails_only_at_the_timeout() {
+fn a_snapshot_with_an_error_blocks_no_other_and_fails_only_at_the_timeout() {
     let mut world = limited(3, 1);
     world.settle().nth(0).error = Some("out of space".into());
     world.new_backups = Progress::Good;
@@ -108,8 +108,8 @@ fn a_snapshot_that_errs_holds_up_no_other_and_fails_only_at_the_timeout() {
 
 #[test]
 fn a_backup_that_is_lost_fails_its_run_and_is_not_created_again() {
-    type Mishap = fn(&mut World);
-    let mishaps: [(Mishap, &str); 6] = [
+    type Fault = fn(&mut World);
+    let faults: [(Fault, &str); 6] = [
         (|world| drop(world.backups.remove(0)), "was deleted"),
         (
             |world| world.nth(0).progress = Progress::Leaving,
@@ -126,9 +126,9 @@ fn a_backup_that_is_lost_fails_its_run_and_is_not_created_again() {
             "the claim is gone",
         ),
     ];
-    for (mishap, cause) in mishaps {
+    for (fault, cause) in faults {
         let mut world = limited(2, 1);
-        mishap(world.settle());
+        fault(world.settle());
         world.settle().finish_all(Progress::Good);
         let outcome = world.settle().last_run().clone();
         assert_eq!(outcome.result, RunResult::Failed, "{cause}");
@@ -155,7 +155,7 @@ fn a_claim_that_arrives_during_a_run_waits_for_the_next() {
 }
 
 #[test]
-fn an_unreadable_claim_is_reported_and_holds_up_no_other() {
+fn an_unreadable_claim_is_reported_and_blocks_no_other() {
     let mut world = limited(3, 1);
     let unreadable = world.settle().claims.remove(1);
     world.unreadable_claim = Some(Reason::UNREADABLE.wait(unreadable.object_ref(), "odd"));
@@ -167,7 +167,7 @@ fn an_unreadable_claim_is_reported_and_holds_up_no_other() {
 }
 
 #[test]
-fn a_failure_stands_until_a_later_run_succeeds() {
+fn a_failure_is_reported_until_a_later_run_succeeds() {
     let mut world = World::new(velero("Allow", "4h")).slow();
     world.run_until("2026-04-01T14:00:00Z").nth(1).progress = Progress::Failed;
     world.settle().nth(0).progress = Progress::Good;
@@ -184,12 +184,12 @@ fn a_failure_stands_until_a_later_run_succeeds() {
 }
 
 #[test]
-fn a_part_that_was_created_late_is_judged_by_its_runs_deadline() {
+fn a_snapshot_that_was_created_late_has_its_runs_deadline() {
     let spec = json!({"schedule": "@yearly", "runOnCreate": true, "snapshots": {"allClaims": true, "maxConcurrent": 1}});
     let mut world = World::new(spec).with_claims(2).slow();
     world.settle().tick(3 * 3600);
     world.nth(0).progress = Progress::Good;
-    // Nobody is there to cancel or mark it when the run ends, an hour after its creation.
+    // No process deletes or annotates it when the run ends, an hour after its creation.
     world.settle().tick(2 * 3600);
     world.schedule.status.details.runs.clear();
     let now = world.now;
@@ -199,14 +199,14 @@ fn a_part_that_was_created_late_is_judged_by_its_runs_deadline() {
 }
 
 #[test]
-fn a_flaw_that_only_the_run_can_see_is_marked_although_the_first_mark_fails() {
+fn a_flaw_that_only_the_run_detects_is_recorded_although_the_first_patch_fails() {
     let spec =
         json!({"schedule": "@yearly", "runOnCreate": true, "snapshots": {"allClaims": true}});
     let mut world = World::new(spec).slow();
     world.settle().tick(5);
     let now = world.now;
-    let successor = Arc::make_mut(&mut world.claims[0]);
-    (successor.meta.uid, successor.meta.created) = ("another".into(), now.into());
+    let recreated = Arc::make_mut(&mut world.claims[0]);
+    (recreated.meta.uid, recreated.meta.created) = ("another".into(), now.into());
     let snapshot = world.nth(0);
     (snapshot.progress, snapshot.began) = (Progress::Good, Some(now));
 
@@ -238,7 +238,7 @@ fn ten_times_the_claims_cost_at_most_twelve_times_the_status_bytes() {
 }
 
 #[test]
-fn a_large_run_that_stands_still_has_its_progress_written() {
+fn a_large_run_has_its_progress_written_periodically_and_on_a_failure() {
     let mut world = World::new(once()).with_claims(100).slow();
     world.settle().nth(0).progress = Progress::Good;
     assert_eq!(world.settle().status().runs[0].succeeded, 0);

@@ -37,11 +37,11 @@ fn each_run_starts_from_a_timer_set_to_its_slot() {
 }
 
 #[test]
-fn only_the_claim_is_written_before_the_first_backup() {
+fn only_one_status_write_precedes_the_first_backup() {
     let mut world = World::new(json!({}));
     world.settle().tick(3600);
     world.writes_left = 2;
-    world.pass();
+    world.reconcile();
     assert_eq!(world.slots(), ["2026-04-01T13:00:00Z"]);
 }
 
@@ -50,7 +50,7 @@ fn a_late_start_does_not_shift_an_interval() {
     let mut world = World::new(json!({"schedule": "@every 90m"}));
     world
         .settle()
-        .return_at("2026-04-01T13:47:11Z")
+        .restart_at("2026-04-01T13:47:11Z")
         .run_until("2026-04-01T15:00:00Z");
     assert_eq!(
         world.slots(),
@@ -75,7 +75,7 @@ fn after_an_outage_the_latest_slot_runs_unless_it_is_too_late() {
         (Some("29m"), &[], 5),
     ] {
         let mut world = World::new(json!({"startingDeadline": deadline}));
-        world.settle().return_at("2026-04-01T17:30:00Z");
+        world.settle().restart_at("2026-04-01T17:30:00Z");
         assert_eq!(world.slots(), slots, "{deadline:?}");
         assert_eq!(world.status().missed_slots, missed, "{deadline:?}");
         assert_eq!(world.status().next_run, Some(at("2026-04-01T18:00:00Z")));
@@ -115,11 +115,11 @@ fn creating_or_editing_a_schedule_starts_no_run() {
 }
 
 #[test]
-fn respelling_a_schedule_loses_no_slot() {
+fn changing_only_case_or_spacing_loses_no_slot() {
     let mut world = World::new(json!({"schedule": "0 * * * WED"}));
     world.settle().schedule.spec.schedule = " 0  * * * wed".into();
     assert_eq!(
-        world.return_at("2026-04-01T13:05:00Z").slots(),
+        world.restart_at("2026-04-01T13:05:00Z").slots(),
         ["2026-04-01T13:00:00Z"]
     );
 }
@@ -172,7 +172,7 @@ fn a_clock_that_steps_back_repeats_no_slot_even_across_an_edit() {
     world.run_until("2026-04-01T13:00:00Z").backups.clear();
     world.schedule.spec.schedule = "0 * * * *".into();
     world
-        .return_at("2026-04-01T12:50:00Z")
+        .restart_at("2026-04-01T12:50:00Z")
         .run_until("2026-04-01T14:00:00Z");
     assert_eq!(
         world.slots(),
@@ -183,7 +183,7 @@ fn a_clock_that_steps_back_repeats_no_slot_even_across_an_edit() {
 #[test]
 fn a_request_runs_once_even_while_suspended_and_moves_no_slot() {
     let mut world = World::new(json!({"suspend": true}));
-    world.run_until("2026-04-01T12:10:00Z").ask("first");
+    world.run_until("2026-04-01T12:10:00Z").request_run("first");
     world
         .run_until("2026-04-01T12:20:00Z")
         .schedule
@@ -195,7 +195,7 @@ fn a_request_runs_once_even_while_suspended_and_moves_no_slot() {
         ["2026-04-01T12:10:00Z", "2026-04-01T13:00:00Z"]
     );
 
-    world.ask("within the same second");
+    world.request_run("within the same second");
     assert_eq!(world.settle().created.len(), 3);
     assert_eq!(world.status().requests.len(), 2);
 }
@@ -203,35 +203,35 @@ fn a_request_runs_once_even_while_suspended_and_moves_no_slot() {
 #[test]
 fn a_request_and_a_slot_that_are_due_together_share_a_run() {
     let mut world = World::new(json!({}));
-    world.settle().ask("now");
+    world.settle().request_run("now");
     assert_eq!(
-        world.return_at("2026-04-01T13:00:05Z").slots(),
+        world.restart_at("2026-04-01T13:00:05Z").slots(),
         ["2026-04-01T13:00:00Z"]
     );
     assert_eq!(world.last_run().request.as_deref(), Some("now"));
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Happening {
+enum Action {
     Seconds(u64),
     /// A process starts, and dies after so many writes.
-    Life(usize),
+    RunProcess(usize),
     BackupsFinish,
     /// Someone deletes every backup whose creation is on record.
-    Purge,
+    DeleteBackups,
 }
 
-fn happening() -> impl Strategy<Value = Happening> {
+fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
-        3 => (1..9000_u64).prop_map(Happening::Seconds),
-        6 => (1..6_usize).prop_map(Happening::Life),
-        2 => Just(Happening::BackupsFinish),
-        1 => Just(Happening::Purge),
+        3 => (1..9000_u64).prop_map(Action::Seconds),
+        6 => (1..6_usize).prop_map(Action::RunProcess),
+        2 => Just(Action::BackupsFinish),
+        1 => Just(Action::DeleteBackups),
     ]
 }
 
-/// At rest, an open run or an overdue slot has a wait, which needs a person if it is left for a day.
-fn check_never_silent(world: &World) {
+/// Checks that an unfinished run or an overdue slot has a wait that needs a person within a day.
+fn assert_delay_is_reported(world: &World) {
     let status = world.status();
     let is_open = !status.runs.is_empty() || status.next_run.is_some_and(|slot| slot <= world.now);
     let tomorrow = TimeSpan::from_secs(86_400).after(world.now);
@@ -245,31 +245,31 @@ proptest! {
 
     #[test]
     fn every_slot_runs_once_or_is_counted_as_missed(
-        story in prop::collection::vec(happening(), 1..60),
+        actions in prop::collection::vec(action(), 1..60),
         policy in prop::sample::select(&["Forbid", "Allow"][..]),
         deadline in prop::option::of(Just("20m")),
     ) {
         let spec = json!({"concurrencyPolicy": policy, "startingDeadline": deadline, "retention": {"last": 1}});
         let mut world = World::new(spec).with_claims(2).slow();
-        let mut claimed = BTreeSet::new();
-        let ending = [Happening::BackupsFinish, Happening::Life(1000)].repeat(3);
-        for happening in story.into_iter().chain(ending) {
-            match happening {
-                Happening::Seconds(seconds) => world.tick(seconds),
-                Happening::BackupsFinish => world.finish_all(Progress::Good),
-                Happening::Purge => {
+        let mut started = BTreeSet::new();
+        let ending = [Action::BackupsFinish, Action::RunProcess(1000)].repeat(3);
+        for action in actions.into_iter().chain(ending) {
+            match action {
+                Action::Seconds(seconds) => world.tick(seconds),
+                Action::BackupsFinish => world.finish_all(Progress::Good),
+                Action::DeleteBackups => {
                     let parts = world.schedule.being_cut().map(|(_, part)| part);
                     let planned: Vec<_> = parts.filter(|part| part.state == PartState::Planned).collect();
                     world.backups.retain(|backup| planned.iter().any(|part| part.name == *backup.name()));
                 }
-                Happening::Life(writes) => {
+                Action::RunProcess(writes) => {
                     world.writes_left = writes;
                     while world.writes_left > 0 {
-                        if let Some(Step::Claim { details, .. }) = world.plan().steps.first() {
-                            prop_assert!(claimed.insert(details.runs.last().unwrap().slot));
+                        if let Some(Step::StartRun { details, .. }) = world.plan().steps.first() {
+                            prop_assert!(started.insert(details.runs.last().unwrap().slot));
                         }
-                        if !world.pass() {
-                            check_never_silent(&world);
+                        if !world.reconcile() {
+                            assert_delay_is_reported(&world);
                             break;
                         }
                     }
@@ -279,6 +279,6 @@ proptest! {
         let names: BTreeSet<_> = world.created.iter().map(|(_, backup)| &backup.key).collect();
         prop_assert_eq!(names.len(), world.created.len());
         let slots = world.now.duration_since(at(NOON)).as_hours().unsigned_abs();
-        prop_assert_eq!(claimed.len() as u64 + world.status().missed_slots, slots);
+        prop_assert_eq!(started.len() as u64 + world.status().missed_slots, slots);
     }
 }

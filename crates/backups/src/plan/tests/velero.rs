@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 
 use super::world::{NOON, backup};
 use super::{at, decode};
-use crate::observe::Served;
-use crate::plan::{Standing, manifest, velero};
+use crate::observe::ObservedVeleroSchedule;
+use crate::plan::{ScheduleState, manifest, velero};
 use crate::step::Step;
 
 /// A Schedule that is served, and the Backups with its label.
-struct Server {
+struct VeleroWorld {
     schedule: Schedule,
     backups: Vec<Arc<Backup>>,
     new_backups: Progress,
@@ -23,7 +23,7 @@ struct Server {
     crashes: bool,
 }
 
-impl Server {
+impl VeleroWorld {
     fn new(expression: &str) -> Self {
         let metadata =
             json!({"namespace": "velero", "name": "db", "uid": "ours", "creationTimestamp": NOON});
@@ -35,15 +35,15 @@ impl Server {
         }
     }
 
-    fn observe(&self) -> Served {
-        Served {
+    fn observe(&self) -> ObservedVeleroSchedule {
+        ObservedVeleroSchedule {
             schedule: Arc::new(self.schedule.clone()),
             backups: Ok(self.backups.clone()),
         }
     }
 
     /// Carries out plans at one time of the first day, and returns the last timer.
-    fn look_at(&mut self, time: &str) -> Option<Timestamp> {
+    fn reconcile_at(&mut self, time: &str) -> Option<Timestamp> {
         let now = today(time);
         for _ in 0..5 {
             let plan = velero::plan(&self.observe(), &Flags::default(), now);
@@ -62,8 +62,8 @@ impl Server {
                         );
                         self.backups.push(stored.into());
                     }
-                    Step::MarkVeleroSchedule { .. } if self.crashes => return None,
-                    Step::MarkVeleroSchedule {
+                    Step::PatchVeleroSchedule { .. } if self.crashes => return None,
+                    Step::PatchVeleroSchedule {
                         status, skipped, ..
                     } => {
                         self.schedule.status = status;
@@ -96,78 +96,78 @@ fn manifest_of(schedule: Value) -> Value {
 
 #[test]
 fn a_schedule_waits_for_its_first_slot_and_names_the_backup_after_it() {
-    let mut server = Server::new("@every 1h");
-    assert_eq!(server.look_at("12:00"), Some(today("13:00")));
-    assert_eq!(server.schedule.status.phase.as_deref(), Some("Enabled"));
-    assert_eq!(server.look_at("13:07"), Some(today("14:00")));
-    assert_eq!(server.names(), ["db-20260401130000"]);
-    assert_eq!(server.schedule.status.last_backup, Some(today("13:00")));
+    let mut world = VeleroWorld::new("@every 1h");
+    assert_eq!(world.reconcile_at("12:00"), Some(today("13:00")));
+    assert_eq!(world.schedule.status.phase.as_deref(), Some("Enabled"));
+    assert_eq!(world.reconcile_at("13:07"), Some(today("14:00")));
+    assert_eq!(world.names(), ["db-20260401130000"]);
+    assert_eq!(world.schedule.status.last_backup, Some(today("13:00")));
 }
 
 #[test]
 fn a_slot_that_velero_served_is_not_repeated() {
-    let mut server = Server::new("@hourly");
-    server.schedule.status.last_backup = Some(today("13:00:42"));
-    assert_eq!(server.look_at("13:30"), Some(today("14:00")));
-    assert!(server.backups.is_empty());
+    let mut world = VeleroWorld::new("@hourly");
+    world.schedule.status.last_backup = Some(today("13:00:42"));
+    assert_eq!(world.reconcile_at("13:30"), Some(today("14:00")));
+    assert!(world.backups.is_empty());
 }
 
 #[test]
 fn a_backup_that_the_status_lacks_is_not_repeated() {
-    let mut server = Server::new("@hourly");
-    server.crashes = true;
-    server.look_at("13:00");
-    server.crashes = false;
-    server.look_at("13:20");
-    assert_eq!(server.names(), ["db-20260401130000"]);
-    assert_eq!(server.schedule.status.last_backup, Some(today("13:00")));
+    let mut world = VeleroWorld::new("@hourly");
+    world.crashes = true;
+    world.reconcile_at("13:00");
+    world.crashes = false;
+    world.reconcile_at("13:20");
+    assert_eq!(world.names(), ["db-20260401130000"]);
+    assert_eq!(world.schedule.status.last_backup, Some(today("13:00")));
 }
 
 #[test]
 fn a_run_is_postponed_behind_an_unfinished_backup_and_missed_slots_are_counted() {
-    let mut server = Server::new("@hourly");
-    server.new_backups = Progress::Running;
+    let mut world = VeleroWorld::new("@hourly");
+    world.new_backups = Progress::Running;
     for time in ["13:00", "14:00", "15:00", "16:00"] {
-        server.look_at(time);
+        world.reconcile_at(time);
     }
-    Arc::make_mut(&mut server.backups[0]).progress = Progress::Partial;
-    server.look_at("16:30");
-    assert_eq!(server.names(), ["db-20260401130000", "db-20260401160000"]);
-    let standing = Standing::of(&server.observe(), &Flags::default(), today("16:30"));
+    Arc::make_mut(&mut world.backups[0]).progress = Progress::Partial;
+    world.reconcile_at("16:30");
+    assert_eq!(world.names(), ["db-20260401130000", "db-20260401160000"]);
+    let state = ScheduleState::of(&world.observe(), &Flags::default(), today("16:30"));
     assert_eq!(
-        (standing.missed_slots, standing.next_run()),
+        (state.missed_slots, state.next_run()),
         (2, Some(today("17:00")))
     );
 }
 
 #[test]
 fn a_run_waits_four_hours_for_an_unfinished_backup() {
-    let mut server = Server::new("0 13,14 * * *");
-    server.new_backups = Progress::Running;
-    server.look_at("13:00");
-    assert_eq!(server.look_at("14:00"), Some(today("17:00")));
-    server.look_at("17:00");
-    assert_eq!(server.names(), ["db-20260401130000", "db-20260401140000"]);
+    let mut world = VeleroWorld::new("0 13,14 * * *");
+    world.new_backups = Progress::Running;
+    world.reconcile_at("13:00");
+    assert_eq!(world.reconcile_at("14:00"), Some(today("17:00")));
+    world.reconcile_at("17:00");
+    assert_eq!(world.names(), ["db-20260401130000", "db-20260401140000"]);
 }
 
 #[test]
 fn resuming_runs_the_missed_slot_unless_it_is_skipped() {
     for (skip, names) in [(None, &["db-20260401124500"][..]), (Some(true), &[])] {
-        let mut server = Server::new("45 * * * *");
+        let mut world = VeleroWorld::new("45 * * * *");
         (
-            server.schedule.spec.paused,
-            server.schedule.spec.skip_immediately,
+            world.schedule.spec.paused,
+            world.schedule.spec.skip_immediately,
         ) = (true, skip);
-        server.look_at("12:43");
-        assert_eq!(server.look_at("12:45"), None);
-        assert!(server.backups.is_empty());
+        world.reconcile_at("12:43");
+        assert_eq!(world.reconcile_at("12:45"), None);
+        assert!(world.backups.is_empty());
 
-        server.schedule.spec.paused = false;
-        assert_eq!(server.look_at("12:50"), Some(today("13:45")));
-        assert_eq!(server.names(), names);
-        assert_eq!(server.schedule.spec.skip_immediately, skip.map(|_| false));
+        world.schedule.spec.paused = false;
+        assert_eq!(world.reconcile_at("12:50"), Some(today("13:45")));
+        assert_eq!(world.names(), names);
+        assert_eq!(world.schedule.spec.skip_immediately, skip.map(|_| false));
         assert_eq!(
-            server.schedule.status.last_skipped,
+            world.schedule.status.last_skipped,
             skip.map(|_| today("12:50"))
         );
     }
@@ -180,25 +180,25 @@ fn a_bad_expression_fails_validation_until_it_is_corrected() {
         ("", "found 0"),
         ("@every 5s", "min-interval"),
     ] {
-        let mut server = Server::new(expression);
-        server.look_at("15:00");
-        let status = server.schedule.status.clone();
+        let mut world = VeleroWorld::new(expression);
+        world.reconcile_at("15:00");
+        let status = world.schedule.status.clone();
         assert_eq!(status.phase.as_deref(), Some("FailedValidation"));
         assert!(
             status.validation_errors.unwrap()[0].contains(cause),
             "{cause}"
         );
 
-        server.schedule.spec.schedule = "@daily".into();
-        server.look_at("15:00");
-        assert_eq!(server.schedule.status.phase.as_deref(), Some("Enabled"));
-        assert_eq!(server.schedule.status.validation_errors, None);
-        assert!(server.backups.is_empty());
+        world.schedule.spec.schedule = "@daily".into();
+        world.reconcile_at("15:00");
+        assert_eq!(world.schedule.status.phase.as_deref(), Some("Enabled"));
+        assert_eq!(world.schedule.status.validation_errors, None);
+        assert!(world.backups.is_empty());
     }
 }
 
 #[test]
-fn a_backup_inherits_the_schedules_metadata_without_tracking_marks() {
+fn a_backup_inherits_the_schedules_metadata_without_tracking_keys() {
     let metadata = json!({
         "name": "db",
         "uid": "ours",

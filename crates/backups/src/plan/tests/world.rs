@@ -1,4 +1,4 @@
-//! One BackupSchedule and its surroundings, on which plans are carried out.
+//! A simulated cluster with one BackupSchedule, to which plans are applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,18 +13,17 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{at, decode};
-use crate::observe::history::History;
-use crate::observe::{Durations, Related, Scheduled};
-use crate::plan::{marking, schedule};
-use crate::step::{Batch, NewBackup, Step};
+use crate::observe::{History, ObservedSchedule, RawDurations, RelatedObjects};
+use crate::plan::{schedule, snapshot_patch};
+use crate::step::{CreateBatch, NewBackup, Step};
 
 /// When a schedule is created, unless a test says otherwise.
 pub const NOON: &str = "2026-04-01T12:00:00Z";
 
 pub struct World {
     pub schedule: BackupSchedule,
-    durations: Arc<Durations>,
-    pub elders: usize,
+    durations: Arc<RawDurations>,
+    pub older_schedules: usize,
     pub claims: Vec<Arc<Claim>>,
     pub unreadable_claim: Option<Wait>,
     pub backups: Vec<Arc<Backup>>,
@@ -32,7 +31,7 @@ pub struct World {
     pub requests: Vec<Arc<DeleteBackupRequest>>,
     pub flags: Flags,
     pub now: Timestamp,
-    /// What a new backup is by the next pass.
+    /// The progress that a backup has as soon as it is created.
     pub new_backups: Progress,
     /// Every backup that was created, and when.
     pub created: Vec<(Timestamp, NewBackup)>,
@@ -61,7 +60,7 @@ impl World {
         Self {
             schedule: decode(json!({"metadata": metadata, "spec": spec})),
             durations: decode(json!({"spec": spec})),
-            elders: 0,
+            older_schedules: 0,
             claims: vec![claim("a", "Bound")],
             unreadable_claim: None,
             backups: Vec::new(),
@@ -122,25 +121,25 @@ impl World {
         }
     }
 
-    pub fn ask(&mut self, token: &str) {
+    pub fn request_run(&mut self, token: &str) {
         self.schedule.meta.annotations = [(keys::RUN_REQUESTED, token)].into_iter().collect();
     }
 
     pub fn plan(&self) -> Plan<Step> {
         let parts = self.status().runs.iter().flat_map(|run| &run.parts);
         let find = |name: &Text| self.backups.iter().find(|backup| backup.name() == name);
-        let observed = Scheduled {
+        let observed = ObservedSchedule {
             schedule: Arc::new(self.schedule.clone()),
             durations: self.durations.clone(),
             peers: Vec::new(),
-            elders: self.elders,
+            older_schedules: self.older_schedules,
             parts: parts
                 .map(|part| (part.name.clone(), Ok(find(&part.name).cloned())))
                 .collect(),
             claims: Ok(self.claims.clone()),
             unreadable_claim: self.unreadable_claim.clone(),
             mounted: std::collections::BTreeSet::new(),
-            split_pod: None,
+            multi_claim_pod: None,
             class: Ok(()),
             unsupported: BTreeMap::new(),
             unknown_fields: Vec::new(),
@@ -150,7 +149,7 @@ impl World {
                 in_use: self.in_use.clone(),
                 requests: self.requests.clone(),
                 errors: BTreeMap::new(),
-                related: Related {
+                related: RelatedObjects {
                     claims: self
                         .claims
                         .iter()
@@ -165,12 +164,12 @@ impl World {
     }
 
     /// Carries out one plan, and says whether it wrote anything.
-    pub fn pass(&mut self) -> bool {
+    pub fn reconcile(&mut self) -> bool {
         let (plan, before) = (self.plan(), self.writes_left);
         self.wake = plan.wake;
-        let outdated = matches!(plan.steps.first(), Some(Step::Claim { .. }));
+        let outdated = matches!(plan.steps.first(), Some(Step::StartRun { .. }));
         for step in plan.steps {
-            self.take(step);
+            self.apply(step);
         }
         let status = decode(json!(plan.reports[0].status(self.now)));
         if !outdated && status != self.schedule.status && self.write() {
@@ -181,11 +180,14 @@ impl World {
     }
 
     pub fn settle(&mut self) -> &mut Self {
-        assert!((0..200).any(|_| !self.pass()), "the plans never converge");
+        assert!(
+            (0..200).any(|_| !self.reconcile()),
+            "the plans never converge"
+        );
         self
     }
 
-    /// Lets time pass, with a look only when the planner's timer asks for one.
+    /// Advances the clock, and reconciles only at the times that the plans ask for.
     pub fn run_until(&mut self, time: &str) -> &mut Self {
         self.settle();
         while let Some(wake) = self.wake.filter(|wake| *wake <= at(time)) {
@@ -197,8 +199,8 @@ impl World {
         self
     }
 
-    /// Lets time pass with no process running, and then starts one.
-    pub fn return_at(&mut self, time: &str) -> &mut Self {
+    /// Advances the clock with no process running, and then starts one.
+    pub fn restart_at(&mut self, time: &str) -> &mut Self {
         self.now = at(time);
         self.settle()
     }
@@ -243,32 +245,36 @@ impl World {
             .collect()
     }
 
-    fn take(&mut self, step: Step) {
+    fn apply(&mut self, step: Step) {
         match step {
-            Step::Claim { details, first, .. } => {
+            Step::StartRun {
+                details,
+                first_batch,
+                ..
+            } => {
                 if self.write() {
                     self.schedule.status.details = *details;
-                    self.create(first);
+                    self.create(first_batch);
                 }
             }
             Step::Create { batch, .. } => self.create(batch),
-            Step::Prune { doomed, .. } => {
-                for doomed in doomed {
+            Step::Prune { deletions, .. } => {
+                for deletions in deletions {
                     if self.write() {
                         self.backups
-                            .retain(|backup| backup.name() != doomed.backup.name());
+                            .retain(|backup| backup.name() != deletions.backup.name());
                     }
                 }
             }
-            Step::Cancel { snapshot, .. } => {
+            Step::DeleteUncut { snapshot, .. } => {
                 if self.write() {
                     self.backups
                         .retain(|backup| backup.name() != snapshot.name());
                 }
             }
-            Step::Mark { snapshot, mark } => {
+            Step::PatchSnapshot { snapshot, patch } => {
                 if self.write() {
-                    let patch = marking(&snapshot, &mark);
+                    let patch = snapshot_patch(&snapshot, &patch);
                     let changes: BTreeMap<Text, Option<Text>> =
                         decode(patch["metadata"]["annotations"].clone());
                     let annotations = &mut self.backup(snapshot.name()).meta.annotations;
@@ -283,8 +289,8 @@ impl World {
         }
     }
 
-    fn create(&mut self, batch: Batch) {
-        for new in batch.candidates.into_iter().take(batch.room) {
+    fn create(&mut self, batch: CreateBatch) {
+        for new in batch.candidates.into_iter().take(batch.limit) {
             if !self.names().contains(&new.key.name.as_str()) && self.write() {
                 let backup = backup(
                     new.kind,

@@ -1,4 +1,4 @@
-//! The one place where a BackupSchedule starts a run.
+//! Decides whether a BackupSchedule starts a run. No other code starts one.
 
 use holdkeeper_api::backups::{
     BackupKind, ClaimRef, ConcurrencyPolicy, Output, Part, PartState, Run,
@@ -7,52 +7,48 @@ use holdkeeper_api::interlock::against_run;
 use holdkeeper_api::{Text, View, Wait, whole_second};
 use holdkeeper_calendar::Due;
 
-use super::schedule::Draft;
-use super::sources::{self, MAX_CLAIMS, Sources};
+use super::draft::Draft;
+use super::selection::{self, MAX_CLAIMS, SelectedClaims};
 use super::timetable::Timetable;
 use super::{backlog, interlock, names, runs};
 use crate::reasons;
-use crate::step::{Batch, Step};
+use crate::step::{CreateBatch, Step};
 
 /// The most runs that may be unfinished at once.
 const MAX_UNFINISHED: usize = 10;
 const MAX_TOKEN_BYTES: usize = 128;
 
 /// Why a run should start. A slot and a request that are due together share one run.
-struct Occasion {
+struct RunTrigger {
     due: Option<Due>,
     request: Option<Text>,
 }
 
-pub fn admit(draft: &mut Draft<'_>, output: Output<'_>, timetable: &Timetable) {
+pub fn plan(draft: &mut Draft<'_>, output: Output<'_>, timetable: &Timetable) {
     // Checked even while nothing is due, so that a mistake shows before the first slot.
-    let sources = sources::select(draft, output);
-    let occasion = occasion(draft, timetable);
-    let admitted = sources.and_then(|sources| match occasion {
-        Some(occasion) => {
-            room_for(draft, sources.claims.len())?;
-            interlock::check(draft, &sources.claims, against_run)?;
-            Ok(Some((occasion, sources)))
+    let selected = selection::select(draft, output);
+    let trigger = trigger(draft, timetable);
+    let started = selected.and_then(|selected| {
+        if let Some(trigger) = trigger {
+            check_concurrency(draft, selected.claims.len())?;
+            interlock::check(draft, &selected.claims, against_run)?;
+            start_run(draft, output, timetable, trigger, selected);
         }
-        None => Ok(None),
+        Ok(())
     });
-    match admitted {
-        Ok(Some((occasion, sources))) => claim(draft, output, timetable, occasion, sources),
-        Ok(None) => {}
-        Err(wait) => {
-            if let Some(deadline) = wait.deadline {
-                draft.plan.wake_by(deadline);
-            }
-            draft.hold_up(wait);
+    if let Err(wait) = started {
+        if let Some(deadline) = wait.deadline {
+            draft.plan.wake_by(deadline);
         }
+        draft.wait_on(wait);
     }
 }
 
-fn occasion(draft: &mut Draft<'_>, timetable: &Timetable) -> Option<Occasion> {
+fn trigger(draft: &mut Draft<'_>, timetable: &Timetable) -> Option<RunTrigger> {
     let (schedule, details) = (draft.schedule, &draft.details);
     let never_ran = details.last_run.is_none() && details.runs.is_empty();
     let first = Due {
-        slot: timetable.mark(),
+        slot: timetable.mark,
         missed: 0,
     };
     let due = timetable
@@ -61,50 +57,39 @@ fn occasion(draft: &mut Draft<'_>, timetable: &Timetable) -> Option<Occasion> {
         .filter(|_| !schedule.spec.suspend);
 
     let mut request = schedule.waiting_request();
-    if request
-        .take_if(|token| token.len() > MAX_TOKEN_BYTES)
-        .is_some()
-    {
+    if request.is_some_and(|token| token.len() > MAX_TOKEN_BYTES) {
+        request = None;
         let message =
             format!("the token that asks for a run is longer than {MAX_TOKEN_BYTES} bytes");
-        draft
-            .waits
-            .push(reasons::INVALID_REQUEST.wait(schedule.object_ref(), message));
+        let wait = reasons::INVALID_REQUEST.wait(schedule.object_ref(), message);
+        draft.waits.push(wait);
     }
-    (due.is_some() || request.is_some()).then(|| Occasion {
+    (due.is_some() || request.is_some()).then(|| RunTrigger {
         due,
         request: request.map(Text::from),
     })
 }
 
-/// Whether earlier runs leave room for one more, of so many claims.
-fn room_for(draft: &Draft<'_>, claims: usize) -> Result<(), Wait> {
+/// Fails if unfinished runs or Backups rule out a new run of `claims` claims.
+fn check_concurrency(draft: &Draft<'_>, claims: usize) -> Result<(), Wait> {
     let (schedule, runs) = (draft.schedule, &draft.details.runs);
     let limit = match schedule.spec.concurrency_policy {
         ConcurrencyPolicy::Forbid => 1,
         ConcurrencyPolicy::Allow => MAX_UNFINISHED,
     };
-    let recorded: usize = runs
-        .iter()
-        .flat_map(|run| &run.parts)
-        .map(|part| part.claims.len())
-        .sum();
-    if let Some(oldest) = runs
-        .first()
-        .filter(|_| runs.len() >= limit || recorded + claims > MAX_CLAIMS)
+    let parts = runs.iter().flat_map(|run| &run.parts);
+    let recorded: usize = parts.map(|part| part.claims.len()).sum();
+    if let Some(oldest) = runs.first()
+        && (runs.len() >= limit || recorded + claims > MAX_CLAIMS)
     {
-        let wait = reasons::EARLIER_RUN.wait(
-            schedule.object_ref(),
-            format!("a run is due, and waits for the run of {}", oldest.slot),
-        );
+        let message = format!("a run is due, and waits for the run of {}", oldest.slot);
+        let wait = reasons::EARLIER_RUN.wait(schedule.object_ref(), message);
         let wait = wait.until(schedule.deadline_of(oldest));
         return Err(match oldest.parts.last() {
-            Some(part) => wait.behind(
-                oldest
-                    .kind
-                    .api()
-                    .object(&schedule.key().sibling(part.name.clone())),
-            ),
+            Some(part) => {
+                let key = schedule.key().sibling(part.name.clone());
+                wait.behind(oldest.kind.api().object(&key))
+            }
             None => wait,
         });
     }
@@ -114,12 +99,12 @@ fn room_for(draft: &Draft<'_>, claims: usize) -> Result<(), Wait> {
     backlog::check(backups, schedule.spec.run_timeout, draft.now)
 }
 
-fn claim(
+fn start_run(
     draft: &mut Draft<'_>,
     output: Output<'_>,
     timetable: &Timetable,
-    Occasion { due, request }: Occasion,
-    Sources { claims, failures }: Sources,
+    RunTrigger { due, request }: RunTrigger,
+    SelectedClaims { claims, failures }: SelectedClaims,
 ) {
     let (kind, started) = (output.kind(), whole_second(draft.now));
     let slot = due.map_or(started, |due| due.slot);
@@ -155,20 +140,18 @@ fn claim(
         failed: u32::try_from(failures.len()).unwrap_or(u32::MAX),
         message: failures.into_iter().next().unwrap_or_default(),
     };
-    // Earlier runs have first call on the places, so behind them it takes another pass.
-    let first = if details.runs.is_empty() {
+    // Earlier runs use `maxConcurrent` first, so behind them a later reconcile does the creates.
+    let first_batch = if details.runs.is_empty() {
         runs::first_batch(draft, output, &run)
     } else {
-        Batch::default()
+        CreateBatch::default()
     };
     details.runs.push(run);
-    // First, since a refused create of an earlier run would hold back a later step on the schedule.
-    draft.plan.steps.insert(
-        0,
-        Step::Claim {
-            schedule: draft.observed.schedule.clone(),
-            details: Box::new(details),
-            first,
-        },
-    );
+    let step = Step::StartRun {
+        schedule: draft.observed.schedule.clone(),
+        details: Box::new(details),
+        first_batch,
+    };
+    // It goes first, since a refused create holds back all later steps with the same subject.
+    draft.plan.steps.insert(0, step);
 }

@@ -4,31 +4,31 @@ use holdkeeper_api::backups::{ClaimRef, Output};
 use holdkeeper_api::k8s::ClaimPhase;
 use holdkeeper_api::{View, Wait};
 
-use super::schedule::Draft;
+use super::draft::Draft;
 use crate::reasons;
 
 /// The most claims in all unfinished runs together, which keeps a status under half a megabyte.
 pub const MAX_CLAIMS: usize = 1000;
 
 #[derive(Default)]
-pub struct Sources {
+pub struct SelectedClaims {
     pub claims: Vec<ClaimRef>,
-    /// Why each of the other selected claims cannot be snapshotted. They hold data, so they fail the
-    /// run: growth under `backupBeforeResize` takes a success for a backup of every selected claim.
+    /// Why each of the other selected claims cannot be snapshotted. They fail the run, because
+    /// `backupBeforeResize` takes a successful run as a backup of every selected claim.
     pub failures: Vec<String>,
 }
 
-/// What a run would cover now, unless something rules a run out.
-pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<Sources, Wait> {
+/// The claims that a run would cover now. Fails if no run can start.
+pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<SelectedClaims, Wait> {
     let (observed, subject) = (draft.observed, draft.schedule.object_ref());
     observed.backups.as_ref().map_err(Wait::clone)?;
     observed.class.clone()?;
-    let mut sources = Sources::default();
+    let mut selected = SelectedClaims::default();
     let Some(selection) = output.claims() else {
-        return Ok(sources);
+        return Ok(selected);
     };
     if let Some(wait) = &observed.unreadable_claim {
-        draft.hold_up(wait.clone());
+        draft.wait_on(wait.clone());
     }
     let is_group = matches!(output, Output::Group(_));
     let claims = observed.claims.as_ref().map_err(Wait::clone)?.iter();
@@ -41,9 +41,8 @@ pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<Sources, Wait
                 return Err(reasons::GROUP_NOT_BOUND.wait(claim.object_ref(), message));
             }
             let message = "has no volume, so runs leave it out";
-            draft
-                .waits
-                .push(reasons::CLAIM_NOT_BOUND.wait(claim.object_ref(), message));
+            let wait = reasons::CLAIM_NOT_BOUND.wait(claim.object_ref(), message);
+            draft.waits.push(wait);
         } else if claim.meta.is_terminating() {
             // The snapshot controller takes no new snapshot of a claim that is being deleted.
         } else if let Some(cause) = observed.unsupported.get(name) {
@@ -51,24 +50,23 @@ pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<Sources, Wait
             if is_group {
                 return Err(reasons::GROUP_NOT_POSSIBLE.wait(claim.object_ref(), message));
             }
-            draft
-                .waits
-                .push(reasons::CANNOT_SNAPSHOT.wait(claim.object_ref(), &message));
-            sources.failures.push(message);
+            let wait = reasons::CANNOT_SNAPSHOT.wait(claim.object_ref(), &message);
+            draft.waits.push(wait);
+            selected.failures.push(message);
         } else {
-            sources.claims.push(ClaimRef {
+            selected.claims.push(ClaimRef {
                 name: name.into(),
                 uid: claim.meta.uid.clone(),
             });
         }
     }
-    match (sources.claims.len(), sources.failures.first()) {
+    match (selected.claims.len(), selected.failures.first()) {
         (0, None) => Err(reasons::NO_CLAIMS.wait(subject, "no bound claim is selected")),
         (0, Some(failure)) => Err(reasons::NO_CLAIMS.wait(
             subject,
             format!("no selected claim is left, since {failure}"),
         )),
-        (1..=MAX_CLAIMS, _) => Ok(sources),
+        (1..=MAX_CLAIMS, _) => Ok(selected),
         (count, _) => Err(reasons::TOO_MANY_CLAIMS.wait(
             subject,
             format!("{count} claims are selected, and the limit is {MAX_CLAIMS}"),

@@ -1,4 +1,5 @@
-//! What snapshots need after their runs, with or without retention.
+//! Annotates snapshots, deletes those that were never cut, and warns of problems with them. This
+//! happens with or without `spec.retention`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,16 +7,17 @@ use std::sync::Arc;
 use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, Progress, keys};
 use holdkeeper_api::{TimeSpan, View, whole_second};
 
-use super::deleted_claims::{DeletedClaim, gone_since, has_lost_its_claim};
-use super::flaw::Flaw;
-use super::schedule::Draft;
-use crate::observe::history::History;
+use super::draft::Draft;
+use crate::flaw::Flaw;
+use crate::observe::History;
 use crate::reasons;
-use crate::step::{Mark, Step};
+use crate::retention::deleted_claims::{DeletedClaim, claim_is_gone, gone_since};
+use crate::retention::is_created_by_run;
+use crate::step::{SnapshotPatch, Step};
 
-/// Each step brings another pass, so a long history need not hold up this one.
+/// The most steps in one plan. Their writes trigger another reconcile, which plans the rest.
 const MAX_STEPS: usize = 100;
-const LONGEST_DELETION: TimeSpan = TimeSpan::from_secs(600);
+const STUCK_AFTER: TimeSpan = TimeSpan::from_secs(600);
 /// The snapshot controller keeps it on a claim while any snapshot of that name is unready.
 const SOURCE_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 
@@ -29,9 +31,9 @@ pub fn plan(draft: &mut Draft<'_>) {
 
     warn_of_stuck_deletions(draft, history);
     let deleted = DeletedClaim::all(schedule, history);
-    // Their time starts afresh afterwards, or deleting the new claim would end them all at once.
+    // These lose their `claim-gone-since`, or deleting the new claim would expire them at once.
     let is_paused = |snapshot: &Backup| {
-        let mut paused = deleted.iter().filter(|claim| claim.awaits_successor);
+        let mut paused = deleted.iter().filter(|claim| claim.awaits_new_backup);
         paused.any(|claim| snapshot.claim.as_ref() == Some(claim.name))
     };
 
@@ -41,30 +43,30 @@ pub fn plan(draft: &mut Draft<'_>) {
         if backup.kind == BackupKind::VeleroBackup || backup.progress == Progress::Leaving {
             continue;
         }
-        warn_of_held_claim(draft, backup, history);
+        warn_of_blocked_claim_deletion(draft, backup, history);
         steps.extend(label_members(backup, history));
         if is_awaited(backup, schedule) {
             continue;
         }
         if backup.progress == Progress::Running {
-            steps.extend(cancel(draft, backup, history));
+            steps.extend(delete_uncut(draft, backup, history));
             continue;
         }
-        let mut mark = |mark| {
+        let mut add_patch = |patch| {
             let snapshot = backup.clone();
-            steps.push(Step::Mark { snapshot, mark });
+            steps.push(Step::PatchSnapshot { snapshot, patch });
         };
         let flaw = Flaw::of(backup, schedule, &history.related);
-        // The claim that gives it away may go too.
+        // Record the flaw, since the re-created claim that shows it may be deleted too.
         if flaw == Some(Flaw::ClaimReplaced) && Flaw::recorded_on(backup) != flaw {
-            mark(Mark::Flaw(Flaw::ClaimReplaced));
+            add_patch(SnapshotPatch::Flaw(Flaw::ClaimReplaced));
         }
-        let is_ageing = has_lost_its_claim(backup, history) && !is_paused(backup);
+        let is_ageing = claim_is_gone(backup, history) && !is_paused(backup);
         match (is_ageing, gone_since(backup)) {
             (true, None) if keep_for.is_some() => {
-                mark(Mark::ClaimGone(Some(whole_second(draft.now))));
+                add_patch(SnapshotPatch::ClaimGone(Some(whole_second(draft.now))));
             }
-            (false, Some(_)) => mark(Mark::ClaimGone(None)),
+            (false, Some(_)) => add_patch(SnapshotPatch::ClaimGone(None)),
             _ => {}
         }
         if let Some(flaw) = flaw.filter(|_| backup.progress == Progress::Good) {
@@ -78,7 +80,7 @@ pub fn plan(draft: &mut Draft<'_>) {
         warn_of_flaw(draft, flaw, &backups);
     }
     for claim in &deleted {
-        note_deleted(draft, claim, keep_for);
+        report_deleted_claim(draft, claim, keep_for);
     }
 }
 
@@ -90,36 +92,29 @@ pub fn is_awaited(backup: &Backup, schedule: &BackupSchedule) -> bool {
         .any(|part| part.name == *backup.name())
 }
 
-/// The snapshot controller tries for ever. It would hold the claim meanwhile, and then pass off a
-/// later moment as this slot's.
-fn cancel(draft: &mut Draft<'_>, snapshot: &Arc<Backup>, history: &History) -> Option<Step> {
+/// Deletes an uncut snapshot that no run waits for. The snapshot controller would retry for ever,
+/// block the claim's deletion meanwhile, and finally store later data under this slot.
+fn delete_uncut(draft: &mut Draft<'_>, snapshot: &Arc<Backup>, history: &History) -> Option<Step> {
     let schedule = draft.schedule;
-    if !is_taken_by_us(snapshot) || history.is_needed(snapshot) {
+    if !is_created_by_run(snapshot) || history.is_needed(snapshot) {
         return None;
     }
     let details = &schedule.status.details;
     let open = details.runs.iter().map(|run| run.slot);
     let mut recorded = open.chain(details.last_run.as_ref().map(|run| run.slot));
-    let gives_up = schedule
-        .spec
-        .run_timeout
-        .after(snapshot.meta.created.time());
-    if draft.now < gives_up && !recorded.any(|slot| Some(slot) == snapshot.slot()) {
-        draft.plan.wake_by(gives_up);
+    let created = snapshot.meta.created.time();
+    let deadline = schedule.spec.run_timeout.after(created);
+    if draft.now < deadline && !recorded.any(|slot| Some(slot) == snapshot.slot()) {
+        draft.plan.wake_by(deadline);
         return None;
     }
-    Some(Step::Cancel {
+    Some(Step::DeleteUncut {
         schedule: schedule.key().clone(),
         snapshot: snapshot.clone(),
     })
 }
 
-/// A restored copy or a group's member can bear our labels, but we did not take it of a claim.
-pub fn is_taken_by_us(backup: &Backup) -> bool {
-    backup.kind != BackupKind::VolumeSnapshot || (backup.claim.is_some() && backup.group.is_none())
-}
-
-/// The snapshot controller gives a member no labels.
+/// Labels a group's members, which the snapshot controller creates without labels.
 fn label_members<'a>(
     group: &'a Arc<Backup>,
     history: &'a History,
@@ -128,13 +123,13 @@ fn label_members<'a>(
     members
         .filter(|member| member.progress != Progress::Leaving && member.slot().is_none())
         .filter(|_| group.slot().is_some() && group.meta.labels.contains(keys::SCHEDULE))
-        .map(|member| Step::Mark {
+        .map(|member| Step::PatchSnapshot {
             snapshot: member.clone(),
-            mark: Mark::MemberOf(group.clone()),
+            patch: SnapshotPatch::MemberOf(group.clone()),
         })
 }
 
-fn warn_of_held_claim(draft: &mut Draft<'_>, snapshot: &Backup, history: &History) {
+fn warn_of_blocked_claim_deletion(draft: &mut Draft<'_>, snapshot: &Backup, history: &History) {
     if snapshot.is_unfinished()
         && let Some(claim) = history.related.claim_of(snapshot)
         && claim.meta.is_terminating()
@@ -149,7 +144,7 @@ fn warn_of_held_claim(draft: &mut Draft<'_>, snapshot: &Backup, history: &Histor
     }
 }
 
-/// The snapshot controller keeps a snapshot until the driver has deleted its data.
+/// Warns of snapshots that stay terminating, as they do until the driver has deleted their data.
 fn warn_of_stuck_deletions(draft: &mut Draft<'_>, history: &History) {
     let mut stuck = Vec::new();
     for snapshot in &history.backups {
@@ -157,7 +152,7 @@ fn warn_of_stuck_deletions(draft: &mut Draft<'_>, history: &History) {
         let Some(deleted) = deleted.filter(|_| snapshot.kind != BackupKind::VeleroBackup) else {
             continue;
         };
-        let overdue = LONGEST_DELETION.after(deleted.time());
+        let overdue = STUCK_AFTER.after(deleted.time());
         if draft.now < overdue {
             draft.plan.wake_by(overdue);
         } else {
@@ -169,7 +164,7 @@ fn warn_of_stuck_deletions(draft: &mut Draft<'_>, history: &History) {
             1 => String::new(),
             count => format!(", like {} others", count - 1),
         };
-        let message = format!("has been terminating for over {LONGEST_DELETION}{others}");
+        let message = format!("has been terminating for over {STUCK_AFTER}{others}");
         let wait = reasons::DELETION_STUCK.wait(oldest.object_ref(), message);
         draft.waits.push(wait);
     }
@@ -182,39 +177,35 @@ fn warn_of_flaw(draft: &mut Draft<'_>, flaw: Flaw, backups: &[&Arc<Backup>]) {
             count => format!(", like {} older ones", count - 1),
         };
         let message = format!("{flaw}{others}, and does not count as good");
-        draft
-            .waits
-            .push(flaw.reason().wait(newest.object_ref(), message));
+        let wait = flaw.reason().wait(newest.object_ref(), message);
+        draft.waits.push(wait);
     }
 }
 
-fn note_deleted(draft: &mut Draft<'_>, claim: &DeletedClaim<'_>, keep_for: Option<TimeSpan>) {
-    let Some(newest) = claim
-        .snapshots
-        .iter()
-        .max_by_key(|snapshot| snapshot.slot())
-    else {
+fn report_deleted_claim(
+    draft: &mut Draft<'_>,
+    claim: &DeletedClaim<'_>,
+    keep_for: Option<TimeSpan>,
+) {
+    let Some(newest) = claim.snapshots.iter().max_by_key(|it| it.slot()) else {
         return;
     };
     let (name, count) = (claim.name, claim.snapshots.len());
-    let fate = match keep_for {
+    let expiry = match keep_for {
         None => "the last of them never ages".to_owned(),
-        Some(_) if claim.awaits_successor => {
+        Some(_) if claim.awaits_new_backup => {
             "they age once the new claim has a good backup".to_owned()
         }
         Some(span) => format!("they are kept for {span}"),
     };
-    let message = format!("the deleted claim {name} has {count} snapshots; {fate}");
+    let message = format!("the deleted claim {name} has {count} snapshots; {expiry}");
     let wait = reasons::DELETED_CLAIM
         .wait(draft.schedule.object_ref(), message)
         .behind(newest.object_ref());
-    let expiries = keep_for
-        .map(|span| claim.expiries(span))
-        .unwrap_or_default();
-    draft
-        .waits
-        .push(match expiries.iter().map(|(time, _)| *time).max() {
-            Some(last) => wait.until(last),
-            None => wait,
-        });
+    let expiries = keep_for.iter().flat_map(|span| claim.expiries(*span));
+    let last = expiries.map(|(time, _)| time).max();
+    draft.waits.push(match last {
+        Some(last) => wait.until(last),
+        None => wait,
+    });
 }

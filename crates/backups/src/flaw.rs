@@ -1,4 +1,4 @@
-//! Why a snapshot that says it is ready may not be relied on.
+//! Why a snapshot with `readyToUse` may still not count as a good backup.
 
 use std::fmt;
 
@@ -7,49 +7,55 @@ use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, Progress, keys
 use holdkeeper_api::k8s::Claim;
 use jiff::Timestamp;
 
-use crate::observe::Related;
+use crate::observe::RelatedObjects;
 use crate::reasons;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flaw {
-    /// It holds a later moment than its slot says.
+    /// It was cut after its run's deadline, so its data is later than its slot.
     CutLate,
-    /// The snapshot controller looks a claim up by name, and only when it gets to the snapshot.
+    /// Its claim was re-created before the cut. The snapshot controller finds the claim by name at
+    /// the time of the cut, so the snapshot may be of the new volume.
     ClaimReplaced,
-    /// A group is ready whatever its members are.
+    /// A group that reports ready has missing or unready members.
     MembersNotReady,
 }
 
 impl Flaw {
     /// The flaw that is recorded on `backup`, or that the cluster shows now.
-    pub fn of(backup: &Backup, schedule: &BackupSchedule, related: &Related) -> Option<Self> {
+    pub fn of(
+        backup: &Backup,
+        schedule: &BackupSchedule,
+        related: &RelatedObjects,
+    ) -> Option<Self> {
         if backup.kind == BackupKind::VeleroBackup {
             return None;
         }
-        // Both times are in whole seconds. Only the run that saw the order can judge a tie.
+        // Both times are in whole seconds. A tie is decided, and recorded, by the run in progress.
         let replaced = related.claim_of(backup).is_some_and(|claim| {
-            is_successor(claim, backup) && Some(claim.meta.created.time()) < backup.began
+            is_recreated(claim, backup) && Some(claim.meta.created.time()) < backup.began
         });
         let timeout = schedule.spec.run_timeout.after(backup.meta.created.time());
-        let gave_up = match recorded_deadline(backup) {
-            // A group cannot be marked when a shortened timeout ends its run.
+        let deadline = match recorded_deadline(backup) {
+            // Groups get no flaw annotation, so a shortened `runTimeout` is applied here.
             Some(deadline) if backup.kind == BackupKind::VolumeGroupSnapshot => {
                 deadline.min(timeout)
             }
-            // The first release recorded none.
+            // Snapshots from the first release have no deadline annotation.
             deadline => deadline.unwrap_or(timeout),
         };
         let members = related.members_of(backup);
-        let is_whole = backup.kind != BackupKind::VolumeGroupSnapshot
+        let members_ready = backup.kind != BackupKind::VolumeGroupSnapshot
             || (!members.is_empty() && members.iter().all(|one| one.progress == Progress::Good));
         replaced
             .then_some(Self::ClaimReplaced)
             .or_else(|| Self::recorded_on(backup))
-            .or((Some(gave_up) < backup.began).then_some(Self::CutLate))
-            .or((!is_whole).then_some(Self::MembersNotReady))
+            .or((Some(deadline) < backup.began).then_some(Self::CutLate))
+            .or((!members_ready).then_some(Self::MembersNotReady))
     }
 
-    /// A word that we do not know gets the flaw under which nothing is deleted.
+    /// The flaw in the backup's annotation. An unknown value is read as `ClaimReplaced`, which the
+    /// retention rules never delete.
     pub fn recorded_on(backup: &Backup) -> Option<Self> {
         let is_late = backup.meta.annotations.get(keys::FLAW)? == reasons::CUT_LATE.name;
         Some(if is_late {
@@ -80,13 +86,18 @@ impl fmt::Display for Flaw {
     }
 }
 
+/// Whether `backup` is ready and has no flaw.
+pub fn is_good(backup: &Backup, schedule: &BackupSchedule, related: &RelatedObjects) -> bool {
+    backup.progress == Progress::Good && Flaw::of(backup, schedule, related).is_none()
+}
+
 /// Its run's deadline when `backup` was created.
 pub fn recorded_deadline(backup: &Backup) -> Option<Timestamp> {
     backup.meta.annotations.get(keys::DEADLINE)?.parse().ok()
 }
 
-/// Whether `claim` has taken over the name of the one that `snapshot` was meant for.
-pub fn is_successor(claim: &Claim, snapshot: &Backup) -> bool {
-    let meant = snapshot.meta.annotations.get(keys::CLAIM_UID);
-    meant.is_some_and(|uid| claim.meta.uid != uid.into())
+/// Whether `claim` has another UID than the claim that `snapshot` was created for.
+pub fn is_recreated(claim: &Claim, snapshot: &Backup) -> bool {
+    let recorded = snapshot.meta.annotations.get(keys::CLAIM_UID);
+    recorded.is_some_and(|uid| claim.meta.uid != uid.into())
 }

@@ -7,14 +7,15 @@ use holdkeeper_api::backups::{Backup, BackupSchedule, Progress, keys};
 use holdkeeper_api::{Text, TimeSpan};
 use jiff::Timestamp;
 
-use super::flaw::{Flaw, is_successor};
-use crate::observe::history::History;
+use crate::flaw::{is_good, is_recreated};
+use crate::observe::History;
 
 pub struct DeletedClaim<'a> {
     pub name: &'a Text,
     pub snapshots: Vec<&'a Arc<Backup>>,
-    /// A new claim has the name, and no good backup yet. It may have been restored from these.
-    pub awaits_successor: bool,
+    /// The claim was re-created and has no good backup yet. These snapshots then do not expire,
+    /// since they may be the only backup of data that was restored into it.
+    pub awaits_new_backup: bool,
 }
 
 impl<'a> DeletedClaim<'a> {
@@ -28,38 +29,37 @@ impl<'a> DeletedClaim<'a> {
             if backup.progress == Progress::Leaving || backup.group.is_some() {
                 continue;
             }
-            if has_lost_its_claim(backup, history) {
+            if claim_is_gone(backup, history) {
                 gone.entry(name).or_default().push(backup);
-            } else if backup.progress == Progress::Good
-                && Flaw::of(backup, schedule, related).is_none()
-            {
+            } else if is_good(backup, schedule, related) {
                 backed_up.insert(name);
             }
         }
         let describe = |(name, snapshots)| Self {
             name,
             snapshots,
-            awaits_successor: related.claims.contains_key::<Text>(name)
+            awaits_new_backup: related.claims.contains_key::<Text>(name)
                 && !backed_up.contains(&name),
         };
         gone.into_iter().map(describe).collect()
     }
 
-    /// When each snapshot is to go, if they are kept for `span`.
+    /// When each snapshot expires, if they are kept for `span`.
     pub fn expiries(&self, span: TimeSpan) -> Vec<(Timestamp, &'a Arc<Backup>)> {
-        let ageing = self.snapshots.iter().filter(|_| !self.awaits_successor);
+        let ageing = self.snapshots.iter().filter(|_| !self.awaits_new_backup);
         ageing
             .filter_map(|&snapshot| Some((span.after(gone_since(snapshot)?), snapshot)))
             .collect()
     }
 }
 
-pub fn has_lost_its_claim(snapshot: &Backup, history: &History) -> bool {
+pub fn claim_is_gone(snapshot: &Backup, history: &History) -> bool {
     let claim = history.related.claim_of(snapshot);
-    snapshot.claim.is_some() && claim.is_none_or(|claim| is_successor(claim, snapshot))
+    snapshot.claim.is_some() && claim.is_none_or(|claim| is_recreated(claim, snapshot))
 }
 
-/// A snapshot's age would not do: the schedule may have been failing long before the claim went.
+/// When the snapshot's claim was found to be gone. Expiry counts from here and not from the slot,
+/// since the schedule may have been failing long before the claim was deleted.
 pub fn gone_since(snapshot: &Backup) -> Option<Timestamp> {
     let annotations = &snapshot.meta.annotations;
     annotations.get(keys::CLAIM_GONE_SINCE)?.parse().ok()

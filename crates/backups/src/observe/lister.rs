@@ -30,9 +30,9 @@ macro_rules! with_view {
 }
 
 #[derive(Clone, Copy)]
-pub struct Lookup(pub BackupKind);
+pub struct BackupLister(pub BackupKind);
 
-impl Lookup {
+impl BackupLister {
     pub fn get(self, cache: &Cache, key: &Key) -> Result<Option<Arc<Backup>>, Wait> {
         with_view!(self.0, T => Ok(cache.get::<T>(key)?.map(|view| view.backup().clone())))
     }
@@ -45,7 +45,7 @@ impl Lookup {
         value: &str,
     ) -> Result<Vec<Arc<Backup>>, Wait> {
         let key = labelled(namespace, label, value);
-        // One that cannot be decoded is neither counted nor deleted, which errs towards keeping.
+        // An undecodable backup is neither counted nor deleted, so retention can only keep more.
         with_view!(self.0, T => Ok(backups(&cache.find(&T::BY_LABEL, &key)?.readable())))
     }
 
