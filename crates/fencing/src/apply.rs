@@ -14,12 +14,12 @@ use holdkeeper_runtime::{Client, Context, Error, Query, Write};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::ceph::Keyring;
-use crate::machine::{Machine, is_own};
+use crate::ceph::CephConnector;
 use crate::network_fence::ATTEMPT;
-use crate::step::{Action, Save, Step, TaintChange};
+use crate::node_facts::{NodeFacts, is_own_taint};
+use crate::step::{FenceOp, RecordWrite, Step, TaintChange};
 
-pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<(), Error> {
+pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> Result<(), Error> {
     let client = &context.client;
     let write = match step {
         Step::Fence {
@@ -28,15 +28,15 @@ pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<
             action,
         } => {
             check_node(client, &fence.spec.node_name, seen.clone()).await?;
-            return act(fence, action, keyring, context).await;
+            return act(fence, action, ceph, context).await;
         }
-        Step::Open {
+        Step::CreateFence {
             node,
             name,
             trigger,
             cap,
         } => {
-            check_node(client, node.name(), Some(Machine::of(node))).await?;
+            check_node(client, node.name(), Some(NodeFacts::of(node))).await?;
             if *trigger == Trigger::Timer {
                 check_not_rebooting(context, node).await?;
             }
@@ -54,16 +54,16 @@ pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<
         Step::Taint {
             node,
             change,
-            traced,
+            covered,
             ..
         } => {
-            if let Some(traced) = traced {
-                check_pods(client, node, traced).await?;
+            if let Some(covered) = covered {
+                check_pods(client, node, covered).await?;
             }
             let taints = json!({"spec": {"taints": taints_after(node, *change)}});
             Write::patch(node.target(), taints)
         }
-        Step::Save(save) => save_record(client, save).await?,
+        Step::SaveRecord(save) => save_record(client, save).await?,
         Step::Label(fence) => {
             let label = json!({"metadata": {"labels": {Meta::EXCLUDE_FROM_BACKUP: "true"}}});
             Write::patch(fence.clone(), label)
@@ -80,59 +80,59 @@ pub async fn apply(step: &Step, keyring: &Keyring, context: &Context) -> Result<
 
 async fn act(
     fence: &NodeFence,
-    action: &Action,
-    keyring: &Keyring,
+    action: &FenceOp,
+    ceph: CephConnector<'_>,
     context: &Context,
 ) -> Result<(), Error> {
     let client = &context.client;
     match action {
-        Action::Record { details, absent } => record(client, fence, details, absent).await?,
-        Action::CreateNetworkFence(request) => {
+        FenceOp::Record { details, absent } => record(client, fence, details, absent).await?,
+        FenceOp::CreateNetworkFence(request) => {
             let outcome = request.create(client, &context.cache, identity).await;
             outcome.map_err(Error::stale_if_exists)?;
         }
-        Action::Unfence { target, attempt } => {
+        FenceOp::Unfence { target, attempt } => {
             let unfenced = json!({
                 "metadata": {"annotations": {ATTEMPT: attempt}},
                 "spec": {"fenceState": Direction::Unfenced},
             });
             send(client, Write::patch(target.clone(), unfenced)).await?;
         }
-        Action::DeleteNetworkFence(target) => send(client, Write::delete(target.clone())).await?,
-        Action::Block { storage, edits } | Action::Unblock { storage, edits } => {
-            let ceph = keyring.open(storage, client, &context.flags).await;
-            let done = async { ceph?.edit(edits).await }.await;
+        FenceOp::DeleteNetworkFence(target) => send(client, Write::delete(target.clone())).await?,
+        FenceOp::Block { storage, edits } | FenceOp::Unblock { storage, edits } => {
+            let done = async { ceph.open(storage).await?.edit(edits).await }.await;
             done.map_err(|error| error.wait(fence.object_ref(), storage))?;
         }
     }
     Ok(())
 }
 
-/// The cache may be stale, and a fence is no thing to get wrong.
-async fn check_node(client: &Client, name: &str, seen: Option<Machine>) -> Result<(), Error> {
+/// Reads the Node live. Fails if it differs from what the planner saw.
+async fn check_node(client: &Client, name: &str, seen: Option<NodeFacts>) -> Result<(), Error> {
     let live = client.get::<Node>(&Key::cluster(name)).await?;
-    fresh(live.as_ref().map(Machine::of) == seen)
+    stale_unless(live.as_ref().map(NodeFacts::of) == seen)
 }
 
-/// The cache may lack the node's grant.
+/// Reads the Node live, since the cache may not show yet that an update lets it reboot.
 async fn check_not_rebooting(context: &Context, node: &Node) -> Result<(), Error> {
     let live = context.client.get::<Node>(node.key()).await?;
-    let now = jiff::Timestamp::now();
-    fresh(live.is_some_and(|live| automatic_fence(&live, &context.flags, now).is_ok()))
+    let now = Timestamp::now();
+    stale_unless(live.is_some_and(|live| automatic_fence(&live, &context.flags, now).is_ok()))
 }
 
-/// The cache may lack a pod or its volume, and with them a storage system that is not fenced.
-async fn check_pods(client: &Client, node: &Node, traced: &BTreeSet<Uid>) -> Result<(), Error> {
+/// Lists the node's pods live. Fails if one that is not `covered` may use storage, since its
+/// storage system may not be fenced.
+async fn check_pods(client: &Client, node: &Node, covered: &BTreeSet<Uid>) -> Result<(), Error> {
     let on_node = Query::all().with_field("spec.nodeName", node.name());
     for pod in client.list::<Pod>(&on_node).await? {
-        if !pod.is_finished() && !traced.contains(&pod.meta.uid) {
-            fresh(!may_use_storage(client, &pod).await?)?;
+        if !pod.is_finished() && !covered.contains(&pod.meta.uid) {
+            stale_unless(!may_use_storage(client, &pod).await?)?;
         }
     }
     Ok(())
 }
 
-/// A pod does not start while one of its claims lacks a volume.
+/// Whether `pod` has claims, and each has a volume. Otherwise it cannot have started.
 async fn may_use_storage(client: &Client, pod: &Pod) -> Result<bool, Error> {
     for key in pod.claim_keys() {
         let claim = client.get::<Claim>(&key).await?;
@@ -146,14 +146,15 @@ async fn may_use_storage(client: &Client, pod: &Pod) -> Result<bool, Error> {
     Ok(pod.claim_keys().next().is_some())
 }
 
+/// Lists NodeFences live. Fails unless fewer than `cap` with this trigger are unreleased.
 async fn check_cap(client: &Client, trigger: Trigger, cap: u32) -> Result<(), Error> {
     let query = Query::all().labelled(TRIGGER, trigger.name());
     let fences = client.list::<NodeFence>(&query).await?;
     let unreleased = fences.iter().filter(|f| f.phase() != Phase::Released);
-    fresh(u32::try_from(unreleased.count()).is_ok_and(|count| count < cap))
+    stale_unless(u32::try_from(unreleased.count()).is_ok_and(|count| count < cap))
 }
 
-fn fresh(holds: bool) -> Result<(), Error> {
+fn stale_unless(holds: bool) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::Stale) }
 }
 
@@ -162,6 +163,7 @@ async fn send(client: &Client, write: Write) -> Result<(), Error> {
     outcome.map(drop).map_err(Error::stale_if_exists)
 }
 
+/// Writes `details` to the fence's status, after adding the finalizer if it is missing.
 async fn record(
     client: &Client,
     fence: &NodeFence,
@@ -170,7 +172,7 @@ async fn record(
 ) -> Result<(), Error> {
     for name in absent {
         let key = Key::cluster(name.clone());
-        fresh(client.get::<NetworkFence>(&key).await?.is_none())?;
+        stale_unless(client.get::<NetworkFence>(&key).await?.is_none())?;
     }
     if fence.meta.has_finalizer(FINALIZER) || fence.meta.is_terminating() {
         return send(client, Write::status(fence, details)).await;
@@ -179,17 +181,15 @@ async fn record(
     let mut patch = finalizers(held.chain([FINALIZER]));
     patch["metadata"]["labels"] = json!({Meta::EXCLUDE_FROM_BACKUP: "true"});
     let reply = client.write(Write::patch(fence.target(), patch)).await?;
-    send(
-        client,
-        Write::status(&reply.decode::<NodeFence>()?, details),
-    )
-    .await
+    let patched: NodeFence = reply.decode()?;
+    send(client, Write::status(&patched, details)).await
 }
 
 fn finalizers<'a>(names: impl Iterator<Item = &'a str>) -> Value {
     json!({"metadata": {"finalizers": names.collect::<Vec<_>>()}})
 }
 
+/// The node's taints once `change` is made.
 pub fn taints_after(node: &Node, change: TaintChange) -> Vec<Taint> {
     let taint = |key: &str, effect: &str, time_added| Taint {
         key: key.into(),
@@ -199,7 +199,7 @@ pub fn taints_after(node: &Node, change: TaintChange) -> Vec<Taint> {
     };
     let mut taints = node.taints.clone();
     if change == TaintChange::Clear {
-        taints.retain(|taint| taint.key != FENCED_TAINT && !is_own(taint));
+        taints.retain(|taint| taint.key != FENCED_TAINT && !is_own_taint(taint));
     } else if node.taint(FENCED_TAINT).is_none() {
         taints.push(taint(FENCED_TAINT, "NoSchedule", None));
     }
@@ -209,11 +209,11 @@ pub fn taints_after(node: &Node, change: TaintChange) -> Vec<Taint> {
     taints
 }
 
-async fn save_record(client: &Client, save: &Save) -> Result<Write, Error> {
-    check_node(client, save.node.name(), Some(Machine::of(&save.node))).await?;
+async fn save_record(client: &Client, save: &RecordWrite) -> Result<Write, Error> {
+    check_node(client, save.node.name(), Some(NodeFacts::of(&save.node))).await?;
     for seen in &save.attachments {
         let live = client.get::<VolumeAttachment>(seen.key()).await?;
-        fresh(live.as_ref() == Some(seen))?;
+        stale_unless(live.as_ref() == Some(seen))?;
     }
     let manifest = AddressRecord::manifest(save.node.name(), &save.knowledge, &save.gated);
     Ok(if let Some(stored) = &save.stored {
@@ -224,10 +224,10 @@ async fn save_record(client: &Client, save: &Save) -> Result<Write, Error> {
     })
 }
 
-/// The Event for a step that has been taken, if people would want one.
-pub fn announcement(step: &Step) -> Option<Notice> {
+/// The Event to record after `step` has been applied, if any.
+pub fn event_for(step: &Step) -> Option<Notice> {
     match step {
-        Step::Open { node, name, .. } => {
+        Step::CreateFence { node, name, .. } => {
             let message = format!("created the NodeFence {name}");
             Some(Notice::normal(&**node, "FenceRequested", message))
         }

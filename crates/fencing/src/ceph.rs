@@ -1,7 +1,8 @@
 //! The direct backend: Ceph, through its `ceph` and `rbd` programs.
 
-mod access;
+mod credentials;
 mod edit;
+mod error;
 mod output;
 mod program;
 
@@ -11,44 +12,22 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use holdkeeper_api::fencing::{Entry, Storage};
-use holdkeeper_api::{Flags, ObjectRef, Text, Wait};
+use holdkeeper_api::{Flags, Text};
 use holdkeeper_runtime::Reader;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use self::access::Access;
-pub use self::access::monitor_addresses;
-pub use self::edit::{BRIDGE_LIFETIME, Edit, LIFETIME};
-pub use self::output::State;
+use self::credentials::Credentials;
+pub use self::credentials::monitor_addresses;
+pub use self::edit::{BlocklistEdit, LIFETIME, RANGE_LIFETIME};
+pub use self::error::CephError;
+pub use self::output::CephState;
 use self::output::{ImageStatus, Managers, MetadataServers, OsdDump, Quorum, Session};
-use crate::{flags, reasons};
+use crate::flags;
 
-/// A read-back is optional, so it must leave most of a pass's deadline to the steps.
-const LONGEST_READ_BACK: Duration = Duration::from_secs(30);
-
-/// Why Ceph gave no answer. The text holds no secret, and is the same for the same cause.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CephError {
-    #[error("the program `{0}` is not on PATH")]
-    NoProgram(&'static str),
-    #[error("{0}")]
-    NoAccess(String),
-    #[error("`{operation}` was denied: the key is wrong or lacks the caps")]
-    Denied { operation: String },
-    #[error("`{operation}` failed: {cause}")]
-    Failed { operation: String, cause: String },
-}
-
-impl CephError {
-    pub fn wait(&self, subject: ObjectRef, storage: &Storage) -> Wait {
-        let reason = match self {
-            Self::NoProgram(_) => reasons::NO_BACKEND,
-            Self::NoAccess(_) => reasons::NO_CREDENTIALS,
-            Self::Denied { .. } | Self::Failed { .. } => reasons::CEPH_FAILED,
-        };
-        reason.wait(subject, format!("{storage}: {self}"))
-    }
-}
+/// The longest timeout of a read-back. It is optional, and must leave most of the reconcile's
+/// deadline to the steps.
+const MAX_READ_BACK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An RBD image.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,64 +37,67 @@ pub struct Image {
     pub name: Text,
 }
 
-/// Remembers credentials until they fail, so that polling Ceph costs the API server nothing.
+/// Credentials by driver and cluster ID. They are kept until a command fails, so that polling Ceph
+/// sends no request to the API server.
 #[derive(Default)]
-pub struct Keyring(Mutex<BTreeMap<(Text, Text), Arc<Access>>>);
+pub struct CredentialCache(Mutex<BTreeMap<(Text, Text), Arc<Credentials>>>);
 
-impl Keyring {
-    /// Talks to the cluster behind `storage`.
-    pub async fn open(
-        &self,
-        storage: &Storage,
-        live: &Reader,
-        flags: &Flags,
-    ) -> Result<Ceph<'_>, CephError> {
+/// What is needed to reach any Ceph cluster.
+#[derive(Clone, Copy)]
+pub struct CephConnector<'a> {
+    cache: &'a CredentialCache,
+    pub live: &'a Reader,
+    pub flags: &'a Flags,
+}
+
+impl<'a> CephConnector<'a> {
+    pub fn new(cache: &'a CredentialCache, live: &'a Reader, flags: &'a Flags) -> Self {
+        Self { cache, live, flags }
+    }
+
+    /// A client for the cluster behind `storage`.
+    pub async fn open(self, storage: &Storage) -> Result<Ceph<'a>, CephError> {
         let id = (storage.driver.clone(), storage.cluster_id.clone());
-        let known = self.0.lock().get(&id).cloned();
-        let access = match known {
-            Some(access) => access,
-            None => Arc::new(Access::read(storage, live).await?),
+        let known = self.cache.0.lock().get(&id).cloned();
+        let credentials = match known {
+            Some(credentials) => credentials,
+            None => Arc::new(Credentials::read(storage, self.live).await?),
         };
-        self.0.lock().insert(id.clone(), access.clone());
+        self.cache.0.lock().insert(id.clone(), credentials.clone());
         Ok(Ceph {
-            keyring: self,
+            cache: self.cache,
             id,
-            access,
-            timeout: flags::timing(flags, &flags::TIMEOUT).0,
+            credentials,
+            timeout: flags::duration(self.flags, &flags::TIMEOUT).0,
         })
     }
 
-    /// The blocklist behind a NetworkFence. Without the program, no Secret is read.
-    pub async fn read_back(
-        &self,
-        storage: &Storage,
-        live: &Reader,
-        flags: &Flags,
-    ) -> Result<State, CephError> {
+    /// Reads the blocklist, to verify a NetworkFence. If `ceph` is not on PATH, no Secret is read.
+    pub async fn read_back(self, storage: &Storage) -> Result<CephState, CephError> {
         program::find("ceph")?;
-        let mut ceph = self.open(storage, live, flags).await?;
-        ceph.timeout = ceph.timeout.min(LONGEST_READ_BACK);
+        let mut ceph = self.open(storage).await?;
+        ceph.timeout = ceph.timeout.min(MAX_READ_BACK_TIMEOUT);
         ceph.state().await
     }
 }
 
-/// One Ceph cluster.
+/// A client for one Ceph cluster.
 pub struct Ceph<'a> {
-    keyring: &'a Keyring,
+    cache: &'a CredentialCache,
     id: (Text, Text),
-    access: Arc<Access>,
+    credentials: Arc<Credentials>,
     timeout: Duration,
 }
 
 impl Ceph<'_> {
     /// The blocklist and the live OSDs.
-    pub async fn state(&self) -> Result<State, CephError> {
+    pub async fn state(&self) -> Result<CephState, CephError> {
         let dump: OsdDump = self.query("ceph", &["osd", "dump"]).await?;
         Ok(dump.into())
     }
 
     /// The same, with every other live daemon that the key may see.
-    pub async fn state_with_daemons(&self) -> Result<State, CephError> {
+    pub async fn state_with_daemons(&self) -> Result<CephState, CephError> {
         let (mut state, monitors, servers, managers) = tokio::try_join!(
             self.state(),
             self.query::<Quorum>("ceph", &["quorum_status"]),
@@ -128,7 +110,7 @@ impl Ceph<'_> {
     }
 
     /// Makes the edits in order, and stops at the first that fails.
-    pub async fn edit(&self, edits: &[Edit]) -> Result<(), CephError> {
+    pub async fn edit(&self, edits: &[BlocklistEdit]) -> Result<(), CephError> {
         for edit in edits {
             let line = format!("osd blocklist {}", edit.command());
             let command: Vec<_> = line.split(' ').collect();
@@ -137,31 +119,29 @@ impl Ceph<'_> {
         Ok(())
     }
 
-    /// Shows that the key may edit the blocklist, by removing a client that cannot exist: its
+    /// Checks that the key may edit the blocklist. It removes a client that cannot exist, whose
     /// address is reserved for documentation.
     pub async fn check_caps(&self) -> Result<(), CephError> {
-        if !self.access.may_block.load(Ordering::Relaxed) {
+        if !self.credentials.may_block.load(Ordering::Relaxed) {
             let nobody = Entry {
                 address: [192, 0, 2, 0].into(),
                 nonce: Some(1),
             };
-            self.edit(&[Edit::Remove(nobody)]).await?;
-            self.access.may_block.store(true, Ordering::Relaxed);
+            self.edit(&[BlocklistEdit::Remove(nobody)]).await?;
+            self.credentials.may_block.store(true, Ordering::Relaxed);
         }
         Ok(())
     }
 
+    /// The clients that watch `image`.
     pub async fn watchers(&self, image: &Image) -> Result<BTreeSet<Entry>, CephError> {
         let namespace = image.namespace.as_ref();
-        let namespace = namespace.unwrap_or(&self.access.rados_namespace);
-        let command = [
-            "status".to_owned(),
-            format!("--pool={}", image.pool),
-            format!("--image={}", image.name),
-            format!("--namespace={namespace}"),
-        ];
-        let command = command.iter().map(String::as_str);
-        let command: Vec<_> = command.filter(|word| *word != "--namespace=").collect();
+        let namespace = namespace.unwrap_or(&self.credentials.rados_namespace);
+        let pool = format!("--pool={}", image.pool);
+        let name = format!("--image={}", image.name);
+        let namespace = (!namespace.is_empty()).then(|| format!("--namespace={namespace}"));
+        let mut command = vec!["status", &pool, &name];
+        command.extend(namespace.as_deref());
         Ok(self.query::<ImageStatus>("rbd", &command).await?.clients())
     }
 
@@ -188,12 +168,13 @@ impl Ceph<'_> {
         program::decode(program, command, &output)
     }
 
-    /// The keys that ceph-csi uses for RBD may not read the maps of managers or metadata servers.
+    /// Runs a query, and returns the default if it is denied. The keys that ceph-csi uses for RBD
+    /// may not read the maps of managers or metadata servers.
     async fn query_if_allowed<T: DeserializeOwned + Default>(
         &self,
         command: &[&str],
     ) -> Result<T, CephError> {
-        match program::run("ceph", command, &self.access, self.timeout).await {
+        match program::run("ceph", command, &self.credentials, self.timeout).await {
             Ok(output) => program::decode("ceph", command, &output),
             Err(CephError::Denied { .. }) => Ok(T::default()),
             Err(error) => Err(error),
@@ -201,8 +182,8 @@ impl Ceph<'_> {
     }
 
     async fn run(&self, program: &'static str, command: &[&str]) -> Result<Vec<u8>, CephError> {
-        let output = program::run(program, command, &self.access, self.timeout).await;
-        // The key may have been rotated, or the monitors moved.
-        output.inspect_err(|_| drop(self.keyring.0.lock().remove(&self.id)))
+        let output = program::run(program, command, &self.credentials, self.timeout).await;
+        // Read the credentials again: the key may have been rotated, or the monitors moved.
+        output.inspect_err(|_| drop(self.cache.0.lock().remove(&self.id)))
     }
 }

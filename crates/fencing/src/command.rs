@@ -2,8 +2,8 @@
 
 mod check;
 mod node;
+mod print;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use holdkeeper_runtime::ClusterArgs;
@@ -35,9 +35,4 @@ impl Command {
         };
         Ok(ExitCode::from(u8::from(!succeeded)))
     }
-}
-
-/// Prints one line. A closed pipe is ignored, since the exit code must still tell the truth.
-fn say(line: &str) {
-    let _ = writeln!(io::stdout(), "{}", line.replace(char::is_control, " "));
 }

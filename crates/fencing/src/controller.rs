@@ -1,4 +1,4 @@
-//! Which kinds fencing reads, and the keys that their objects concern.
+//! The `Controller` implementation: the kinds that fencing watches, and the keys that they queue.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -17,36 +17,36 @@ use holdkeeper_runtime::{
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
-use crate::ceph::Keyring;
-use crate::observe::{self, Observed, ReadBack, Scene, Survey};
+use crate::ceph::{CephConnector, CredentialCache};
+use crate::observe::{self, BlocklistReader, ClientSurvey, NodeState, Observed};
 use crate::step::Step;
 use crate::{apply, flags, metrics, plan};
 
-/// Surveys wait on Ceph, and must leave most workers to fences.
+/// How many surveys may run at once. They wait on Ceph, and must leave most workers to fences.
 const CONCURRENT_SURVEYS: usize = 4;
 
 pub struct Fencing {
     own_addresses: BTreeSet<IpAddr>,
-    keyring: Keyring,
-    read_back: ReadBack,
+    credentials: CredentialCache,
+    read_back: BlocklistReader,
     surveys: Semaphore,
-    /// Known from the first pass on, so only the leader reports on addresses.
+    /// Holdkeeper's namespace. Set by the first reconcile, so only the leader has per-node metrics.
     namespace: OnceLock<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Work {
-    /// A node's fences and its record.
+pub enum WorkKey {
+    /// A node's NodeFences and its address record.
     Node(Text),
-    /// Ceph's view of a healthy node.
+    /// Asking Ceph for a healthy node's clients.
     Survey(Text),
-    /// Automatic fences. One key decides them all, so that they keep to the cap.
+    /// Automatic fences. One key decides them all, so that `fencing.max-concurrent` holds.
     Timer,
-    /// Released fences.
+    /// Deleting old released NodeFences.
     History,
 }
 
-impl fmt::Display for Work {
+impl fmt::Display for WorkKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Node(name) => write!(f, "node/{name}"),
@@ -61,8 +61,8 @@ impl Fencing {
     pub fn new(own_addresses: BTreeSet<IpAddr>) -> Self {
         Self {
             own_addresses,
-            keyring: Keyring::default(),
-            read_back: ReadBack::default(),
+            credentials: CredentialCache::default(),
+            read_back: BlocklistReader::default(),
             surveys: Semaphore::new(CONCURRENT_SURVEYS),
             namespace: OnceLock::new(),
         }
@@ -75,32 +75,32 @@ impl Controller for Fencing {
     const CONCURRENCY: usize = 32;
 
     type Spec = NodeFenceSpec;
-    type Key = Work;
+    type Key = WorkKey;
     type Observed = Observed;
     type Step = Step;
 
-    fn watch(&self, _: &Flags, watches: &mut Watches<Work>) {
+    fn watch(&self, _: &Flags, watches: &mut Watches<WorkKey>) {
         watches.on_change(node_changed);
         watches.on(|fence: &NodeFence, cache| {
             let hosts = fence.entries().map(|entry| Key::address(entry.address));
-            let mut work = fences_near(cache, hosts);
-            work.push(Work::Node(fence.spec.node_name.clone()));
-            work.extend([Work::Timer, Work::History]);
-            work
+            let mut keys = fences_using(cache, hosts);
+            let node = WorkKey::Node(fence.spec.node_name.clone());
+            keys.extend([node, WorkKey::Timer, WorkKey::History]);
+            keys
         });
         watches.on_change(record_changed);
         watches.on(|fence: &NetworkFence, _| {
             let node = fence.meta().annotations.get(NetworkFence::NODE);
-            node.into_iter().map(|n| Work::Node(n.into())).collect()
+            node.into_iter().map(|n| WorkKey::Node(n.into())).collect()
         });
-        watches.on(plugin_changed);
+        watches.on(addons_node_changed);
         watches.on(|attachment: &VolumeAttachment, _| {
             let node = attachment.node.text();
-            vec![Work::Node(node.clone()), Work::Survey(node)]
+            vec![WorkKey::Node(node.clone()), WorkKey::Survey(node)]
         });
         watches.on(|volume: &Volume, cache| {
-            let attachments = found(cache, &VolumeAttachment::OF_VOLUME, volume.key());
-            attachments.map(|a| Work::Node(a.node.text())).collect()
+            let attachments = cached_by(cache, &VolumeAttachment::OF_VOLUME, volume.key());
+            attachments.map(|a| WorkKey::Node(a.node.text())).collect()
         });
         watches.on_change(|old: Option<&Pod>, new, _| {
             let place = |pod: Option<&Pod>| {
@@ -110,65 +110,66 @@ impl Controller for Fencing {
             let places = [place(old), place(new)];
             let moved = places[0] != places[1];
             let nodes = places.into_iter().flatten().filter(|_| moved);
-            let work = |(node, _): (Text, _)| [Work::Node(node.clone()), Work::Survey(node)];
-            nodes.flat_map(work).collect()
+            let keys = |(node, _): (Text, _)| [WorkKey::Node(node.clone()), WorkKey::Survey(node)];
+            nodes.flat_map(keys).collect()
         });
         watches.on_change(|old: Option<&Claim>, new, cache| {
-            // Only its volume is read. A mass resize must not queue up ahead of a fence.
+            // Ignore all but a change of volume, so that a mass resize does not delay a fence.
             let rebound = old.map(|claim| &claim.volume) != new.map(|claim| &claim.volume);
             let Some(claim) = new.or(old).filter(|_| rebound) else {
                 return Vec::new();
             };
-            let pods = found(cache, &Pod::USING_CLAIM, claim.key());
+            let pods = cached_by(cache, &Pod::USING_CLAIM, claim.key());
             let nodes = pods.filter_map(|pod| pod.node.clone());
-            nodes.map(|node| Work::Node(node.text())).collect()
+            nodes.map(|node| WorkKey::Node(node.text())).collect()
         });
-        // Classes are few and seldom change.
-        watches.on(|_: &StorageClass, cache| every_node(cache).map(Work::Node).collect());
-        watches.on(|_: &NetworkFenceClass, cache| every_node(cache).map(Work::Node).collect());
+        // Classes are few and seldom change, so queueing every node is affordable.
+        watches.on(|_: &StorageClass, cache| every_node(cache).map(WorkKey::Node).collect());
+        watches.on(|_: &NetworkFenceClass, cache| every_node(cache).map(WorkKey::Node).collect());
     }
 
-    fn keys(&self, cache: &Cache, _: &Flags) -> Vec<Work> {
+    fn keys(&self, cache: &Cache, _: &Flags) -> Vec<WorkKey> {
         // After a change of leader, fences go before the records of thousands of healthy nodes.
-        let fences = all::<NodeFence>(cache).map(|fence| fence.spec.node_name.clone());
-        let failed = all::<Node>(cache).filter(|node| !node.is_ready());
+        let fences = cached::<NodeFence>(cache).map(|fence| fence.spec.node_name.clone());
+        let failed = cached::<Node>(cache).filter(|node| !node.is_ready());
         let urgent = fences.chain(failed.map(|node| node.name().into()));
-        let recorded = all::<AddressRecord>(cache).map(|record| record.node.clone());
+        let recorded = cached::<AddressRecord>(cache).map(|record| record.node.clone());
         let nodes = urgent.chain(every_node(cache)).chain(recorded);
-        let surveys = every_node(cache).map(Work::Survey);
-        let work = nodes.map(Work::Node).chain([Work::Timer, Work::History]);
-        work.chain(surveys).collect()
+        let surveys = every_node(cache).map(WorkKey::Survey);
+        let keys = nodes
+            .map(WorkKey::Node)
+            .chain([WorkKey::Timer, WorkKey::History]);
+        keys.chain(surveys).collect()
     }
 
-    async fn observe(&self, work: &Work, observer: &Observer<'_>) -> Result<Observed, Error> {
+    async fn observe(&self, key: &WorkKey, observer: &Observer<'_>) -> Result<Observed, Error> {
         let Observer { cache, live, flags } = *observer;
         let namespace = self.namespace.get_or_init(|| live.own_namespace().into());
-        Ok(match work {
-            Work::Node(name) => {
-                let mut scene = match Scene::gather(cache, namespace, name, flags) {
-                    Ok(scene) => scene,
-                    Err(cause) => return Ok(observe::blind(cache, name, cause)?),
+        let ceph = CephConnector::new(&self.credentials, live, flags);
+        Ok(match key {
+            WorkKey::Node(name) => {
+                let mut state = match NodeState::gather(cache, namespace, name, flags) {
+                    Ok(state) => state,
+                    Err(cause) => return Ok(observe::unobservable(cache, name, cause)?),
                 };
-                scene.own.clone_from(&self.own_addresses);
-                scene.probe(&self.keyring, live, flags).await;
-                self.read_back
-                    .probe(&mut scene, &self.keyring, live, flags)
-                    .await;
-                Observed::Node(Box::new(scene))
+                state.own_addresses.clone_from(&self.own_addresses);
+                state.query_ceph(ceph).await;
+                self.read_back.read_all(&mut state, ceph).await;
+                Observed::Node(Box::new(state))
             }
-            Work::Survey(name) => {
-                let scene = Scene::gather(cache, namespace, name, flags)?;
-                if !Survey::is_due(&scene) {
+            WorkKey::Survey(name) => {
+                let state = NodeState::gather(cache, namespace, name, flags)?;
+                if !ClientSurvey::is_due(&state) {
                     return Ok(Observed::Nothing);
                 }
                 let Ok(_turn) = self.surveys.try_acquire() else {
                     return Ok(Observed::SurveyPostponed);
                 };
-                let survey = Survey::take(scene, cache, &self.keyring, live, flags).await?;
+                let survey = ClientSurvey::take(state, cache, ceph).await?;
                 Observed::Survey(Box::new(survey))
             }
-            Work::Timer => observe::failures(cache, namespace, flags)?,
-            Work::History => Observed::History(cache.all::<NodeFence>()?.readable()),
+            WorkKey::Timer => observe::timer_input(cache, namespace, flags)?,
+            WorkKey::History => Observed::History(cache.all::<NodeFence>()?.readable()),
         })
     }
 
@@ -177,14 +178,15 @@ impl Controller for Fencing {
     }
 
     async fn apply(&self, step: &Step, context: &Context) -> Result<(), Error> {
-        apply::apply(step, &self.keyring, context).await?;
-        if let Some(notice) = apply::announcement(step) {
+        let ceph = CephConnector::new(&self.credentials, &context.client, &context.flags);
+        apply::apply(step, ceph, context).await?;
+        if let Some(notice) = apply::event_for(step) {
             context.announce(notice);
         }
         Ok(())
     }
 
-    async fn unfinished(&self, live: &Reader) -> Result<Vec<Work>, Error> {
+    async fn unfinished(&self, live: &Reader) -> Result<Vec<WorkKey>, Error> {
         let mut fences = live.list::<NodeFence>(&Query::all()).await?;
         fences.retain(|fence| {
             let mut states = fence.status.details.blocks.iter().map(|block| block.state);
@@ -195,83 +197,77 @@ impl Controller for Fencing {
             }
         });
         let nodes = fences.into_iter().map(|fence| fence.spec.node_name);
-        Ok(nodes.map(Work::Node).collect())
+        Ok(nodes.map(WorkKey::Node).collect())
     }
 
     fn sample(&self, cache: &Cache, flags: &Flags, _: Timestamp, samples: &mut Samples) {
-        metrics::sample_fences(all(cache), samples);
+        metrics::sample_fences(cached(cache), samples);
         if let Some(namespace) = self.namespace.get() {
-            let scene = |name: Text| Scene::recalled(cache, namespace, &name, flags).ok();
-            metrics::sample_nodes(every_node(cache).filter_map(scene), samples);
+            let state = |name: Text| NodeState::from_records(cache, namespace, &name, flags).ok();
+            metrics::sample_nodes(every_node(cache).filter_map(state), samples);
         }
     }
 }
 
-fn node_changed(old: Option<&Node>, new: Option<&Node>, cache: &Cache) -> Vec<Work> {
+fn node_changed(old: Option<&Node>, new: Option<&Node>, cache: &Cache) -> Vec<WorkKey> {
     let Some(name) = new.or(old).map(|node| &node.meta.key.name) else {
         return Vec::new();
     };
-    let mut work = vec![Work::Node(name.clone())];
+    let mut keys = vec![WorkKey::Node(name.clone())];
     let nodes = || old.into_iter().chain(new);
-    let records = found(cache, &AddressRecord::OF_NODE, &Key::cluster(name.clone()));
+    let records = cached_by(cache, &AddressRecord::OF_NODE, &Key::cluster(name.clone()));
     let hosts = records.flat_map(|record| (AddressRecord::WITH_ADDRESS.keys)(&record));
     let hosts = hosts.chain(nodes().flat_map(Node::WITH_ADDRESS.keys));
-    work.extend(fences_near(cache, hosts));
+    keys.extend(fences_using(cache, hosts));
     if old.is_none() || new.is_none() || nodes().any(|node| !node.is_ready()) {
-        work.push(Work::Timer);
+        keys.push(WorkKey::Timer);
     }
-    let surveyed = |node: &Node| {
-        (
-            node.volumes_in_use.clone(),
-            node.readiness,
-            node.taints.len(),
-        )
-    };
+    let surveyed = |n: &Node| (n.volumes_in_use.clone(), n.readiness, n.taints.len());
     if old.map(surveyed) != new.map(surveyed) {
-        work.push(Work::Survey(name.clone()));
+        keys.push(WorkKey::Survey(name.clone()));
     }
-    work
+    keys
 }
 
-fn plugin_changed(plugin: &AddonsNode, cache: &Cache) -> Vec<Work> {
-    let mut work = vec![Work::Node(plugin.node.clone())];
+fn addons_node_changed(addons_node: &AddonsNode, cache: &Cache) -> Vec<WorkKey> {
+    let mut keys = vec![WorkKey::Node(addons_node.node.clone())];
     // A NetworkFence may be waiting for this sidecar.
-    if !(AddonsNode::FENCING_FOR.keys)(plugin).is_empty() {
-        let fences = all::<NodeFence>(cache).filter(|fence| fence.fences_node());
-        work.extend(fences.map(|fence| Work::Node(fence.spec.node_name.clone())));
+    if !(AddonsNode::FENCING_FOR.keys)(addons_node).is_empty() {
+        let fences = cached::<NodeFence>(cache).filter(|fence| fence.fences_node());
+        keys.extend(fences.map(|fence| WorkKey::Node(fence.spec.node_name.clone())));
     }
-    work
+    keys
 }
 
 fn record_changed(
     old: Option<&AddressRecord>,
     new: Option<&AddressRecord>,
     cache: &Cache,
-) -> Vec<Work> {
+) -> Vec<WorkKey> {
     let records = || old.into_iter().chain(new);
-    let mut work = fences_near(cache, records().flat_map(AddressRecord::WITH_ADDRESS.keys));
-    work.extend(records().map(|record| Work::Node(record.node.clone())));
+    let mut keys = fences_using(cache, records().flat_map(AddressRecord::WITH_ADDRESS.keys));
+    keys.extend(records().map(|record| WorkKey::Node(record.node.clone())));
     if old.map(|old| &old.knowledge.storage) != new.map(|new| &new.knowledge.storage) {
-        work.extend(new.map(|record| Work::Survey(record.node.clone())));
+        keys.extend(new.map(|record| WorkKey::Survey(record.node.clone())));
     }
-    work
+    keys
 }
 
-/// The nodes whose fences block one of `hosts`, or may want to.
-fn fences_near(cache: &Cache, hosts: impl Iterator<Item = Key>) -> Vec<Work> {
+/// The keys of the nodes whose fences block one of `hosts`, or whose open fences may have to.
+fn fences_using(cache: &Cache, hosts: impl Iterator<Item = Key>) -> Vec<WorkKey> {
     let mut nodes = BTreeSet::new();
     for host in hosts {
-        let holders = found(cache, &NodeFence::BLOCKING, &host);
+        let holders = cached_by(cache, &NodeFence::BLOCKING, &host);
         nodes.extend(holders.map(|fence| fence.spec.node_name.clone()));
-        let users = found(cache, &AddressRecord::WITH_ADDRESS, &host).map(|r| r.node.clone());
+        let users = cached_by(cache, &AddressRecord::WITH_ADDRESS, &host).map(|r| r.node.clone());
         nodes.extend(users.filter(|node| {
-            found(cache, &NodeFence::OF_NODE, &Key::cluster(node.clone())).any(|f| f.is_open())
+            cached_by(cache, &NodeFence::OF_NODE, &Key::cluster(node.clone())).any(|f| f.is_open())
         }));
     }
-    nodes.into_iter().map(Work::Node).collect()
+    nodes.into_iter().map(WorkKey::Node).collect()
 }
 
-fn found<T: View>(
+fn cached_by<T: View>(
     cache: &Cache,
     index: &Index<T>,
     key: &Key,
@@ -279,10 +275,10 @@ fn found<T: View>(
     readable(cache.find(index, key)).into_iter()
 }
 
-fn all<T: View>(cache: &Cache) -> impl Iterator<Item = Arc<T>> + use<T> {
+fn cached<T: View>(cache: &Cache) -> impl Iterator<Item = Arc<T>> + use<T> {
     readable(cache.all()).into_iter()
 }
 
 fn every_node(cache: &Cache) -> impl Iterator<Item = Text> + use<> {
-    all::<Node>(cache).map(|node| node.meta.key.name.clone())
+    cached::<Node>(cache).map(|node| node.meta.key.name.clone())
 }

@@ -96,7 +96,7 @@ pub enum Backend {
 
 impl FlagValue for Backend {
     fn parse(text: &str) -> Result<Self, String> {
-        match letters(text).as_str() {
+        match normalize(text).as_str() {
             "auto" => Ok(Self::Auto),
             "networkfence" => Ok(Self::NetworkFence),
             "ceph" => Ok(Self::Ceph),
@@ -113,7 +113,7 @@ pub enum Release {
 
 impl FlagValue for Release {
     fn parse(text: &str) -> Result<Self, String> {
-        match letters(text).as_str() {
+        match normalize(text).as_str() {
             "afterreboot" => Ok(Self::AfterReboot),
             "onuntaint" => Ok(Self::OnUntaint),
             _ => Err(format!("{text:?} is neither after-reboot nor on-untaint")),
@@ -121,14 +121,15 @@ impl FlagValue for Release {
     }
 }
 
-/// A timing, or its default while it has no good value: a mistyped one must not hold up a fence.
-pub fn timing(flags: &Flags, flag: &Flag<TimeSpan>) -> TimeSpan {
+/// A duration flag's value, or its default if that is invalid: a typo must not delay a fence.
+pub fn duration(flags: &Flags, flag: &Flag<TimeSpan>) -> TimeSpan {
     let set = flags.get(flag);
     set.or_else(|_| Flags::default().get(flag))
         .unwrap_or_default()
 }
 
-fn letters(text: &str) -> String {
+/// Lower case and without separators, so that `NetworkFence` matches `network-fence`.
+fn normalize(text: &str) -> String {
     text.to_ascii_lowercase().replace(['-', '_', ' '], "")
 }
 
@@ -165,6 +166,6 @@ mod tests {
         assert_eq!(percent("30 %"), Ok(30));
         assert!(percent("0").is_err() && interval("0").is_err());
         let mistyped = Flags::from([("fencing.timeout", "soon")]);
-        assert_eq!(timing(&mistyped, &TIMEOUT), TimeSpan::from_secs(20));
+        assert_eq!(duration(&mistyped, &TIMEOUT), TimeSpan::from_secs(20));
     }
 }

@@ -1,25 +1,15 @@
-//! Cuts a dead node off from its storage, and never a healthy one.
-//!
-//! ```text
-//! healthy node ─► address record ─┐
-//!                                 ├─► NodeFence ─► NetworkFence, or Ceph's blocklist ─► taint
-//! taint, request or timer ────────┘
-//! ```
-//!
-//! A dead node's watchers have lapsed or moved, so its addresses are learnt while it is healthy and
-//! frozen when it fails. Each block is recorded in the NodeFence's status before a backend is asked,
-//! and counts only once the backend has confirmed it.
+//! The fencing controller. It blocks a dead node's addresses in its storage systems, so that its
+//! volumes can safely be attached elsewhere.
 
 mod apply;
 mod ceph;
 mod command;
 mod controller;
 mod flags;
-mod knowledge;
-mod lookup;
-mod machine;
+mod lister;
 mod metrics;
 mod network_fence;
+mod node_facts;
 mod observe;
 mod own_addresses;
 mod plan;

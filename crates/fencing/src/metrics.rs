@@ -6,7 +6,7 @@ use holdkeeper_api::fencing::{NodeFence, Phase};
 use holdkeeper_api::{ConditionStatus, View};
 use holdkeeper_runtime::{AnyMetric, Metric, Samples};
 
-use crate::observe::Scene;
+use crate::observe::NodeState;
 use crate::plan::{self, FENCED, NO_FENCE_NEEDED};
 
 const FENCES: Metric<1> = Metric {
@@ -38,24 +38,24 @@ pub fn sample_fences(fences: impl Iterator<Item = Arc<NodeFence>>, samples: &mut
     for fence in fences {
         samples.add(&FENCES, [fence.phase().name()], 1);
         let standing = &fence.status.standing;
-        let Some(verdict) = standing.condition(FENCED).filter(|_| fence.is_open()) else {
+        let Some(condition) = standing.condition(FENCED).filter(|_| fence.is_open()) else {
             continue;
         };
-        if verdict.status != ConditionStatus::True && verdict.reason != NO_FENCE_NEEDED {
-            // Only Stalled knows of a step that the backend refused.
-            let reason = &standing.condition("Stalled").unwrap_or(verdict).reason;
+        if condition.status != ConditionStatus::True && condition.reason != NO_FENCE_NEEDED {
+            // If the backend refused a step, only the Stalled condition has that reason.
+            let reason = &standing.condition("Stalled").unwrap_or(condition).reason;
             let labels = [&fence.spec.node_name, fence.name(), reason];
             samples.add(&NOT_FENCED, labels, 1);
         }
     }
 }
 
-pub fn sample_nodes(scenes: impl Iterator<Item = Scene>, samples: &mut Samples) {
+pub fn sample_nodes(states: impl Iterator<Item = NodeState>, samples: &mut Samples) {
     samples.add(&UNFENCEABLE, [], 0);
-    for scene in scenes {
-        if let Some(gap) = plan::preview(&scene).gaps.first() {
+    for state in states {
+        if let Some(gap) = plan::preview(&state).gaps.first() {
             samples.add(&UNFENCEABLE, [], 1);
-            samples.add(&UNFENCEABLE_NODE, [&scene.profile.name, &gap.reason], 1);
+            samples.add(&UNFENCEABLE_NODE, [&state.objects.name, &gap.reason], 1);
         }
     }
 }

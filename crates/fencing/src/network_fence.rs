@@ -7,14 +7,15 @@ use holdkeeper_api::{Key, Meta, Text, View};
 use holdkeeper_runtime::{Client, Error, Write};
 use serde_json::{Value, json};
 
-use crate::lookup::Lookup;
+use crate::lister::Lister;
 
-/// The annotation with a digest of the circumstances in which a NetworkFence was asked for.
+/// The annotation with a digest of the sidecars and waits at the time of a request. The request is
+/// repeated once each time that the digest changes.
 pub const ATTEMPT: &str = "holdkeeper.dev/attempt";
 
 /// A NetworkFence to create.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Request {
+pub struct NewNetworkFence {
     pub name: Text,
     pub node: Text,
     pub block: Block,
@@ -23,14 +24,14 @@ pub struct Request {
     pub attempt: Text,
 }
 
-/// How a NetworkFence names its driver.
+/// How a NetworkFence names its driver: through a NetworkFenceClass, or in `spec.driver`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum DriverRef {
     Class,
     Driver,
 }
 
-impl Request {
+impl NewNetworkFence {
     pub fn class(&self) -> Option<&Text> {
         match &self.block.via {
             Route::NetworkFence { class, .. } => class.as_ref(),
@@ -38,24 +39,25 @@ impl Request {
         }
     }
 
-    /// Creates it, with `options` applied to each write, and says which form the server took.
+    /// Creates the NetworkFence, and returns the form that the API server accepted. `options` is
+    /// applied to each write.
     pub async fn create(
         &self,
         client: &Client,
-        objects: &impl Lookup,
+        lister: &impl Lister,
         options: fn(Write) -> Write,
-    ) -> Result<Form, Error> {
+    ) -> Result<DriverRef, Error> {
         let key = Key::cluster(self.name.clone());
         let send = |body| client.write(options(Write::create(NetworkFence::KIND, &key, body)));
         match (send(self.manifest()).await, self.class()) {
             // csi-addons 0.11 and 0.12 have classes, but their NetworkFence cannot name one.
             (Err(error), Some(class)) if requires_driver(&error) => {
-                let class = objects.get::<NetworkFenceClass>(&Key::cluster(class.clone()))?;
+                let class = lister.get::<NetworkFenceClass>(&Key::cluster(class.clone()))?;
                 let manifest = self.manifest_with(self.driver_spec(class.as_deref()));
-                send(manifest).await.map(|_| Form::Driver)
+                send(manifest).await.map(|_| DriverRef::Driver)
             }
-            (reply, Some(_)) => reply.map(|_| Form::Class),
-            (reply, None) => reply.map(|_| Form::Driver),
+            (reply, Some(_)) => reply.map(|_| DriverRef::Class),
+            (reply, None) => reply.map(|_| DriverRef::Driver),
         }
     }
 
@@ -80,7 +82,8 @@ impl Request {
         })
     }
 
-    /// It has no owner: deleting a NodeFence with its dependents must not take the fence away.
+    /// The manifest around `spec`. It has no owner reference, so that a cascading deletion of the
+    /// NodeFence leaves the NetworkFence in place.
     fn manifest_with(&self, mut spec: Value) -> Value {
         spec["cidrs"] = self.block.entries().map(|entry| entry.cidr()).collect();
         spec["fenceState"] = json!(self.direction);

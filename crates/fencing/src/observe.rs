@@ -1,9 +1,9 @@
 //! Everything that a decision depends on, and how it is gathered.
 
-mod profile;
+mod knowledge;
+mod node_objects;
+mod node_state;
 mod read_back;
-mod scene;
-mod sidecars;
 mod survey;
 mod usage;
 
@@ -11,65 +11,66 @@ use std::sync::Arc;
 
 use holdkeeper_api::fencing::{NodeFence, Phase};
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::{Flags, Key, Wait};
+use holdkeeper_api::{Flags, Key, View, Wait};
 use holdkeeper_runtime::{Cache, readable};
 
-pub use self::profile::Profile;
-pub use self::read_back::ReadBack;
-pub use self::scene::{Scene, Site, Way};
-pub use self::survey::{Look, Survey};
-pub use self::usage::Usage;
+pub use self::knowledge::hosts_of;
+pub use self::node_state::{BlockMethod, NodeState, StorageSystem};
+pub use self::read_back::BlocklistReader;
+pub use self::survey::{ClientSurvey, ClusterClients};
 use crate::flags;
 
 pub enum Observed {
     /// There is nothing to decide.
     Nothing,
     /// A node, its record and its fences.
-    Node(Box<Scene>),
+    Node(Box<NodeState>),
     /// The fences of a node that cannot be observed, and why not.
-    Blind(Vec<Arc<NodeFence>>, Wait),
+    Unobservable(Vec<Arc<NodeFence>>, Wait),
     /// What Ceph shows of a healthy node.
-    Survey(Box<Survey>),
+    Survey(Box<ClientSurvey>),
     /// Other nodes are being surveyed.
     SurveyPostponed,
-    Timer(Failures),
+    /// The input of automatic fencing.
+    Timer(TimerInput),
     /// Every NodeFence.
     History(Vec<Arc<NodeFence>>),
 }
 
-/// What automatic fencing goes by.
-pub struct Failures {
+/// The Nodes and NodeFences from which automatic fences are decided.
+pub struct TimerInput {
     pub nodes: Vec<Arc<Node>>,
     pub fences: Vec<Arc<NodeFence>>,
     /// The nodes that are NotReady.
-    pub failed: Vec<Scene>,
-    /// Why a Node or a NodeFence may be missing, so that neither can be counted.
-    pub gap: Option<Wait>,
+    pub failed: Vec<NodeState>,
+    /// Set if a Node or a NodeFence cannot be decoded, which makes the lists incomplete.
+    pub undecodable: Option<Wait>,
 }
 
-/// Reads every Node, but only while `fencing.auto-after` is set.
-pub fn failures(cache: &Cache, namespace: &str, flags: &Flags) -> Result<Observed, Wait> {
+/// Observes for automatic fencing. It reads every Node, but only while `fencing.auto-after` is set.
+pub fn timer_input(cache: &Cache, namespace: &str, flags: &Flags) -> Result<Observed, Wait> {
     if !matches!(flags.get(&flags::AUTO_AFTER), Ok(Some(_))) {
         return Ok(Observed::Nothing);
     }
     let (nodes, node_gap) = cache.all::<Node>()?.split();
     let (fences, fence_gap) = cache.all::<NodeFence>()?.split();
     let failed = nodes.iter().filter(|node| !node.is_ready());
-    let failed = failed.map(|node| Scene::recalled(cache, namespace, &node.meta.key.name, flags));
-    Ok(Observed::Timer(Failures {
+    let failed = failed.map(|node| NodeState::from_records(cache, namespace, node.name(), flags));
+    Ok(Observed::Timer(TimerInput {
         failed: failed.collect::<Result<_, _>>()?,
-        gap: node_gap.or(fence_gap),
+        undecodable: node_gap.or(fence_gap),
         fences,
         nodes,
     }))
 }
 
-/// Puts the cause on the node's fences. Without any, the runtime reports it.
-pub fn blind(cache: &Cache, node: &str, cause: Wait) -> Result<Observed, Wait> {
+/// Pairs `cause` with the node's unreleased fences, for their status. If there are none, it returns
+/// `cause` as the error, which the runtime reports.
+pub fn unobservable(cache: &Cache, node: &str, cause: Wait) -> Result<Observed, Wait> {
     let mut fences = readable(cache.find(&NodeFence::OF_NODE, &Key::cluster(node)));
     fences.retain(|fence| fence.phase() != Phase::Released);
     if fences.is_empty() {
         return Err(cause);
     }
-    Ok(Observed::Blind(fences, cause))
+    Ok(Observed::Unobservable(fences, cause))
 }

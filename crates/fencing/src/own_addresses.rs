@@ -10,7 +10,7 @@ pub fn of_interfaces() -> BTreeSet<IpAddr> {
     local_routes(&v4).chain(interfaces(&v6)).collect()
 }
 
-/// Each leaf of the trie is an address, followed by the routes to it.
+/// The local addresses in `fib_trie`. Each leaf is an address, followed by the routes to it.
 fn local_routes(trie: &str) -> impl Iterator<Item = IpAddr> {
     let mut leaf = None;
     trie.lines().map(str::trim).filter_map(move |line| {

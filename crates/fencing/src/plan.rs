@@ -1,14 +1,16 @@
-//! The decisions. No I/O.
+//! Decides the steps and status reports from what was observed. No I/O.
 
+mod active;
 mod blocklist;
-mod cover;
 mod fence;
-mod hold;
+mod names;
 mod network_fence;
+mod new_blocks;
+mod planner;
 mod read_back;
 mod record;
 mod release;
-mod successor;
+mod replaced_node;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -17,77 +19,74 @@ mod timer;
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{NodeFence, Phase, Trigger};
-use holdkeeper_api::k8s::Node;
-use holdkeeper_api::{ConditionStatus, Flags, Notice, Plan, Report, Text, View, Wait, digest};
+use holdkeeper_api::{ConditionStatus, Flags, Notice, Plan, Report, View, Wait};
 use jiff::Timestamp;
 
-pub use self::cover::{Cover, preview};
-use self::fence::Fence;
+pub use self::names::next_name;
+pub use self::new_blocks::{BlockPlan, preview};
+use self::planner::FencePlanner;
+pub use self::planner::{FENCED, NO_FENCE_NEEDED};
 pub use self::read_back::CEPHFS_NEEDS;
 pub use self::survey::sightings;
 use crate::flags;
-use crate::machine::{Machine, Tainted};
-use crate::observe::{Observed, Scene, Site};
+use crate::node_facts::{NodeFacts, Tainted};
+use crate::observe::{NodeState, Observed, StorageSystem};
 use crate::step::Step;
-
-/// The condition that is true only while every address is confirmed blocked, whole, everywhere.
-pub const FENCED: &str = "Fenced";
-/// Why a node without fenceable volumes is not fenced.
-pub const NO_FENCE_NEEDED: &str = "NoFenceNeeded";
 
 pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
     match observed {
         Observed::Nothing => Plan::default(),
-        Observed::Node(scene) => node(scene, flags, now),
-        Observed::Blind(fences, cause) => Plan {
-            reports: fences.iter().map(|fence| blind(fence, cause)).collect(),
+        Observed::Node(state) => node(state, flags, now),
+        Observed::Unobservable(fences, cause) => Plan {
+            reports: fences.iter().map(|it| unobservable(it, cause)).collect(),
             ..Plan::default()
         },
         Observed::Survey(survey) => survey::plan(survey, flags, now),
         Observed::SurveyPostponed => survey::postpone(flags, now),
-        Observed::Timer(failures) => timer::plan(failures, flags, now),
+        Observed::Timer(input) => timer::plan(input, flags, now),
         Observed::History(fences) => history(fences, flags),
     }
 }
 
-fn node(scene: &Scene, flags: &Flags, now: Timestamp) -> Plan<Step> {
+fn node(state: &NodeState, flags: &Flags, now: Timestamp) -> Plan<Step> {
     let mut plan = Plan::default();
-    answer_taint(scene, &mut plan);
-    timer::call_for_person(scene, flags, now, &mut plan);
-    for fence in &scene.profile.fences {
-        Fence::new(fence, scene, flags, now, &mut plan).decide();
+    fence_tainted_node(state, &mut plan);
+    timer::report_unfenced(state, flags, now, &mut plan);
+    for fence in &state.objects.fences {
+        FencePlanner::new(fence, state, flags, now, &mut plan).decide();
     }
-    record::plan(scene, flags, &mut plan);
-    // Neither Ceph nor its Secret is watched, so whatever was asked is asked again.
-    if scene.sites.iter().any(Site::is_polled) {
-        plan.wake_by(flags::timing(flags, &flags::VERIFY_INTERVAL).after(now));
+    record::plan(state, flags, &mut plan);
+    // Neither Ceph nor its Secret is watched, so Ceph is polled.
+    if state.systems.iter().any(StorageSystem::is_polled) {
+        plan.wake_by(flags::duration(flags, &flags::VERIFY_INTERVAL).after(now));
     }
     plan
 }
 
-fn blind(fence: &NodeFence, cause: &Wait) -> Report {
+/// The status of a fence whose node cannot be observed.
+fn unobservable(fence: &NodeFence, cause: &Wait) -> Report {
     let message = format!("cannot verify the fence: {}", cause.message);
-    // Some of the stored waits are what the fence remembers of csi-addons' answers.
+    // Keep the stored waits: some are the only record of csi-addons' earlier answers.
     let stored = fence.status.standing.waits.iter();
     let kept = stored.filter(|wait| wait.reason != cause.reason).cloned();
     let report = Report::held(fence, cause.clone()).with_waits(kept);
     report.with_condition(FENCED, ConditionStatus::Unknown, &cause.reason, message)
 }
 
-/// Someone else's out-of-service taint asks for a fence, and waits for nothing.
-fn answer_taint(scene: &Scene, plan: &mut Plan<Step>) {
-    let node = scene.profile.node.as_ref();
-    let Some(node) = node.filter(|node| Machine::of(node).taint == Tainted::ByOthers) else {
+/// Creates a NodeFence at once for a node that has someone else's out-of-service taint.
+fn fence_tainted_node(state: &NodeState, plan: &mut Plan<Step>) {
+    let node = state.objects.node.as_ref();
+    let Some(node) = node.filter(|node| NodeFacts::of(node).taint == Tainted::ByOthers) else {
         return;
     };
-    let mut own = scene.profile.own_fences();
+    let mut own = state.objects.own_fences();
     if own.any(|fence| fence.phase() != Phase::Released) {
         return;
     }
-    if scene.needs_fence() {
-        plan.steps.push(Step::Open {
+    if state.needs_fence() {
+        plan.steps.push(Step::CreateFence {
             node: node.clone(),
-            name: next_name(node, scene.profile.fences.iter().map(Arc::as_ref)),
+            name: next_name(node, state.objects.fences.iter().map(Arc::as_ref)),
             trigger: Trigger::Taint,
             cap: None,
         });
@@ -96,21 +95,6 @@ fn answer_taint(scene: &Scene, plan: &mut Plan<Step>) {
         let notice = Notice::normal(&**node, NO_FENCE_NEEDED, message);
         plan.notices.push(notice);
     }
-}
-
-/// The name of the NodeFence that follows a node's `fences`. A repeated request gives the same one.
-pub fn next_name<'a>(node: &Node, fences: impl Iterator<Item = &'a NodeFence>) -> Text {
-    let mut uids: Vec<_> = fences.map(|fence| fence.meta.uid.to_string()).collect();
-    uids.sort();
-    derive_name(
-        node.name(),
-        &format!("{} {}", node.meta.uid, uids.join(" ")),
-    )
-}
-
-fn derive_name(stem: &str, seed: &str) -> Text {
-    let stem = stem.get(..52).unwrap_or(stem).trim_end_matches(['.', '-']);
-    format!("{stem}-{}", digest(seed, 10)).into()
 }
 
 /// Deletes all but the latest released fences.

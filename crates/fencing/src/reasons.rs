@@ -33,7 +33,7 @@ pub const RESTORED: Reason = Reason::blocked(
     "Delete the NodeFence; create a new one if the node is dead now.",
 );
 
-// Gaps in a fence.
+// Why a fence is incomplete.
 pub const NO_ADDRESS: Reason = Reason::blocked(
     "NoAddress",
     "Annotate the Node with holdkeeper.dev/storage-addresses, or set the NodeFence's spec.addresses.",
@@ -66,7 +66,7 @@ pub const UNSAFE_DRIVER: Reason = Reason::blocked(
     "UnsafeDriver",
     "List the driver in fencing.safe-drivers, or power the node off and set spec.force.",
 );
-/// A gap that `force` has waived.
+/// Replaces any of the reasons above when `spec.force` is set.
 pub const PARTIAL: Reason = Reason::warning(
     "Partial",
     "Power the node off: it may still reach some of its storage.",
@@ -80,7 +80,7 @@ pub const EXCLUDED: Reason = Reason::note(
     "If the address is the node's own, list it with the others in spec.addresses.",
 );
 
-// Found only ahead of time. A fence would be asked for all the same.
+// Only in `fence check` and the metrics. None of these keeps a fence from being asked for.
 pub const NO_SIDECAR: Reason = Reason::blocked(
     "NoSidecar",
     "Enable the csi-addons sidecar of the driver's controller plugin, and check its CSIAddonsNode.",
@@ -178,6 +178,6 @@ pub const RELEASE_UNVERIFIED: Reason = Reason::warning(
     "ReleaseUnverified",
     "Look for the node's addresses in `ceph osd blocklist ls`, and remove what is left.",
 );
-/// The same once it has been announced, so that a released fence raises no alert.
+/// [`RELEASE_UNVERIFIED`] after its first report, so that a released fence raises no alert.
 pub const RELEASE_UNVERIFIED_NOTE: Reason =
     Reason::note(RELEASE_UNVERIFIED.name, RELEASE_UNVERIFIED.remedy);

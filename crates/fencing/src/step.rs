@@ -1,4 +1,4 @@
-//! What the fencing controller can do.
+//! The steps that the fencing planner can return.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -11,37 +11,37 @@ use holdkeeper_api::fencing::{
 use holdkeeper_api::k8s::{Node, VolumeAttachment};
 use holdkeeper_api::{Effect, Key, Kind, Target, Text, Uid, View};
 
-use crate::ceph::Edit;
-use crate::machine::Machine;
-use crate::network_fence::Request;
+use crate::ceph::BlocklistEdit;
+use crate::network_fence::NewNetworkFence;
+use crate::node_facts::NodeFacts;
 
-/// Stands for a Ceph cluster as the subject of a step.
+/// A made-up kind, for steps whose subject is a Ceph cluster's blocklist.
 const BLOCKLIST: Kind = Kind::cluster("", &[], "CephBlocklist", "");
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Changes a fence, or what it blocks, unless a live read shows the node to be other than `seen`.
+    /// Changes a fence or what it blocks, unless a live read of the Node differs from `seen`.
     Fence {
         fence: Arc<NodeFence>,
-        seen: Option<Machine>,
-        action: Action,
+        seen: Option<NodeFacts>,
+        action: FenceOp,
     },
-    /// Creates a NodeFence, within a cap on the unreleased ones with its trigger.
-    Open {
+    /// Creates a NodeFence, unless `cap` unreleased ones have the same trigger.
+    CreateFence {
         node: Arc<Node>,
         name: Text,
         trigger: Trigger,
         cap: Option<u32>,
     },
-    /// Conditional on the version of the Node.
+    /// Changes the Node's taints, conditional on its version.
     Taint {
         fence: Key,
         node: Arc<Node>,
         change: TaintChange,
-        /// The pods whose storage the fence covers, if the node must have no other that uses any.
-        traced: Option<BTreeSet<Uid>>,
+        /// If set, the step fails when a live list shows another pod on the node with storage.
+        covered: Option<BTreeSet<Uid>>,
     },
-    Save(Box<Save>),
+    SaveRecord(Box<RecordWrite>),
     DeleteRecord(Target),
     /// Adds the label that keeps a NodeFence out of backups.
     Label(Target),
@@ -51,13 +51,13 @@ pub enum Step {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum FenceOp {
     /// Records an intent in the status, provided that the `absent` NetworkFences do not exist.
     Record {
         details: Box<NodeFenceDetails>,
         absent: Vec<Text>,
     },
-    CreateNetworkFence(Box<Request>),
+    CreateNetworkFence(Box<NewNetworkFence>),
     Unfence {
         target: Target,
         attempt: Text,
@@ -65,26 +65,27 @@ pub enum Action {
     DeleteNetworkFence(Target),
     Block {
         storage: Storage,
-        edits: Vec<Edit>,
+        edits: Vec<BlocklistEdit>,
     },
     Unblock {
         storage: Storage,
-        edits: Vec<Edit>,
+        edits: Vec<BlocklistEdit>,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaintChange {
+    /// Adds `holdkeeper.dev/fenced`.
     KeepPodsOff,
-    /// Keeps pods off too.
+    /// Adds the out-of-service taint, and `holdkeeper.dev/fenced` if it is missing.
     OutOfService,
-    /// Removes both, if they are ours.
+    /// Removes `holdkeeper.dev/fenced`, and the out-of-service taint if Holdkeeper set it.
     Clear,
 }
 
 /// Writes a node's record, unless a live read shows the node or an attachment to have changed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Save {
+pub struct RecordWrite {
     pub node: Arc<Node>,
     pub stored: Option<Arc<AddressRecord>>,
     pub knowledge: Knowledge,
@@ -93,7 +94,7 @@ pub struct Save {
 }
 
 impl holdkeeper_api::Step for Step {
-    /// Each backend is a subject of its own, so that one's failure holds up no other.
+    /// Each NetworkFence and Ceph cluster is its own subject, so one that fails delays no other.
     fn subject(&self) -> Target {
         let unseen = |kind, name: &Text| Target {
             kind,
@@ -103,17 +104,17 @@ impl holdkeeper_api::Step for Step {
         };
         match self {
             Self::Fence { fence, action, .. } => match action {
-                Action::Record { .. } => fence.target(),
-                Action::CreateNetworkFence(request) => unseen(NetworkFence::KIND, &request.name),
-                Action::Unfence { target, .. } | Action::DeleteNetworkFence(target) => {
+                FenceOp::Record { .. } => fence.target(),
+                FenceOp::CreateNetworkFence(request) => unseen(NetworkFence::KIND, &request.name),
+                FenceOp::Unfence { target, .. } | FenceOp::DeleteNetworkFence(target) => {
                     target.clone()
                 }
-                Action::Block { storage, .. } | Action::Unblock { storage, .. } => {
+                FenceOp::Block { storage, .. } | FenceOp::Unblock { storage, .. } => {
                     unseen(BLOCKLIST, &storage.cluster_id)
                 }
             },
-            Self::Open { node, .. } | Self::Taint { node, .. } => node.target(),
-            Self::Save(save) => save.node.target(),
+            Self::CreateFence { node, .. } | Self::Taint { node, .. } => node.target(),
+            Self::SaveRecord(save) => save.node.target(),
             Self::RemoveFinalizer(fence) => fence.target(),
             Self::DeleteRecord(target) | Self::Label(target) | Self::Prune(target) => {
                 target.clone()
@@ -125,8 +126,8 @@ impl holdkeeper_api::Step for Step {
         Some(match self {
             Self::Fence { fence, .. } | Self::RemoveFinalizer(fence) => fence.key(),
             Self::Taint { fence, .. } => fence,
-            Self::Open { node, .. } => node.key(),
-            Self::Save(save) => save.node.key(),
+            Self::CreateFence { node, .. } => node.key(),
+            Self::SaveRecord(save) => save.node.key(),
             Self::DeleteRecord(target) | Self::Label(target) | Self::Prune(target) => &target.key,
         })
     }
@@ -134,11 +135,11 @@ impl holdkeeper_api::Step for Step {
     fn effect(&self) -> Effect {
         let finishes = match self {
             Self::Fence { fence, action, .. } => match action {
-                Action::Block { .. } => true,
-                Action::CreateNetworkFence(request) => request.direction == Direction::Fenced,
+                FenceOp::Block { .. } => true,
+                FenceOp::CreateNetworkFence(request) => request.direction == Direction::Fenced,
                 // Some releases of csi-addons unfence on deletion.
-                Action::DeleteNetworkFence(_) => fence.phase() == Phase::Releasing,
-                Action::Record { .. } | Action::Unfence { .. } | Action::Unblock { .. } => false,
+                FenceOp::DeleteNetworkFence(_) => fence.phase() == Phase::Releasing,
+                FenceOp::Record { .. } | FenceOp::Unfence { .. } | FenceOp::Unblock { .. } => false,
             },
             Self::Taint { change, .. } => *change != TaintChange::OutOfService,
             Self::RemoveFinalizer(_) => true,
@@ -156,13 +157,13 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fence { action, .. } => action.fmt(f),
-            Self::Open { name, .. } => write!(f, "create the NodeFence {name}"),
+            Self::CreateFence { name, .. } => write!(f, "create the NodeFence {name}"),
             Self::Taint { change, .. } => f.write_str(match change {
                 TaintChange::KeepPodsOff => "keep pods off the node",
                 TaintChange::OutOfService => "set the out-of-service taint",
                 TaintChange::Clear => "remove Holdkeeper's taints",
             }),
-            Self::Save(_) => f.write_str("write the node's address record"),
+            Self::SaveRecord(_) => f.write_str("write the node's address record"),
             Self::DeleteRecord(_) => f.write_str("delete the address record"),
             Self::Label(_) => f.write_str("exclude the NodeFence from backups"),
             Self::RemoveFinalizer(_) => f.write_str("remove the finalizer"),
@@ -171,7 +172,7 @@ impl fmt::Display for Step {
     }
 }
 
-impl fmt::Display for Action {
+impl fmt::Display for FenceOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Record { details, .. } if details.phase == Some(Phase::Releasing) => {
@@ -182,8 +183,8 @@ impl fmt::Display for Action {
             }
             Self::Record { details, .. } => {
                 let blocks = details.blocks.iter();
-                let blocks = blocks.map(|b| format!("{} in {}", list(b.entries()), b.storage));
-                write!(f, "fence {}", list(blocks))
+                let blocks = blocks.map(|b| format!("{} in {}", join(b.entries()), b.storage));
+                write!(f, "fence {}", join(blocks))
             }
             Self::CreateNetworkFence(_) => f.write_str("create the NetworkFence"),
             Self::Unfence { .. } => f.write_str("unfence"),
@@ -194,13 +195,13 @@ impl fmt::Display for Action {
     }
 }
 
-fn edited(edits: &[Edit]) -> String {
+fn edited(edits: &[BlocklistEdit]) -> String {
     let entries: BTreeSet<_> = edits.iter().map(|edit| edit.entry()).collect();
-    list(entries)
+    join(entries)
 }
 
 /// Joins with commas.
-pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+pub fn join(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     items.join(", ")
 }

@@ -1,4 +1,4 @@
-//! What Ceph's programs print. No I/O.
+//! Parses the output of Ceph's programs. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
@@ -8,11 +8,11 @@ use holdkeeper_api::fencing::{Entry, parse_host};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::Edit;
+use super::edit::{BlocklistEdit, notation};
 
-/// A Ceph cluster at one moment.
+/// A Ceph cluster's blocklist and daemons.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct State {
+pub struct CephState {
     pub fsid: Text,
     /// When each entry expires.
     pub blocklist: BTreeMap<Entry, Timestamp>,
@@ -22,7 +22,7 @@ pub struct State {
     pub daemons: BTreeMap<IpAddr, String>,
 }
 
-impl State {
+impl CephState {
     /// Whether every client at `address` is blocked, by an entry or a range.
     pub fn blocks(&self, address: IpAddr) -> bool {
         let mut ranges = self.ranges.keys();
@@ -36,12 +36,13 @@ impl State {
         self.ranges.get(&(address, length)).copied()
     }
 
-    /// The commands that remove whatever blocks just `address` beyond the time `until`.
+    /// The commands that remove the entry and the range of just `address`, if they outlast `until`.
     pub fn removals(&self, address: IpAddr, until: Timestamp) -> impl Iterator<Item = String> {
         let entry = Entry::whole(address);
+        let expiry = self.blocklist.get(&entry).copied();
         let forms = [
-            (self.blocklist.get(&entry).copied(), Edit::Remove(entry)),
-            (self.host_range(address), Edit::RemoveBridge(entry)),
+            (expiry, BlocklistEdit::Remove(entry)),
+            (self.host_range(address), BlocklistEdit::RemoveRange(entry)),
         ];
         let lasting = forms.into_iter().filter(move |(at, _)| *at > Some(until));
         lasting.map(|(_, edit)| format!("`ceph osd blocklist {}`", edit.command()))
@@ -53,7 +54,7 @@ impl State {
         let ranges = self.ranges.keys();
         let ranges = ranges.filter(move |(network, length)| contains(*network, *length, address));
         entries
-            .map(|entry| spelling(*entry))
+            .map(|entry| notation(*entry))
             .chain(ranges.map(|(network, length)| format!("range {network}/{length}")))
     }
 }
@@ -67,12 +68,6 @@ fn contains(network: IpAddr, length: u32, address: IpAddr) -> bool {
     common >= length
 }
 
-/// An entry as Ceph writes it: nonce 0 stands for the whole address.
-pub(super) fn spelling(entry: Entry) -> String {
-    let socket = SocketAddr::new(entry.address, 0);
-    format!("{socket}/{}", entry.nonce.unwrap_or(0))
-}
-
 /// Reads `[type:]host:port/number`.
 fn endpoint(text: &str) -> Option<(SocketAddr, u32)> {
     let (socket, number) = untyped(text).rsplit_once('/')?;
@@ -84,7 +79,7 @@ fn untyped(text: &str) -> &str {
     types.find_map(|t| text.strip_prefix(t)).unwrap_or(text)
 }
 
-/// Clients have port 0; an address with a port is a daemon's.
+/// Parses a client's address. Clients have port 0, and any other port is a daemon's.
 fn client(text: &str) -> Option<Entry> {
     let (socket, nonce) = endpoint(text).filter(|(socket, _)| socket.port() == 0)?;
     Some(Entry {
@@ -124,7 +119,7 @@ struct Osd {
     cluster_addr: String,
 }
 
-impl From<OsdDump> for State {
+impl From<OsdDump> for CephState {
     fn from(dump: OsdDump) -> Self {
         let entries = dump.blocklist.iter();
         let ranges = dump.range_blocklist.iter().filter_map(|(text, until)| {
@@ -273,7 +268,7 @@ mod tests {
                 {"osd": 1, "up": 0, "public_addr": "10.0.0.2:6800/9"},
             ],
         });
-        let state = State::from(serde_json::from_value::<OsdDump>(dump).unwrap());
+        let state = CephState::from(serde_json::from_value::<OsdDump>(dump).unwrap());
         let entries = |host: &str| state.entries_for(host.parse().unwrap()).collect::<Vec<_>>();
         assert_eq!(entries("10.0.0.7"), ["10.0.0.7:0/32"]);
         assert_eq!(entries("fd00::7"), ["[fd00::7]:0/0"]);

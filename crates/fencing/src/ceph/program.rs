@@ -1,4 +1,4 @@
-//! Runs one of Ceph's programs: no shell, a deadline, and the key in a private file.
+//! Runs `ceph` or `rbd` without a shell, with a timeout, and with the key in a private file.
 
 use std::env;
 use std::io::{self, ErrorKind, Write};
@@ -9,7 +9,8 @@ use holdkeeper_api::{TimeSpan, truncate};
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
 
-use super::{Access, CephError};
+use super::credentials::Credentials;
+use super::error::CephError;
 
 /// The programs exit with an errno: these are EPERM and EACCES.
 const DENIED: [i32; 2] = [1, 13];
@@ -24,11 +25,11 @@ pub(super) fn find(program: &'static str) -> Result<(), CephError> {
 pub(super) async fn run(
     program: &'static str,
     command: &[&str],
-    access: &Access,
+    credentials: &Credentials,
     timeout: Duration,
 ) -> Result<Vec<u8>, CephError> {
     let failed = |cause| failure(program, command, cause);
-    let output = match tokio::time::timeout(timeout, spawn(program, command, access)).await {
+    let output = match tokio::time::timeout(timeout, spawn(program, command, credentials)).await {
         Ok(output) => output?,
         Err(_) => return Err(failed(format!("no answer within {}", TimeSpan(timeout)))),
     };
@@ -58,7 +59,7 @@ pub(super) fn decode<T: DeserializeOwned>(
         .map_err(|_| failure(program, command, "its output is not as expected".into()))
 }
 
-/// Reef prints a bare `inf` or `nan` for some of a pool's scores. They become `null`.
+/// Replaces a bare `inf` or `nan` by `null`. Ceph 18 prints them for some of a pool's scores.
 fn without_infinities(mut rest: &[u8]) -> Vec<u8> {
     const WORDS: [&[u8]; 4] = [b"inf", b"-inf", b"nan", b"-nan"];
     let mut json = Vec::with_capacity(rest.len());
@@ -80,20 +81,20 @@ fn without_infinities(mut rest: &[u8]) -> Vec<u8> {
 async fn spawn(
     program: &'static str,
     command: &[&str],
-    access: &Access,
+    credentials: &Credentials,
 ) -> Result<Output, CephError> {
     let failed = |what, error: io::Error| {
         failure(program, command, format!("cannot {what}: {}", error.kind()))
     };
     // Readable by us alone, and removed on return.
     let keyfile = tempfile::NamedTempFile::new()
-        .and_then(|mut file| file.write_all(access.key.as_bytes()).map(|()| file))
+        .and_then(|mut file| file.write_all(credentials.key.as_bytes()).map(|()| file))
         .map_err(|error| failed("write a temporary file", error))?;
     Command::new(program)
         .args(["--conf=/dev/null", "--keyring=/dev/null"])
         .arg(format!("--keyfile={}", keyfile.path().display()))
-        .arg(format!("--id={}", access.user))
-        .arg(format!("--mon-host={}", access.monitors.join(",")))
+        .arg(format!("--id={}", credentials.user))
+        .arg(format!("--mon-host={}", credentials.monitors.join(",")))
         .args(command)
         .arg("--format=json")
         .stdin(Stdio::null())
@@ -106,8 +107,8 @@ async fn spawn(
         })
 }
 
-/// The last line that is not from Ceph's log. Log lines start with a time, which would rewrite the
-/// status at every retry, and they quote a key that does not parse.
+/// The last line of stderr that is not from Ceph's log. Log lines start with a time, which would
+/// change the status at every retry, and they may quote the key.
 fn cause(output: &Output) -> String {
     let text = String::from_utf8_lossy(&output.stderr);
     let mut lines = text.lines().map(str::trim);

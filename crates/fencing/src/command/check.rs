@@ -1,12 +1,12 @@
-//! `holdkeeper fence check`: the controller's own decision, made ahead of time.
+//! `holdkeeper fence check`: runs the controller's planner to show what a fence would block.
 
-mod trial;
+mod dry_run;
 
 use std::collections::BTreeMap;
 
 use anyhow::Context as _;
 use holdkeeper_api::fencing::{
-    AddonsNode, AddressRecord, Block, NetworkFence, NetworkFenceClass, NodeFence, Route,
+    AddonsNode, AddressRecord, NetworkFence, NetworkFenceClass, NodeFence, Route,
 };
 use holdkeeper_api::k8s::{Claim, Node, Pod, StorageClass, Volume, VolumeAttachment};
 use holdkeeper_api::{AnyFlag, Area, Flags, Labels, Mode, Text, View, Wait};
@@ -14,15 +14,15 @@ use holdkeeper_runtime::{Client, FlagSource, OutputArgs, Query};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::trial::Trials;
-use super::say;
-use crate::ceph::{self, CephError, Keyring, State};
+use self::dry_run::DryRuns;
+use super::print::print_line;
+use crate::ceph::{self, CephConnector, CephError, CephState, CredentialCache};
 use crate::flags::FLAGS;
-use crate::lookup::Snapshot;
-use crate::observe::{Scene, Survey, Way};
-use crate::plan::{self, Cover};
+use crate::lister::ListedObjects;
+use crate::observe::{BlockMethod, ClientSurvey, NodeState};
+use crate::plan::{self, BlockPlan};
 use crate::reasons;
-use crate::step::list;
+use crate::step::join;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,15 +32,8 @@ pub struct Args {
     output: OutputArgs,
 }
 
-struct Checker<'a> {
-    client: &'a Client,
-    objects: Snapshot,
-    flags: Flags,
-    keyring: Keyring,
-    /// By driver and cluster ID, so that each cluster is asked once.
-    states: BTreeMap<(Text, Text), Result<State, CephError>>,
-    trials: Trials,
-}
+/// By driver and cluster ID, so that each cluster is asked once.
+type CephAnswers = BTreeMap<(Text, Text), Result<CephState, CephError>>;
 
 pub async fn run(client: &Client, args: Args) -> anyhow::Result<bool> {
     let nodes: Vec<Node> = client.list(&Query::all()).await?;
@@ -51,152 +44,157 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<bool> {
         anyhow::ensure!(!names.is_empty(), "there is no Node {wanted:?}");
         pods = pods.with_field("spec.nodeName", &wanted);
     }
-    let mut checker = Checker::load(client, nodes, &pods).await?;
+    let lister = &list_all(client, nodes, &pods).await?;
+    let (flags, credentials) = (read_flags(client).await?, CredentialCache::default());
+    let connector = CephConnector::new(&credentials, client, &flags);
+    let mut answers = CephAnswers::new();
+    let mut dry_runs = DryRuns::new(client, lister, connector);
     let (mut unfenceable, mut results) = (0, Vec::new());
     for name in &names {
-        let scene = checker.scene(name).await?;
-        let mut cover = plan::preview(&scene);
-        checker.try_out(&scene, &mut cover).await?;
-        if let Some(gap) = inactivity(&scene, &checker.flags).filter(|_| scene.needs_fence()) {
-            cover.gaps.push(gap);
-            cover.additions.clear();
+        let state = observe(name, lister, connector, &mut answers).await?;
+        let mut preview = plan::preview(&state);
+        dry_runs.check_blocks(&state, &mut preview).await?;
+        if let Some(gap) = inactivity(&state, &flags).filter(|_| state.needs_fence()) {
+            preview.gaps.push(gap);
+            preview.additions.clear();
         }
-        unfenceable += usize::from(!cover.gaps.is_empty());
+        unfenceable += usize::from(!preview.gaps.is_empty());
         if args.output.is_json() {
-            results.push(as_data(&scene, &cover));
+            results.push(to_json(&state, &preview));
         } else {
-            print(&scene, &cover);
+            print(&state, &preview);
         }
     }
-    let is_recalled = checker.states.values().any(is_out_of_reach);
+    let from_records = answers.values().any(lacks_program);
     if args.output.is_json() {
-        let footnotes = checker.trials.footnotes.iter().map(|line| line.trim());
-        // As in `say`, a closed pipe must not change the exit code.
+        let footnotes = dry_runs.footnotes.iter().map(|line| line.trim());
+        // A closed pipe must not change the exit code.
         let _ = OutputArgs::print_json(&json!({
             "nodes": results,
             "unfenceable": unfenceable,
-            "cephFromRecords": is_recalled,
+            "cephFromRecords": from_records,
             "notes": footnotes.collect::<Vec<_>>(),
         }));
         return Ok(unfenceable == 0);
     }
-    for line in &checker.trials.footnotes {
-        say(line);
+    for line in &dry_runs.footnotes {
+        print_line(line);
     }
-    if is_recalled {
-        say(
+    if from_records {
+        print_line(
             "Ceph's programs are not on PATH here, so its state is as Holdkeeper last recorded it.",
         );
     }
-    say(&format!(
-        "{unfenceable} of {} nodes could not be fenced",
-        names.len()
-    ));
+    let all = names.len();
+    print_line(&format!("{unfenceable} of {all} nodes could not be fenced"));
     Ok(unfenceable == 0)
 }
 
 /// Why the controller would start no fence, if it would not.
-fn inactivity(scene: &Scene, flags: &Flags) -> Option<Wait> {
+fn inactivity(state: &NodeState, flags: &Flags) -> Option<Wait> {
     let message = match Area::Fencing.mode(flags) {
         Mode::Active => return None,
         Mode::Waiting(wait) => return Some(wait),
         Mode::Off => "fencing.enabled is false",
         Mode::DryRun => "fencing.dry-run is true",
     };
-    Some(reasons::NOT_ACTIVE.wait(scene.profile.object_ref(), message))
+    Some(reasons::NOT_ACTIVE.wait(state.objects.object_ref(), message))
 }
 
-fn is_out_of_reach(state: &Result<State, CephError>) -> bool {
-    matches!(state, Err(CephError::NoProgram(_)))
+fn lacks_program(ceph: &Result<CephState, CephError>) -> bool {
+    matches!(ceph, Err(CephError::NoProgram(_)))
 }
 
-impl<'a> Checker<'a> {
-    async fn load(client: &'a Client, nodes: Vec<Node>, pods: &Query) -> anyhow::Result<Self> {
-        let mut objects = Snapshot::default();
-        objects.add(nodes);
-        objects.add(client.list::<Pod>(pods).await?);
-        add::<Claim>(client, &mut objects).await?;
-        add::<Volume>(client, &mut objects).await?;
-        add::<VolumeAttachment>(client, &mut objects).await?;
-        add::<StorageClass>(client, &mut objects).await?;
-        add::<NodeFence>(client, &mut objects).await?;
-        add::<AddressRecord>(client, &mut objects).await?;
-        add::<NetworkFence>(client, &mut objects).await?;
-        add::<NetworkFenceClass>(client, &mut objects).await?;
-        add::<AddonsNode>(client, &mut objects).await?;
-        let mut sources: Vec<FlagSource> = client.list(&client.extent_of::<FlagSource>()).await?;
-        let data = sources.pop().map_or_else(Labels::default, |s| s.data);
-        let switches: [&dyn AnyFlag; 2] = [Area::Fencing.enabled(), Area::Fencing.dry_run()];
-        Ok(Self {
-            flags: Flags::read(client.own_namespace(), &[FLAGS, &switches].concat(), &data).0,
-            client,
-            objects,
-            keyring: Keyring::default(),
-            states: BTreeMap::new(),
-            trials: Trials::default(),
-        })
+async fn list_all(
+    client: &Client,
+    nodes: Vec<Node>,
+    pods: &Query,
+) -> anyhow::Result<ListedObjects> {
+    let mut lister = ListedObjects::default();
+    lister.add(nodes);
+    lister.add(client.list::<Pod>(pods).await?);
+    add::<Claim>(client, &mut lister).await?;
+    add::<Volume>(client, &mut lister).await?;
+    add::<VolumeAttachment>(client, &mut lister).await?;
+    add::<StorageClass>(client, &mut lister).await?;
+    add::<NodeFence>(client, &mut lister).await?;
+    add::<AddressRecord>(client, &mut lister).await?;
+    add::<NetworkFence>(client, &mut lister).await?;
+    add::<NetworkFenceClass>(client, &mut lister).await?;
+    add::<AddonsNode>(client, &mut lister).await?;
+    Ok(lister)
+}
+
+async fn read_flags(client: &Client) -> anyhow::Result<Flags> {
+    let mut sources: Vec<FlagSource> = client.list(&client.extent_of::<FlagSource>()).await?;
+    let data = sources.pop().map_or_else(Labels::default, |s| s.data);
+    let switches: [&dyn AnyFlag; 2] = [Area::Fencing.enabled(), Area::Fencing.dry_run()];
+    Ok(Flags::read(client.own_namespace(), &[FLAGS, &switches].concat(), &data).0)
+}
+
+/// Observes a node as the controller does. If Ceph's programs are not on PATH, the record is used.
+async fn observe(
+    name: &str,
+    lister: &ListedObjects,
+    connector: CephConnector<'_>,
+    answers: &mut CephAnswers,
+) -> anyhow::Result<NodeState> {
+    let CephConnector { live, flags, .. } = connector;
+    let mut state = NodeState::from_records(lister, live.own_namespace(), name, flags)?;
+    let subject = state.objects.object_ref();
+    let mut reachable = true;
+    for system in &mut state.systems {
+        let storage = &system.storage;
+        if system.method != Ok(BlockMethod::Ceph) {
+            system.monitors = ceph::monitor_addresses(storage, live).await;
+            continue;
+        }
+        let id = (storage.driver.clone(), storage.cluster_id.clone());
+        if !answers.contains_key(&id) {
+            let ask = async { connector.open(storage).await?.state_with_daemons().await };
+            answers.insert(id.clone(), ask.await);
+        }
+        let answer = answers.get(&id).filter(|answer| !lacks_program(answer));
+        reachable &= matches!(answer, Some(Ok(_)));
+        if let Some(answer) = answer.cloned() {
+            system.ceph = Some(answer.map_err(|error| error.wait(subject.clone(), storage)));
+        }
+    }
+    if !reachable || !ClientSurvey::is_due(&state) {
+        return Ok(state);
     }
 
-    /// The node's scene, with a fresh word from Ceph where it can be had.
-    async fn scene(&mut self, name: &str) -> anyhow::Result<Scene> {
-        let (client, flags) = (self.client, &self.flags);
-        let mut scene = Scene::recalled(&self.objects, client.own_namespace(), name, flags)?;
-        let subject = scene.profile.object_ref();
-        let mut reachable = true;
-        for site in &mut scene.sites {
-            let storage = &site.storage;
-            if site.way != Ok(Way::Ceph) {
-                site.monitors = ceph::monitor_addresses(storage, client).await;
-                continue;
-            }
-            let id = (storage.driver.clone(), storage.cluster_id.clone());
-            if !self.states.contains_key(&id) {
-                let ceph = self.keyring.open(storage, client, flags).await;
-                let state = async { ceph?.state_with_daemons().await }.await;
-                self.states.insert(id.clone(), state);
-            }
-            let state = self.states.get(&id).filter(|state| !is_out_of_reach(state));
-            reachable &= matches!(state, Some(Ok(_)));
-            if let Some(state) = state.cloned() {
-                site.ceph = Some(state.map_err(|error| error.wait(subject.clone(), storage)));
-            }
+    let survey = ClientSurvey::take(state, lister, connector).await?;
+    let sightings = plan::sightings(&survey);
+    let mut state = survey.state;
+    state.knowledge.sightings.extend(sightings);
+    for (storage, error) in survey.clusters.into_values().filter_map(|it| it.failure) {
+        for system in state.systems.iter_mut().filter(|s| s.storage.is(&storage)) {
+            system.ceph = Some(Err(error.wait(subject.clone(), &storage)));
         }
-        if !reachable || !Survey::is_due(&scene) {
-            return Ok(scene);
-        }
-
-        let survey = Survey::take(scene, &self.objects, &self.keyring, client, flags).await?;
-        let sightings = plan::sightings(&survey);
-        let Survey { mut scene, looks } = survey;
-        scene.known.knowledge.sightings.extend(sightings);
-        for (storage, error) in looks.into_values().filter_map(|look| look.failure) {
-            for site in scene.sites.iter_mut().filter(|s| s.storage.is(&storage)) {
-                site.ceph = Some(Err(error.wait(subject.clone(), &storage)));
-            }
-        }
-        Ok(scene)
     }
+    Ok(state)
 }
 
-async fn add<T: View>(client: &Client, objects: &mut Snapshot) -> anyhow::Result<()> {
+async fn add<T: View>(client: &Client, lister: &mut ListedObjects) -> anyhow::Result<()> {
     match client.list::<T>(&client.extent_of::<T>()).await {
         Err(error) if error.is_kind_missing() && T::KIND.is_foreign() => {}
-        listed => objects.add(listed.with_context(|| format!("cannot list {}", T::KIND))?),
+        result => lister.add(result.with_context(|| format!("cannot list {}", T::KIND))?),
     }
     Ok(())
 }
 
 #[derive(Serialize)]
-enum Verdict {
+enum Fenceability {
     NotNeeded,
     Fenceable,
     Partial,
     Unfenceable,
 }
 
-impl Verdict {
-    fn of(cover: &Cover) -> Self {
-        match (cover.gaps.is_empty(), cover.additions.is_empty()) {
+impl Fenceability {
+    fn of(preview: &BlockPlan) -> Self {
+        match (preview.gaps.is_empty(), preview.additions.is_empty()) {
             (true, true) => Self::NotNeeded,
             (true, false) => Self::Fenceable,
             (false, false) => Self::Partial,
@@ -205,55 +203,47 @@ impl Verdict {
     }
 }
 
-fn as_data(scene: &Scene, cover: &Cover) -> Value {
-    let remarks: Vec<_> = cover.remarks.iter().chain(&cover.side_effects).collect();
+fn to_json(state: &NodeState, preview: &BlockPlan) -> Value {
+    let remarks = [&*preview.remarks, &preview.side_effects].concat();
     json!({
-        "name": scene.profile.name,
-        "verdict": Verdict::of(cover),
-        "blocks": cover.additions,
-        "gaps": cover.gaps,
+        "name": state.objects.name,
+        "verdict": Fenceability::of(preview),
+        "blocks": preview.additions,
+        "gaps": preview.gaps,
         "remarks": remarks,
-        "unfencedDrivers": scene.profile.usage.other_drivers,
+        "unfencedDrivers": state.objects.usage.other_drivers,
     })
 }
 
-fn print(scene: &Scene, cover: &Cover) {
-    let verdict = match Verdict::of(cover) {
-        Verdict::NotNeeded => "needs no fence",
-        Verdict::Fenceable => "can be fenced",
-        Verdict::Partial => "can be fenced only in part",
-        Verdict::Unfenceable => "cannot be fenced",
+fn print(state: &NodeState, preview: &BlockPlan) {
+    let verdict = match Fenceability::of(preview) {
+        Fenceability::NotNeeded => "needs no fence",
+        Fenceability::Fenceable => "can be fenced",
+        Fenceability::Partial => "can be fenced only in part",
+        Fenceability::Unfenceable => "cannot be fenced",
     };
-    say(&format!("{}: {verdict}", scene.profile.name));
-    for block in &cover.additions {
-        let (entries, via) = (list(block.entries()), backend(block));
-        say(&format!(
-            "  block {entries} in {} through {via}",
-            block.storage
-        ));
+    print_line(&format!("{}: {verdict}", state.objects.name));
+    for block in &preview.additions {
+        let (entries, storage) = (join(block.entries()), &block.storage);
+        let via = match &block.via {
+            Route::Ceph { .. } => "ceph".to_owned(),
+            Route::NetworkFence { class: None, .. } => "network-fence".to_owned(),
+            Route::NetworkFence {
+                class: Some(class), ..
+            } => format!("network-fence, class {class}"),
+        };
+        print_line(&format!("  block {entries} in {storage} through {via}"));
     }
-    for gap in &cover.gaps {
-        say(&format!("  {}: {}", gap.reason, gap.message));
-        say(&format!("    {}", gap.remedy));
+    for gap in &preview.gaps {
+        print_line(&format!("  {}: {}", gap.reason, gap.message));
+        print_line(&format!("    {}", gap.remedy));
     }
-    for remark in cover.remarks.iter().chain(&cover.side_effects) {
-        say(&format!("  {}: {}", remark.reason, remark.message));
+    for remark in preview.remarks.iter().chain(&preview.side_effects) {
+        print_line(&format!("  {}: {}", remark.reason, remark.message));
     }
-    let others = &scene.profile.usage.other_drivers;
+    let others = &state.objects.usage.other_drivers;
     if !others.is_empty() {
-        say(&format!(
-            "  no fence covers the volumes of {}",
-            list(others)
-        ));
-    }
-}
-
-fn backend(block: &Block) -> String {
-    match &block.via {
-        Route::Ceph { .. } => "ceph".to_owned(),
-        Route::NetworkFence { class: None, .. } => "network-fence".to_owned(),
-        Route::NetworkFence {
-            class: Some(class), ..
-        } => format!("network-fence, class {class}"),
+        let others = join(others);
+        print_line(&format!("  no fence covers the volumes of {others}"));
     }
 }

@@ -11,7 +11,7 @@ use holdkeeper_api::{Area, FlagValue, Key, Meta, Severity, TimeSpan, View};
 use holdkeeper_runtime::{Client, FlagSource, Query, Write};
 use serde_json::json;
 
-use super::say;
+use super::print::print_line;
 use crate::plan;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -31,7 +31,7 @@ pub struct Args {
     timeout: TimeSpan,
 }
 
-/// Takes `a`, or `node/a` as kubectl prints it.
+/// The node name in `a`, or in `node/a` as kubectl prints it.
 pub fn name_of(typed: &str) -> String {
     let typed = typed.trim().to_lowercase();
     typed.strip_prefix("node/").unwrap_or(&typed).to_owned()
@@ -41,7 +41,7 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<bool> {
     let key = request(client, &args).await?;
     let inactivity = FlagSource::inactivity(client, Area::Fencing).await;
     if let Some(cause) = &inactivity {
-        say(&format!("The NodeFence stays, and waits: {cause}."));
+        print_line(&format!("The NodeFence stays, and waits: {cause}."));
     }
     if args.timeout.0.is_zero() {
         return Ok(true);
@@ -58,7 +58,7 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<bool> {
     })?
 }
 
-/// Creates a NodeFence, or amends the one that the node has.
+/// Creates a NodeFence, or patches the node's open one.
 async fn request(client: &Client, args: &Args) -> anyhow::Result<Key> {
     let name = name_of(&args.node);
     let node = client.get::<Node>(&Key::cluster(&*name)).await?;
@@ -85,30 +85,27 @@ async fn request(client: &Client, args: &Args) -> anyhow::Result<Key> {
         (key.clone(), Write::create(NodeFence::KIND, &key, manifest))
     };
     client.write(write).await?;
-    say(&format!("nodefence/{key}"));
+    print_line(&format!("nodefence/{key}"));
     Ok(key)
 }
 
+/// Polls the NodeFence and prints its waits. True once the node is tainted, false if it is blocked.
 async fn follow(client: &Client, key: &Key) -> anyhow::Result<bool> {
-    let mut told = BTreeSet::new();
+    let mut printed = BTreeSet::new();
     loop {
         let fence = client.get::<NodeFence>(key).await?;
         let fence = fence.context("the NodeFence was deleted")?;
         let standing = &fence.status.standing;
         if standing.observed_generation == Some(fence.meta.lifecycle.generation) {
-            for wait in standing
-                .waits
-                .iter()
-                .filter(|w| w.severity != Severity::Note)
-            {
-                if told.insert(wait.message.clone()) {
-                    say(&format!("{}: {}", wait.reason, wait.message));
+            for wait in &standing.waits {
+                if wait.severity != Severity::Note && printed.insert(wait.message.clone()) {
+                    print_line(&format!("{}: {}", wait.reason, wait.message));
                 }
             }
             let node = &fence.spec.node_name;
             let mut waits = standing.waits.iter();
             if let Some(blocked) = waits.find(|wait| wait.severity == Severity::Blocked) {
-                say(&format!(
+                print_line(&format!(
                     "The NodeFence stays, and waits. {}",
                     blocked.remedy
                 ));
@@ -125,7 +122,7 @@ async fn follow(client: &Client, key: &Key) -> anyhow::Result<bool> {
                     Phase::AwaitingReboot => "has had its taint removed, and awaits a reboot",
                     _ => "is out of service",
                 };
-                say(&format!("{node} {state}: {}", outcome.unwrap_or_default()));
+                print_line(&format!("{node} {state}: {}", outcome.unwrap_or_default()));
                 return Ok(true);
             }
         }

@@ -1,40 +1,40 @@
-//! Reads Ceph's blocklist behind a NetworkFence, once csi-addons has answered.
+//! Reads Ceph's blocklist to verify a NetworkFence that csi-addons reports as done.
 
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use holdkeeper_api::fencing::{Answer, BlockState, Direction, Storage};
 use holdkeeper_api::{Flags, Text};
-use holdkeeper_runtime::Reader;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Scene;
-use crate::ceph::{CephError, Keyring, State};
+use super::NodeState;
+use crate::ceph::{CephConnector, CephError, CephState};
 use crate::flags;
 
 /// A node, a driver and a cluster ID.
-type Place = [Text; 3];
+type FailureKey = [Text; 3];
 
-/// Keeps each failure for one verify interval. Otherwise a Ceph that hangs would cost a timeout in
-/// every pass between the answer and the taint.
+/// Reads blocklists, and caches each failure for `fencing.verify-interval`. Otherwise a Ceph that
+/// hangs would cost a timeout in every reconcile between csi-addons' answer and the taint.
 #[derive(Default)]
-pub struct ReadBack(Mutex<BTreeMap<Place, (Instant, CephError)>>);
+pub struct BlocklistReader(Mutex<BTreeMap<FailureKey, (Instant, CephError)>>);
 
-impl ReadBack {
-    pub async fn probe(&self, scene: &mut Scene, keyring: &Keyring, live: &Reader, flags: &Flags) {
-        let seen = &*scene;
-        let readings = seen.sites.iter().map(|site| async move {
-            let (node, storage) = (&seen.profile.name, &site.storage);
+impl BlocklistReader {
+    /// Sets `read_back` for each Ceph system that has a NetworkFence to verify.
+    pub async fn read_all(&self, state: &mut NodeState, connector: CephConnector<'_>) {
+        let seen = &*state;
+        let readings = seen.systems.iter().map(|system| async move {
+            let (node, storage) = (&seen.objects.name, &system.storage);
             if storage.is_ceph() && has_answer(seen, storage) {
-                Some(self.read(node, storage, keyring, live, flags).await)
+                Some(self.read(node, storage, connector).await)
             } else {
                 None
             }
         });
         let readings = join_all(readings).await;
-        for (site, reading) in scene.sites.iter_mut().zip(readings) {
-            site.read_back = reading;
+        for (system, reading) in state.systems.iter_mut().zip(readings) {
+            system.read_back = reading;
         }
     }
 
@@ -42,37 +42,35 @@ impl ReadBack {
         &self,
         node: &Text,
         storage: &Storage,
-        keyring: &Keyring,
-        live: &Reader,
-        flags: &Flags,
-    ) -> Result<State, CephError> {
-        let place = [node, &storage.driver, &storage.cluster_id].map(Text::clone);
-        if let Some(failure) = self.recent_failure(&place, flags) {
+        connector: CephConnector<'_>,
+    ) -> Result<CephState, CephError> {
+        let key = [node, &storage.driver, &storage.cluster_id].map(Text::clone);
+        if let Some(failure) = self.recent_failure(&key, connector.flags) {
             return Err(failure);
         }
-        let state = keyring.read_back(storage, live, flags).await;
-        if let Err(failure @ CephError::Failed { .. }) = &state {
+        let ceph = connector.read_back(storage).await;
+        if let Err(failure @ CephError::Failed { .. }) = &ceph {
             let failure = (Instant::now(), failure.clone());
-            self.0.lock().insert(place, failure);
+            self.0.lock().insert(key, failure);
         }
-        state
+        ceph
     }
 
-    fn recent_failure(&self, place: &Place, flags: &Flags) -> Option<CephError> {
-        let interval = flags::timing(flags, &flags::VERIFY_INTERVAL).0;
+    fn recent_failure(&self, key: &FailureKey, flags: &Flags) -> Option<CephError> {
+        let interval = flags::duration(flags, &flags::VERIFY_INTERVAL).0;
         let mut failures = self.0.lock();
         failures.retain(|_, (at, _)| at.elapsed() < interval);
-        failures.get(place).map(|(_, failure)| failure.clone())
+        failures.get(key).map(|(_, failure)| failure.clone())
     }
 }
 
-/// Whether csi-addons claims to have done what one of the node's fences needs of `storage` now.
-fn has_answer(scene: &Scene, storage: &Storage) -> bool {
-    scene.unreleased().any(|fence| {
+/// Whether a NetworkFence for `storage` reports success, in the direction that its fence needs now.
+fn has_answer(state: &NodeState, storage: &Storage) -> bool {
+    state.unreleased().any(|fence| {
         let blocks = fence.status.details.blocks.iter();
         blocks
             .filter(|block| block.storage.is(storage) && block.state != BlockState::Lifted)
-            .filter_map(|block| scene.network_fences.get(block.network_fence()?))
+            .filter_map(|block| state.network_fences.get(block.network_fence()?))
             .filter_map(|found| found.as_ref().ok()?.as_ref())
             .filter(|object| (object.direction() == Direction::Fenced) == fence.is_open())
             .any(|object| object.answer() == Answer::Done)

@@ -5,23 +5,23 @@ use std::sync::Arc;
 
 use holdkeeper_api::fencing::{Entry, Storage};
 use holdkeeper_api::k8s::{Node, VolumeAttachment};
-use holdkeeper_api::{Flags, Text, View, Wait};
-use holdkeeper_runtime::Reader;
+use holdkeeper_api::{Text, View, Wait};
 
-use super::usage::Used;
-use super::{Scene, Way};
-use crate::ceph::{CephError, Image, Keyring};
-use crate::lookup::Lookup;
+use super::usage::UsedVolume;
+use super::{BlockMethod, NodeState};
+use crate::ceph::{CephConnector, CephError, Image};
+use crate::lister::Lister;
 
-pub struct Survey {
-    pub scene: Scene,
+/// A healthy node's possible clients in each Ceph cluster that is fenced directly.
+pub struct ClientSurvey {
+    pub state: NodeState,
     /// By cluster ID.
-    pub looks: BTreeMap<Text, Look>,
+    pub clusters: BTreeMap<Text, ClusterClients>,
 }
 
-/// What one cluster showed.
+/// The possible clients of the node in one cluster.
 #[derive(Default)]
-pub struct Look {
+pub struct ClusterClients {
     /// The watchers of each image that is attached to this node alone.
     pub watchers: Vec<(Arc<VolumeAttachment>, BTreeSet<Entry>)>,
     /// The CephFS clients with the node's host name.
@@ -29,52 +29,48 @@ pub struct Look {
     pub failure: Option<(Storage, CephError)>,
 }
 
-impl Survey {
-    /// A failed node's images are watched by its successor, so only a healthy one is surveyed.
-    pub fn is_due(scene: &Scene) -> bool {
-        scene.profile.is_healthy() && direct(scene).next().is_some()
+impl ClientSurvey {
+    /// Whether the node is healthy and uses the direct backend. A failed node is not surveyed,
+    /// because its images may already be watched by the node that took them over.
+    pub fn is_due(state: &NodeState) -> bool {
+        state.objects.is_healthy() && direct_systems(state).next().is_some()
     }
 
     pub async fn take(
-        mut scene: Scene,
-        objects: &impl Lookup,
-        keyring: &Keyring,
-        live: &Reader,
-        flags: &Flags,
+        mut state: NodeState,
+        lister: &impl Lister,
+        connector: CephConnector<'_>,
     ) -> Result<Self, Wait> {
-        let mut looks = BTreeMap::<Text, Look>::new();
-        let sites: Vec<_> = direct(&scene).collect();
-        for storage in sites {
-            let look = looks.entry(storage.cluster_id.clone()).or_default();
-            if let Err(error) = look.at(storage, &scene, keyring, live, flags).await {
-                look.failure = Some((storage.clone(), error));
+        let mut clusters = BTreeMap::<Text, ClusterClients>::new();
+        for storage in direct_systems(&state).collect::<Vec<_>>() {
+            let found = clusters.entry(storage.cluster_id.clone()).or_default();
+            if let Err(error) = found.add(storage, &state, connector).await {
+                found.failure = Some((storage.clone(), error));
             }
         }
-        for look in looks.values() {
-            let watchers = look.watchers.iter().flat_map(|(_, watchers)| watchers);
-            for client in watchers.chain(&look.sessions) {
-                scene.look_around(objects, client.address)?;
+        for found in clusters.values() {
+            let watchers = found.watchers.iter().flat_map(|(_, watchers)| watchers);
+            for client in watchers.chain(&found.sessions) {
+                state.add_users_of(lister, client.address)?;
             }
         }
-        Ok(Self { scene, looks })
+        Ok(Self { state, clusters })
     }
 }
 
-impl Look {
-    async fn at(
+impl ClusterClients {
+    async fn add(
         &mut self,
         storage: &Storage,
-        scene: &Scene,
-        keyring: &Keyring,
-        live: &Reader,
-        flags: &Flags,
+        state: &NodeState,
+        connector: CephConnector<'_>,
     ) -> Result<(), CephError> {
-        let Some(node) = &scene.profile.node else {
+        let Some(node) = &state.objects.node else {
             return Ok(());
         };
-        let ceph = keyring.open(storage, live, flags).await?;
+        let ceph = connector.open(storage).await?;
         let mut file_systems = BTreeSet::new();
-        for used in scene.profile.usage.volumes.values() {
+        for used in state.objects.usage.volumes.values() {
             let csi = used.volume.csi.as_ref();
             let Some(csi) = csi.filter(|_| used.storage.is(storage)) else {
                 continue;
@@ -97,14 +93,15 @@ impl Look {
     }
 }
 
-fn direct(scene: &Scene) -> impl Iterator<Item = &Storage> {
-    let sites = scene.sites.iter().filter(|site| site.way == Ok(Way::Ceph));
-    sites.map(|site| &site.storage)
+fn direct_systems(state: &NodeState) -> impl Iterator<Item = &Storage> {
+    let systems = state.systems.iter();
+    let direct = systems.filter(|system| system.method == Ok(BlockMethod::Ceph));
+    direct.map(|system| &system.storage)
 }
 
-/// The volume's attachment, if no other node has one and a pod runs on it here. Until then the image
-/// may not be mapped, and its only watcher would be someone else's.
-fn sole_attachment(used: &Used, node: &Node) -> Option<Arc<VolumeAttachment>> {
+/// The volume's attachment, if no other node has one and a running pod uses it here. Before that
+/// the image may not be mapped yet, and its only watcher would be someone else's.
+fn sole_attachment(used: &UsedVolume, node: &Node) -> Option<Arc<VolumeAttachment>> {
     let [attachment] = used.attachments.as_slice() else {
         return None;
     };
@@ -117,7 +114,7 @@ fn sole_attachment(used: &Used, node: &Node) -> Option<Arc<VolumeAttachment>> {
     settled.then(|| attachment.clone())
 }
 
-fn image(used: &Used) -> Option<Image> {
+fn image(used: &UsedVolume) -> Option<Image> {
     let csi = used.volume.csi.as_ref()?;
     let attribute = |name| csi.attributes.get(name).map(Text::from);
     Some(Image {

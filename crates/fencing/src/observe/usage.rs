@@ -7,63 +7,63 @@ use holdkeeper_api::fencing::{NetworkFenceClass, SecretRef, Storage};
 use holdkeeper_api::k8s::{
     Claim, Node, Pod, PodPhase, StorageClass, Volume, VolumeAttachment, VolumeId,
 };
-use holdkeeper_api::{Key, Labels, Reason, Text, Uid, View, Wait};
+use holdkeeper_api::{Key, Labels, Text, Uid, View, Wait};
 
-use crate::lookup::Lookup;
+use crate::lister::Lister;
 use crate::reasons;
 
 #[derive(Default)]
-pub struct Usage {
-    /// The systems that can fence the node.
+pub struct VolumeUsage {
+    /// The storage systems in which the node can be fenced.
     pub storage: Vec<Storage>,
     /// The volumes in them, by name.
-    pub volumes: BTreeMap<Text, Used>,
+    pub volumes: BTreeMap<Text, UsedVolume>,
     /// The drivers of all other attached volumes.
     pub other_drivers: BTreeSet<Text>,
-    /// The node's pods whose every claim led to a volume.
-    pub traced: BTreeSet<Uid>,
-    /// Why there may be more.
+    /// The node's pods for which the volume of every claim was found.
+    pub covered: BTreeSet<Uid>,
+    /// Why the node may use more volumes than these.
     pub unknown: Vec<Wait>,
 }
 
-pub struct Used {
+pub struct UsedVolume {
     pub volume: Arc<Volume>,
     pub storage: Storage,
-    /// To any node.
+    /// Its attachments, to this node or any other.
     pub attachments: Vec<Arc<VolumeAttachment>>,
     /// Whether a running pod on the node mounts it.
     pub mounted: bool,
 }
 
-struct Gatherer<'a, L> {
-    objects: &'a L,
+struct UsageBuilder<'a, L> {
+    lister: &'a L,
     node: &'a Key,
     recorded: &'a [&'a Storage],
-    usage: Usage,
+    usage: VolumeUsage,
 }
 
-impl Usage {
-    /// No one source is enough. Attachments go with failover, `volumesInUse` stays; and a driver
-    /// that needs no attaching shows in neither, only in pods.
+impl VolumeUsage {
+    /// Combines VolumeAttachments, `status.volumesInUse` and pods. Failover deletes the attachments
+    /// but leaves `volumesInUse`, and a driver that needs no attaching shows only in pods.
     pub fn gather(
-        objects: &impl Lookup,
+        lister: &impl Lister,
         key: &Key,
         node: Option<&Node>,
         recorded: &[&Storage],
     ) -> Self {
-        let mut gatherer = Gatherer {
-            objects,
+        let mut builder = UsageBuilder {
+            lister,
             node: key,
             recorded,
             usage: Self::default(),
         };
         let in_use = node.map_or(&[][..], |node| &node.volumes_in_use);
         let outcomes = [
-            gatherer.add_attached(),
-            gatherer.add_in_use(in_use),
-            gatherer.add_mounted(),
+            builder.add_attached(),
+            builder.add_in_use(in_use),
+            builder.add_mounted(),
         ];
-        let mut usage = gatherer.usage;
+        let mut usage = builder.usage;
         let failures = outcomes.into_iter().filter_map(Result::err);
         usage.unknown.extend(failures);
         usage.unknown.dedup();
@@ -71,14 +71,14 @@ impl Usage {
     }
 
     /// The volumes that only one node at a time may use.
-    pub fn exclusive(&self) -> impl Iterator<Item = (&Text, &Used)> {
+    pub fn exclusive(&self) -> impl Iterator<Item = (&Text, &UsedVolume)> {
         self.volumes.iter().filter(|(_, used)| !used.volume.shared)
     }
 }
 
-impl<L: Lookup> Gatherer<'_, L> {
+impl<L: Lister> UsageBuilder<'_, L> {
     fn add_attached(&mut self) -> Result<(), Wait> {
-        for attachment in self.objects.find(&VolumeAttachment::ON_NODE, self.node)? {
+        for attachment in self.lister.find(&VolumeAttachment::ON_NODE, self.node)? {
             let volume = self.volume(attachment.volume.as_ref())?;
             self.add_attached_volume(&attachment.driver, volume)?;
         }
@@ -87,27 +87,27 @@ impl<L: Lookup> Gatherer<'_, L> {
 
     fn add_in_use(&mut self, in_use: &[VolumeId]) -> Result<(), Wait> {
         for id in in_use {
-            let volume = self.objects.find(&Volume::IN_USE_AS, &id.key())?.pop();
+            let volume = self.lister.find(&Volume::IN_USE_AS, &id.key())?.pop();
             self.add_attached_volume(&id.driver, volume)?;
         }
         Ok(())
     }
 
     fn add_mounted(&mut self) -> Result<(), Wait> {
-        let pods = self.objects.find(&Pod::ON_NODE, self.node)?;
+        let pods = self.lister.find(&Pod::ON_NODE, self.node)?;
         for pod in pods.iter().filter(|pod| !pod.is_finished()) {
-            let mut traced = true;
+            let mut covered = true;
             for key in pod.claim_keys() {
-                let claim = self.objects.get::<Claim>(&key)?;
+                let claim = self.lister.get::<Claim>(&key)?;
                 let name = claim.as_ref().and_then(|claim| claim.volume.as_ref());
                 if let Some(volume) = self.volume(name)? {
                     self.add(volume, pod.phase == PodPhase::Running)?;
                 } else {
-                    traced = false;
+                    covered = false;
                 }
             }
-            if traced {
-                self.usage.traced.insert(pod.meta.uid.clone());
+            if covered {
+                self.usage.covered.insert(pod.meta.uid.clone());
             }
         }
         Ok(())
@@ -115,7 +115,7 @@ impl<L: Lookup> Gatherer<'_, L> {
 
     fn volume(&self, name: Option<&Text>) -> Result<Option<Arc<Volume>>, Wait> {
         name.map_or(Ok(None), |name| {
-            self.objects.get(&Key::cluster(name.clone()))
+            self.lister.get(&Key::cluster(name.clone()))
         })
     }
 
@@ -140,7 +140,7 @@ impl<L: Lookup> Gatherer<'_, L> {
             let wait = reasons::UNKNOWN_VOLUME.wait(Node::KIND.object(self.node), message);
             self.usage.unknown.push(wait);
         } else {
-            // The record is all that still knows this volume's cluster.
+            // The PersistentVolume is gone, so take the driver's clusters from the address record.
             for known in self.recorded.iter().filter(|known| known.driver == driver) {
                 self.add_storage(known);
             }
@@ -148,9 +148,9 @@ impl<L: Lookup> Gatherer<'_, L> {
         Ok(())
     }
 
-    /// Returns whether the volume's driver can fence.
+    /// Adds the volume if its driver can fence, and returns whether it can.
     fn add(&mut self, volume: Arc<Volume>, mounted: bool) -> Result<bool, Wait> {
-        let Some(storage) = storage_of(self.objects, &volume) else {
+        let Some(storage) = storage_of(self.lister, &volume) else {
             return Ok(false);
         };
         if !self.can_fence(&storage)? {
@@ -158,8 +158,8 @@ impl<L: Lookup> Gatherer<'_, L> {
         }
         self.add_storage(&storage);
         let key = volume.key().clone();
-        let used = Used {
-            attachments: self.objects.find(&VolumeAttachment::OF_VOLUME, &key)?,
+        let used = UsedVolume {
+            attachments: self.lister.find(&VolumeAttachment::OF_VOLUME, &key)?,
             volume,
             storage,
             mounted,
@@ -177,36 +177,28 @@ impl<L: Lookup> Gatherer<'_, L> {
     }
 
     fn can_fence(&self, storage: &Storage) -> Result<bool, Wait> {
-        Ok(storage.is_ceph() || !classes_of(self.objects, &storage.driver)?.is_empty())
+        Ok(storage.is_ceph() || !classes_of(self.lister, &storage.driver)?.is_empty())
     }
 }
 
-/// A cluster without the CRD has no classes.
-pub fn classes_of(
-    objects: &impl Lookup,
-    driver: &str,
-) -> Result<Vec<Arc<NetworkFenceClass>>, Wait> {
-    match objects.find(&NetworkFenceClass::OF_DRIVER, &Key::cluster(driver)) {
-        Err(wait) if wait.is(&Reason::KIND_MISSING) => Ok(Vec::new()),
-        found => found,
-    }
+/// The NetworkFenceClasses of `driver`.
+pub fn classes_of(lister: &impl Lister, driver: &str) -> Result<Vec<Arc<NetworkFenceClass>>, Wait> {
+    lister.find_optional(&NetworkFenceClass::OF_DRIVER, &Key::cluster(driver))
 }
 
-fn storage_of(objects: &impl Lookup, volume: &Volume) -> Option<Storage> {
+/// The driver, cluster ID and provisioner's Secret of a CSI volume.
+fn storage_of(lister: &impl Lister, volume: &Volume) -> Option<Storage> {
     let csi = volume.csi.as_ref()?;
     let class = volume.class.clone().map(Key::cluster);
-    let class = class.and_then(|key| objects.get::<StorageClass>(&key).ok().flatten());
+    let class = class.and_then(|key| lister.get::<StorageClass>(&key).ok().flatten());
     let class = class.filter(|class| csi.id.driver == class.provisioner);
     let parameters = class.as_ref().map(|class| &class.parameters);
     let cluster_id = csi.attributes.get("clusterID");
     let cluster_id = cluster_id.or_else(|| parameters?.get("clusterID"));
-    let annotations = &volume.meta.annotations;
-    let secret = secret_in(
-        annotations,
-        "volume.kubernetes.io/provisioner-deletion-secret",
-    )
-    .or_else(|| secret_in(parameters?, "csi.storage.k8s.io/provisioner-secret"))
-    .or_else(|| csi.secret.as_deref().cloned());
+    let annotation = "volume.kubernetes.io/provisioner-deletion-secret";
+    let secret = secret_in(&volume.meta.annotations, annotation)
+        .or_else(|| secret_in(parameters?, "csi.storage.k8s.io/provisioner-secret"))
+        .or_else(|| csi.secret.as_deref().cloned());
     Some(Storage {
         driver: csi.id.driver.text(),
         cluster_id: cluster_id.unwrap_or_default().into(),

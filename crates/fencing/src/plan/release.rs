@@ -3,17 +3,17 @@
 use holdkeeper_api::fencing::{Block, BlockState, FENCED_TAINT, NodeFence, Phase, Route};
 use holdkeeper_api::{Notice, View, Wait};
 
-use super::fence::{Fence, Verdict};
+use super::planner::{FencePlanner, FencedCondition, is_lifted};
 use crate::flags::{self, Release};
-use crate::machine::{Tainted, is_own};
+use crate::node_facts::{Tainted, is_own_taint};
 use crate::reasons;
-use crate::step::{TaintChange, list};
+use crate::step::{TaintChange, join};
 
-impl Fence<'_> {
-    /// Records the start of the release if it is due, and otherwise says what it waits for.
+impl FencePlanner<'_> {
+    /// Records the phase Releasing and returns true if the release is due. Otherwise adds a wait.
     pub(super) fn start_release(&mut self) -> bool {
         let mut blocks = self.details.blocks.iter();
-        // Under someone's taint, a release would be taken back as soon as it was recorded.
+        // Under someone else's taint, the next reconcile would undo the release.
         let deleted = self.stored.meta.is_terminating() && self.taint() != Tainted::ByOthers;
         let unwanted = deleted || self.is_withdrawn();
         let abandoned = unwanted
@@ -32,9 +32,8 @@ impl Fence<'_> {
         details.phase = Some(Phase::Releasing);
         let mut absent = Vec::new();
         for block in &mut details.blocks {
-            if let Some(name) = block
-                .network_fence()
-                .filter(|_| self.was_never_asked_for(block))
+            if let Some(name) = block.network_fence()
+                && self.was_never_asked_for(block)
             {
                 absent.push(name.clone());
                 block.state = BlockState::Lifted;
@@ -54,9 +53,10 @@ impl Fence<'_> {
             }
     }
 
-    /// Only a reboot, or a person's word, shows that the node's old writers are gone.
+    /// Fails until the node's old writers are known to be gone: by a new boot ID, by
+    /// `spec.confirmRelease`, or by the taint's removal under `on-untaint`.
     fn may_release(&self) -> Result<(), Wait> {
-        let subject = self.scene.profile.object_ref();
+        let subject = self.node_ref();
         let rebooted = self.has_rebooted();
         if self.taint() == Tainted::ByOthers {
             let reason = if rebooted || self.stored.spec.confirm_release {
@@ -70,12 +70,12 @@ impl Fence<'_> {
         if self.stored.spec.confirm_release {
             return Ok(());
         }
-        let Some(machine) = &self.machine else {
+        let Some(facts) = &self.fenced_node else {
             let message = "the Node was deleted, and the machine may still be running";
             return Err(reasons::NODE_GONE.wait(subject, message));
         };
-        let untainted = machine.taint == Tainted::No && self.details.tainted;
-        if rebooted && (machine.ready || untainted)
+        let untainted = facts.taint == Tainted::No && self.details.tainted;
+        if rebooted && (facts.ready || untainted)
             || untainted && self.flags.get(&flags::RELEASE)? == Release::OnUntaint
         {
             return Ok(());
@@ -88,11 +88,11 @@ impl Fence<'_> {
     }
 
     fn has_rebooted(&self) -> bool {
-        let machine = self.machine.as_ref();
-        machine.is_some_and(|machine| machine.has_rebooted_since(&self.details.boot_id))
+        let facts = self.fenced_node.as_ref();
+        facts.is_some_and(|facts| facts.has_rebooted_since(&self.details.boot_id))
     }
 
-    pub(super) fn release(&mut self) -> Verdict {
+    pub(super) fn plan_releasing(&mut self) -> FencedCondition {
         let rebooted = self.has_rebooted();
         if self.taint() == Tainted::ByOthers && !rebooted && !self.stored.spec.confirm_release {
             return self.resume();
@@ -107,23 +107,23 @@ impl Fence<'_> {
         }
         self.details.blocks = blocks;
         if self.is_replaced() && !is_lifted(self.stored) {
-            self.taint_successor();
+            self.taint_replacement();
         }
-        // Each stage goes on record before the next begins.
-        let is_quiet = |this: &Self| (this.plan.steps.len(), this.waits.len()) == earlier;
-        if is_lifted(self.stored) && is_quiet(self) {
+        // Go on only when the lifted blocks are stored, and this fence has no step or wait left.
+        let is_idle = |this: &Self| (this.plan.steps.len(), this.waits.len()) == earlier;
+        if is_lifted(self.stored) && is_idle(self) {
             self.untaint();
-            if is_quiet(self) {
+            if is_idle(self) {
                 self.announce_release();
-                return self.end();
+                return self.mark_released();
             }
         }
         self.wait(&reasons::RELEASING, "the fence is being lifted");
-        Verdict::NotFenced
+        FencedCondition::NotFenced
     }
 
-    /// The taint is back before the node has rebooted, so its writers are a danger again.
-    fn resume(&mut self) -> Verdict {
+    /// Returns to Fencing. The node is tainted again and has not rebooted, so it may still write.
+    fn resume(&mut self) -> FencedCondition {
         let mut details = self.details.clone();
         details.phase = Some(Phase::Fencing);
         for block in &mut details.blocks {
@@ -131,7 +131,7 @@ impl Fence<'_> {
         }
         self.record(details, Vec::new());
         self.wait(&reasons::AWAITING_BACKEND, "the node was tainted again");
-        Verdict::NotFenced
+        FencedCondition::NotFenced
     }
 
     fn lift(&mut self, block: &mut Block) -> Result<(), Wait> {
@@ -146,24 +146,24 @@ impl Fence<'_> {
         Ok(())
     }
 
-    /// Two fences that block one address share one entry, which must outlast both.
+    /// Fails while another open fence blocks one of the entries, since Ceph has one entry for both.
     fn check_unshared(&self, block: &Block) -> Result<(), Wait> {
-        for other in self.scene.overlapping.iter().filter(|f| f.is_open()) {
+        for other in self.state.overlapping.iter().filter(|f| f.is_open()) {
             let mut shared = other.entries();
             if let Some(entry) = shared.find(|held| block.entries().any(|entry| entry == *held)) {
                 let message = format!("{} still blocks {entry}", other.object_ref());
-                let wait = reasons::ADDRESS_HELD.wait(self.scene.profile.object_ref(), message);
+                let wait = reasons::ADDRESS_HELD.wait(self.node_ref(), message);
                 return Err(wait.behind(other.object_ref()));
             }
         }
         Ok(())
     }
 
-    /// The last of a node's fences to go takes the taints along.
+    /// Removes our taints, unless another of the node's fences still needs them.
     fn untaint(&mut self) {
-        let node = self.scene.profile.node.as_ref();
-        let Some(node) = node.filter(|_| self.machine.is_some()) else {
-            return self.taint_successor();
+        let node = self.state.objects.node.as_ref();
+        let Some(node) = node.filter(|_| self.fenced_node.is_some()) else {
+            return self.taint_replacement();
         };
         let needs_them = |other: &NodeFence| {
             other.fences_node()
@@ -171,8 +171,8 @@ impl Fence<'_> {
                 && (other.is_open() || !is_lifted(other))
         };
         let mut taints = node.taints.iter();
-        if taints.any(|taint| taint.key == FENCED_TAINT || is_own(taint))
-            && !self.scene.unreleased().any(needs_them)
+        if taints.any(|taint| taint.key == FENCED_TAINT || is_own_taint(taint))
+            && !self.state.unreleased().any(needs_them)
         {
             self.change_taints(TaintChange::Clear);
         }
@@ -183,15 +183,10 @@ impl Fence<'_> {
         let released = Notice::normal(fence, "Released", "the fence is lifted");
         self.plan.notices.push(released);
         if !self.details.foreign_entries.is_empty() {
-            let entries = list(&self.details.foreign_entries);
+            let entries = join(&self.details.foreign_entries);
             let message = format!("others' entries stay on Ceph's blocklist: {entries}");
             let kept = Notice::warning(fence, "ForeignEntriesKept", message);
             self.plan.notices.push(kept);
         }
     }
-}
-
-pub(super) fn is_lifted(fence: &NodeFence) -> bool {
-    let mut blocks = fence.status.details.blocks.iter();
-    blocks.all(|block| block.state == BlockState::Lifted)
 }

@@ -8,42 +8,40 @@ use holdkeeper_api::{Flags, Notice, Plan, Text, TimeSpan};
 use jiff::Timestamp;
 
 use crate::flags;
-use crate::observe::{Look, Scene, Survey};
-use crate::step::{Save, Step};
+use crate::observe::{ClientSurvey, ClusterClients, NodeState};
+use crate::step::{RecordWrite, Step};
 
-pub(super) fn plan(survey: &Survey, flags: &Flags, now: Timestamp) -> Plan<Step> {
+pub(super) fn plan(survey: &ClientSurvey, flags: &Flags, now: Timestamp) -> Plan<Step> {
     let mut plan = Plan::default();
-    let profile = &survey.scene.profile;
-    // The node's own key makes the record, and this one is woken when it has.
-    let (Some(node), Ok(Some(stored))) = (&profile.node, &profile.record) else {
+    let objects = &survey.state.objects;
+    // The node's own reconcile creates the record, which queues this survey again.
+    let (Some(node), Ok(Some(stored))) = (&objects.node, &objects.record) else {
         return plan;
     };
-    let mut knowledge = profile.recorded();
+    let mut knowledge = objects.recorded();
     knowledge.sightings.extend(sightings(survey));
-    for (storage, error) in survey.looks.values().filter_map(|l| l.failure.as_ref()) {
-        let wait = error.wait(profile.object_ref(), storage);
+    for (storage, error) in survey.clusters.values().filter_map(|c| c.failure.as_ref()) {
+        let wait = error.wait(objects.object_ref(), storage);
         let message = format!("the node could not be fenced: {}", wait.message);
         let notice = Notice::warning(&**node, &wait.reason, message);
         plan.notices.push(notice);
     }
 
-    // A client that is missing may be about to appear.
-    let incomplete = survey.looks.values().any(|look| {
-        look.failure.is_some()
-            || look
-                .watchers
-                .iter()
-                .any(|(_, watchers)| watchers.is_empty())
-            || look.watchers.is_empty() && look.sessions.is_empty()
+    // Ask again sooner if a client is missing, since it may be about to connect.
+    let incomplete = survey.clusters.values().any(|found| {
+        let mut images = found.watchers.iter();
+        found.failure.is_some()
+            || images.any(|(_, watchers)| watchers.is_empty())
+            || found.watchers.is_empty() && found.sessions.is_empty()
     });
-    let interval = flags::timing(flags, &flags::SURVEY_INTERVAL);
+    let interval = flags::duration(flags, &flags::SURVEY_INTERVAL);
     plan.wake_by(interval.after(now));
     if incomplete {
-        plan.wake_by(flags::timing(flags, &flags::VERIFY_INTERVAL).after(now));
+        plan.wake_by(flags::duration(flags, &flags::VERIFY_INTERVAL).after(now));
     }
     if knowledge != stored.knowledge {
-        let watched = survey.looks.values().flat_map(|look| &look.watchers);
-        plan.steps.push(Step::Save(Box::new(Save {
+        let watched = survey.clusters.values().flat_map(|found| &found.watchers);
+        plan.steps.push(Step::SaveRecord(Box::new(RecordWrite {
             node: node.clone(),
             stored: Some(stored.clone()),
             knowledge,
@@ -54,9 +52,9 @@ pub(super) fn plan(survey: &Survey, flags: &Flags, now: Timestamp) -> Plan<Step>
     plan
 }
 
-/// Tries again within the verify interval, at a moment that differs from node to node.
+/// Retries within `fencing.verify-interval`, with jitter taken from the current time.
 pub(super) fn postpone(flags: &Flags, now: Timestamp) -> Plan<Step> {
-    let interval = flags::timing(flags, &flags::VERIFY_INTERVAL).0;
+    let interval = flags::duration(flags, &flags::VERIFY_INTERVAL).0;
     let hundredths = now.subsec_microsecond().unsigned_abs() % 100 + 1;
     Plan {
         wake: Some(TimeSpan(interval / 100 * hundredths).after(now)),
@@ -64,29 +62,29 @@ pub(super) fn postpone(flags: &Flags, now: Timestamp) -> Plan<Step> {
     }
 }
 
-/// What to record of each cluster.
-pub fn sightings(survey: &Survey) -> BTreeMap<Text, Sighting> {
-    let recorded = &survey.scene.known.knowledge.sightings;
-    let sight = |(cluster, look): (&Text, &Look)| {
+/// The node's clients in each cluster, as they are to be recorded.
+pub fn sightings(survey: &ClientSurvey) -> BTreeMap<Text, Sighting> {
+    let recorded = &survey.state.knowledge.sightings;
+    let for_cluster = |(cluster, found): (&Text, &ClusterClients)| {
         let earlier = recorded.get(cluster).cloned().unwrap_or_default();
-        (cluster.clone(), sighting(&survey.scene, look, &earlier))
+        (cluster.clone(), sighting(&survey.state, found, &earlier))
     };
-    survey.looks.iter().map(sight).collect()
+    survey.clusters.iter().map(for_cluster).collect()
 }
 
-fn sighting(scene: &Scene, look: &Look, earlier: &Sighting) -> Sighting {
-    // Addresses that something other than a watcher ties to the node.
-    let mut tied: BTreeSet<IpAddr> = look.sessions.iter().map(|c| c.address).collect();
-    tied.extend(scene.known.knowledge.addresses.values().flatten());
-    tied.extend(scene.profile.node.iter().flat_map(|node| node.hosts()));
+fn sighting(state: &NodeState, found: &ClusterClients, earlier: &Sighting) -> Sighting {
+    // Addresses that are known to be the node's from a source other than watchers.
+    let mut known: BTreeSet<IpAddr> = found.sessions.iter().map(|c| c.address).collect();
+    known.extend(state.knowledge.addresses.values().flatten());
+    known.extend(state.objects.node.iter().flat_map(|node| node.hosts()));
 
     let mut sighting = Sighting {
-        clients: look.sessions.clone(),
+        clients: found.sessions.clone(),
         ..Sighting::default()
     };
-    for (_, watchers) in &look.watchers {
+    for (_, watchers) in &found.watchers {
         for watcher in watchers {
-            match doubt(scene, &tied, earlier, watchers, watcher) {
+            match exclusion_reason(state, &known, earlier, watchers, watcher) {
                 None => drop(sighting.clients.insert(*watcher)),
                 Some(reason) => drop(sighting.excluded.insert(Exclusion {
                     address: watcher.address,
@@ -95,44 +93,44 @@ fn sighting(scene: &Scene, look: &Look, earlier: &Sighting) -> Sighting {
             }
         }
     }
-    if let Some((storage, error)) = &look.failure {
+    if let Some((storage, error)) = &found.failure {
         sighting.problem = Some(format!("{storage}: {error}"));
     }
-    // The record outlives its source, unless an address has turned out to be another node's.
-    if sighting.clients.is_empty() || look.failure.is_some() {
-        sighting.clients.extend(
-            earlier.clients.iter().filter(|c| {
-                tied.contains(&c.address) || !scene.neighbours.contains_key(&c.address)
-            }),
-        );
+    // If Ceph showed no client or failed, keep the earlier ones, except at another node's address.
+    if sighting.clients.is_empty() || found.failure.is_some() {
+        let kept =
+            |c: &&Entry| known.contains(&c.address) || !state.other_users.contains_key(&c.address);
+        sighting.clients.extend(earlier.clients.iter().filter(kept));
     }
     sighting
 }
 
-/// Why `watcher`, one of an image's `watchers`, may not be the node's own.
-fn doubt(
-    scene: &Scene,
-    tied: &BTreeSet<IpAddr>,
+/// Why `watcher`, one of an image's `watchers`, may belong to someone else, if it may.
+fn exclusion_reason(
+    state: &NodeState,
+    known: &BTreeSet<IpAddr>,
     earlier: &Sighting,
     watchers: &BTreeSet<Entry>,
     watcher: &Entry,
 ) -> Option<String> {
     let address = watcher.address;
-    if let Some(neighbour) = scene.neighbours.get(&address) {
-        // Behind a shared address, only an image's one watcher there is known to be the node's.
+    if let Some(other_user) = state.other_users.get(&address) {
+        // At a shared address, a watcher is the node's only if it is the image's only one there.
         let alone = watchers.iter().filter(|w| w.address == address).count() == 1;
-        let own = tied.contains(&address) && alone && !scene.neighbours_clients.contains(watcher);
-        return (!own).then(|| format!("it watches the node's image, but {neighbour} uses it"));
+        let own = known.contains(&address) && alone && !state.others_clients.contains(watcher);
+        return (!own).then(|| format!("it watches the node's image, but {other_user} uses it"));
     }
-    let rival = |other: &Entry| {
+    let competes = |other: &Entry| {
         other.address != address
-            && (tied.contains(&other.address) || !scene.neighbours.contains_key(&other.address))
+            && (known.contains(&other.address) || !state.other_users.contains_key(&other.address))
     };
-    let has_tied_rival = watchers.iter().any(|other| tied.contains(&other.address));
-    let seen_before = earlier.clients.iter().any(|c| c.address == address) && !has_tied_rival;
-    // A dying node's watch lapses before it is NotReady, and leaves the bystander alone.
-    let bystander =
+    let has_known_watcher = watchers.iter().any(|other| known.contains(&other.address));
+    let seen_before = earlier.clients.iter().any(|c| c.address == address) && !has_known_watcher;
+    // An excluded address stays excluded. A dying node's watch expires before the node is NotReady,
+    // which would leave the other watcher as the only one.
+    let was_excluded =
         !earlier.clients.is_empty() && earlier.excluded.iter().any(|e| e.address == address);
-    let own = tied.contains(&address) || seen_before || !bystander && !watchers.iter().any(rival);
+    let own =
+        known.contains(&address) || seen_before || !was_excluded && !watchers.iter().any(competes);
     (!own).then(|| "it is one of several that watch the node's image".to_owned())
 }

@@ -1,4 +1,4 @@
-//! A node that has failed and has no fence: the one place where automatic fences are admitted.
+//! Decides automatic fences (`fencing.auto-after`), and reports failed nodes that have no fence.
 
 use std::sync::Arc;
 
@@ -7,10 +7,11 @@ use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Flags, Plan, Reason, Report, TimeSpan, View, Wait, interlock};
 use jiff::Timestamp;
 
-use super::record::is_since_failure;
-use super::{next_name, preview};
-use crate::machine::{Machine, Tainted};
-use crate::observe::{Failures, Scene};
+use super::names::next_name;
+use super::new_blocks::preview;
+use super::record::was_released_since_failure;
+use crate::node_facts::{NodeFacts, Tainted};
+use crate::observe::{NodeState, TimerInput};
 use crate::step::Step;
 use crate::{flags, reasons};
 
@@ -21,7 +22,7 @@ struct Limits {
 }
 
 impl Limits {
-    /// `None` while no fence starts by itself.
+    /// `None` if automatic fencing is off, or one of its flags is invalid.
     fn read(flags: &Flags) -> Option<Self> {
         Some(Self {
             after: flags.get(&flags::AUTO_AFTER).ok()??,
@@ -31,10 +32,11 @@ impl Limits {
     }
 }
 
-/// Without the timer, or once its fence was released, only a person fences a node that has failed.
-pub(super) fn call_for_person(scene: &Scene, flags: &Flags, now: Timestamp, plan: &mut Plan<Step>) {
-    if let Some(node) = unfenced(scene)
-        && (Limits::read(flags).is_none() || candidate(scene).is_none())
+/// Reports a failed node that will not be fenced automatically: the timer is off, or its fence was
+/// released during this failure.
+pub fn report_unfenced(state: &NodeState, flags: &Flags, now: Timestamp, plan: &mut Plan<Step>) {
+    if let Some(node) = unfenced(state)
+        && (Limits::read(flags).is_none() || candidate(state).is_none())
     {
         let wait = check_not_rebooting(node, flags, now).err();
         let message = "is NotReady, and its volumes wait for a fence";
@@ -57,42 +59,42 @@ fn report(node: &Node, wait: Wait, plan: &mut Plan<Step>) {
     plan.reports.push(Report::foreign(node, wait));
 }
 
-pub(super) fn plan(failures: &Failures, flags: &Flags, now: Timestamp) -> Plan<Step> {
+pub(super) fn plan(input: &TimerInput, flags: &Flags, now: Timestamp) -> Plan<Step> {
     let mut plan = Plan::default();
     let Some(limits) = Limits::read(flags) else {
         return plan;
     };
     let after = limits.after;
-    let automatic = failures.fences.iter();
+    let fences = input.fences.iter();
     let automatic =
-        automatic.filter(|f| f.trigger() == Trigger::Timer && f.phase() != Phase::Released);
-    let mut taken = automatic.count() as u64;
+        fences.filter(|f| f.trigger() == Trigger::Timer && f.phase() != Phase::Released);
+    let mut unreleased = automatic.count() as u64;
 
-    let mut candidates: Vec<_> = failures.failed.iter().filter_map(candidate).collect();
+    let mut candidates: Vec<_> = input.failed.iter().filter_map(candidate).collect();
     candidates.sort_by_key(|(_, _, since)| *since);
-    for (scene, node, since) in candidates {
+    for (state, node, since) in candidates {
         if after.after(since) > now {
             let message = format!("is NotReady, and is fenced once that has lasted {after}");
             let wait = reasons::AUTO_FENCE_PENDING.wait(node.object_ref(), message);
             report(node, wait.until(after.after(since)), &mut plan);
             continue;
         }
-        let known = failures.gap.clone().map_or(Ok(()), Err);
+        let known = input.undecodable.clone().map_or(Ok(()), Err);
         let known = known.map_err(|gap| gap.adding("no automatic fence can start"));
         if let Err(wait) = check_not_rebooting(node, flags, now).and(known) {
             report(node, wait, &mut plan);
             continue;
         }
-        let (count, recheck) = failed_with(&failures.nodes, since, after, now);
+        let (count, recheck) = failed_with(&input.nodes, since, after, now);
         if let Some(time) = recheck {
             plan.wake_by(time);
         }
-        match admit(scene, &limits, count, failures.nodes.len() as u64, taken) {
+        match admit(state, &limits, count, input.nodes.len() as u64, unreleased) {
             Ok(()) => {
-                taken += 1;
-                plan.steps.push(Step::Open {
+                unreleased += 1;
+                plan.steps.push(Step::CreateFence {
                     node: node.clone(),
-                    name: next_name(node, scene.profile.fences.iter().map(Arc::as_ref)),
+                    name: next_name(node, state.objects.fences.iter().map(Arc::as_ref)),
                     trigger: Trigger::Timer,
                     cap: Some(limits.cap),
                 });
@@ -107,42 +109,43 @@ pub(super) fn plan(failures: &Failures, flags: &Flags, now: Timestamp) -> Plan<S
 }
 
 /// The node, if it is NotReady, needs a fence, and has neither one nor the taint.
-fn unfenced(scene: &Scene) -> Option<&Arc<Node>> {
-    // The scene was read after the list of nodes, and the node may have recovered in between.
-    let node = scene.profile.node.as_ref()?;
-    let mut fences = scene.profile.own_fences();
-    let is_bare = Machine::of(node).taint == Tainted::No
+fn unfenced(state: &NodeState) -> Option<&Arc<Node>> {
+    // The node may have recovered since the list of nodes was read.
+    let node = state.objects.node.as_ref()?;
+    let mut fences = state.objects.own_fences();
+    let is_unfenced = NodeFacts::of(node).taint == Tainted::No
         && fences.all(|fence| fence.phase() == Phase::Released);
-    (!node.is_ready() && scene.needs_fence() && is_bare).then_some(node)
+    (!node.is_ready() && state.needs_fence() && is_unfenced).then_some(node)
 }
 
-/// An unfenced node that nobody has dealt with, and when it failed.
-fn candidate(scene: &Scene) -> Option<(&Scene, &Arc<Node>, Timestamp)> {
-    let node = unfenced(scene)?;
-    let mut fences = scene.profile.own_fences();
-    let dealt_with = fences.any(|fence| is_since_failure(fence, node));
-    (!dealt_with).then_some((scene, node, node.readiness.since()?))
+/// An unfenced node and when it failed, unless a fence was already released during this failure.
+fn candidate(state: &NodeState) -> Option<(&NodeState, &Arc<Node>, Timestamp)> {
+    let node = unfenced(state)?;
+    let mut fences = state.objects.own_fences();
+    let released = fences.any(|fence| was_released_since_failure(fence, node));
+    (!released).then_some((state, node, node.readiness.since()?))
 }
 
+/// Fails with a reason and a message if the node's automatic fence may not start now.
 fn admit(
-    scene: &Scene,
+    state: &NodeState,
     limits: &Limits,
     failed: u64,
     nodes: u64,
-    taken: u64,
+    unreleased: u64,
 ) -> Result<(), (Reason, String)> {
     let many = failed > 1 && failed * 100 >= nodes * u64::from(limits.hold_off_percent);
     if many || failed == nodes {
         let cause = "so many nodes have failed together that the fault may lie elsewhere";
         return Err((reasons::AUTO_FENCE_HELD_OFF, cause.to_owned()));
     }
-    // Such a fence would only keep its place from a node that can be fenced.
-    let cover = preview(scene);
-    if cover.additions.is_empty() && scene.known.knowledge.hosts().is_empty() {
-        let gap = cover.gaps.first().map(|gap| gap.message.clone());
+    // A fence that can block nothing would use up a place under `fencing.max-concurrent`.
+    let planned = preview(state);
+    if planned.additions.is_empty() && state.knowledge.hosts().is_empty() {
+        let gap = planned.gaps.first().map(|gap| gap.message.clone());
         return Err((reasons::NOT_FENCEABLE, gap.unwrap_or_default()));
     }
-    if taken >= u64::from(limits.cap) {
+    if unreleased >= u64::from(limits.cap) {
         let cause = format!("fencing.max-concurrent allows {} at once", limits.cap);
         return Err((reasons::AUTO_FENCE_QUEUED, cause));
     }

@@ -1,4 +1,4 @@
-//! What is recorded of a healthy node, and what is left of it when the node fails.
+//! The address record of a healthy node, and what remains of it when the node fails.
 
 use holdkeeper_api::fencing::Phase;
 use serde_json::json;
@@ -27,14 +27,14 @@ fn the_record_follows_a_healthy_node_and_is_frozen_afterwards() {
 }
 
 #[test]
-fn the_record_outlives_its_source_and_the_nodes_volumes() {
+fn the_record_is_kept_when_its_source_and_the_nodes_volumes_are_gone() {
     let mut world = unannotated();
-    world.plugins.push(view(json!({
+    world.addons_nodes.push(view(json!({
         "metadata": {"namespace": "ceph", "name": "a-rbd"},
         "spec": {"driver": {"nodeID": "a"}},
         "status": {"networkFenceClientStatus": [{"ClientDetails": [{"cidrs": ["10.0.0.11/32"]}]}]},
     })));
-    world.settle().plugins.clear();
+    world.settle().addons_nodes.clear();
     world.settle().die("a").attachments.clear();
     world.node("a").volumes_in_use.clear();
     assert_eq!(world.settle().taint("a").settle().blocked(), [A]);
@@ -43,7 +43,7 @@ fn the_record_outlives_its_source_and_the_nodes_volumes() {
 #[test]
 fn the_internal_ip_counts_only_under_its_flag() {
     let mut world = unannotated();
-    let is_fenceable = |world: &mut World| preview(&world.settle().scene("a")).gaps.is_empty();
+    let is_fenceable = |world: &mut World| preview(&world.settle().node_state("a")).gaps.is_empty();
     assert!(!is_fenceable(&mut world));
     assert!(is_fenceable(world.set("use-node-address", "yes")));
     world.set("use-node-address", "no").die("a").taint("a");

@@ -5,7 +5,7 @@ use holdkeeper_api::fencing::{Entry, Phase, Sighting};
 
 use super::world::{A, World, ip};
 use crate::ceph::LIFETIME;
-use crate::step::{Action, Step};
+use crate::step::{FenceOp, Step};
 
 /// Node a is dead, and an administrator has blocked its address for an hour.
 fn blocked_for_an_hour() -> World {
@@ -16,12 +16,12 @@ fn blocked_for_an_hour() -> World {
     world
 }
 
-/// Runs passes up to the first that edits the blocklist, which dies after `count` edits.
+/// Reconciles until a step edits the blocklist, and applies only the first `count` edits.
 fn crash_after(world: &mut World, count: usize) {
     for _ in 0..10 {
         for step in world.plan_node("a").steps {
             if let Step::Fence {
-                action: Action::Block { edits, .. } | Action::Unblock { edits, .. },
+                action: FenceOp::Block { edits, .. } | FenceOp::Unblock { edits, .. },
                 ..
             } = step
             {
@@ -32,7 +32,7 @@ fn crash_after(world: &mut World, count: usize) {
                 return;
             }
         }
-        world.pass("a");
+        world.reconcile("a");
     }
     panic!("the blocklist is never edited");
 }
@@ -55,7 +55,7 @@ fn a_crash_after_any_edit_leaves_no_gap_and_loses_nobodys_entry() {
 }
 
 #[test]
-fn someone_elses_range_is_kept_and_is_no_bridge_if_it_is_about_to_lapse() {
+fn someone_elses_range_is_kept_and_not_relied_on_if_it_is_about_to_expire() {
     for (seconds, phase) in [(10, Phase::Fencing), (94_670_856, Phase::Fenced)] {
         let mut world = blocked_for_an_hour();
         let expiry = TimeSpan::from_secs(seconds).after(world.now);
@@ -67,7 +67,7 @@ fn someone_elses_range_is_kept_and_is_no_bridge_if_it_is_about_to_lapse() {
 }
 
 #[test]
-fn a_single_clients_entry_is_never_bridged_and_is_put_back_when_it_lapses() {
+fn a_single_clients_entry_gets_no_range_and_is_put_back_when_it_expires() {
     let mut world = World::new("ceph");
     let client = Entry {
         address: ip(A),

@@ -3,7 +3,7 @@
 use holdkeeper_api::fencing::{Entry, Phase, Sighting};
 
 use super::world::{A, B, BACKENDS, World, ip};
-use crate::machine::Tainted;
+use crate::node_facts::Tainted;
 
 type Change = fn(&mut World);
 
@@ -24,7 +24,7 @@ fn a_ready_node_waits_for_force() {
 fn a_node_that_returns_before_the_backend_is_asked_is_not_blocked() {
     for backend in BACKENDS {
         let mut world = World::new(backend);
-        world.die("a").request("a").pass("a");
+        world.die("a").request("a").reconcile("a");
         assert_eq!(world.fence().phase(), Phase::Fencing);
         assert!(world.recover("a").settle().blocked().is_empty());
     }

@@ -1,10 +1,10 @@
-//! What an answer of csi-addons is worth, and when it is asked again.
+//! When an answer of csi-addons counts, and when it is asked again.
 
 use holdkeeper_api::TimeSpan;
 use holdkeeper_api::fencing::{Entry, Phase};
 
 use super::world::{A, World, ip};
-use crate::machine::Tainted;
+use crate::node_facts::Tainted;
 use crate::plan::preview;
 
 fn reading_back() -> World {
@@ -14,7 +14,7 @@ fn reading_back() -> World {
 }
 
 #[test]
-fn an_answer_that_ceph_denied_does_not_count_when_ceph_falls_silent() {
+fn a_mismatch_with_the_blocklist_stays_while_ceph_cannot_be_read() {
     let mut world = reading_back();
     world.driver_is_faulty = true;
     world.die("a").request("a").settle().reads_back = false;
@@ -77,7 +77,7 @@ fn a_fence_that_is_withdrawn_while_it_is_asked_for_again_is_still_unfenced() {
     assert!(
         world
             .connect_sidecar("b")
-            .pass("a")
+            .reconcile("a")
             .network_fences
             .is_empty()
     );
@@ -87,11 +87,11 @@ fn a_fence_that_is_withdrawn_while_it_is_asked_for_again_is_still_unfenced() {
 }
 
 #[test]
-fn a_sidecar_is_only_as_good_as_its_node() {
+fn a_sidecar_on_the_node_is_a_warning_and_one_on_a_dead_node_does_not_count() {
     let mut world = World::new("network-fence");
-    let cover = preview(&world.connect_sidecar("a").scene("a"));
-    assert!(cover.gaps.is_empty());
-    assert_eq!(cover.remarks[0].reason, "SidecarOnNode");
-    let cover = preview(&world.connect_sidecar("b").die("b").scene("a"));
-    assert_eq!(cover.gaps[0].reason, "NoSidecar");
+    let planned = preview(&world.connect_sidecar("a").node_state("a"));
+    assert!(planned.gaps.is_empty());
+    assert_eq!(planned.remarks[0].reason, "SidecarOnNode");
+    let planned = preview(&world.connect_sidecar("b").die("b").node_state("a"));
+    assert_eq!(planned.gaps[0].reason, "NoSidecar");
 }

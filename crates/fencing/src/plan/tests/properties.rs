@@ -1,4 +1,4 @@
-//! What holds in whatever order things happen, and wherever the process dies.
+//! Invariants that hold for any order of events, and for a crash after any step.
 
 use holdkeeper_api::Text;
 use holdkeeper_api::fencing::{BlockState, Entry, NodeFence, Phase};
@@ -8,10 +8,10 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::world::{A, B, BACKENDS, World, ip};
-use crate::machine::Tainted;
+use crate::node_facts::Tainted;
 
 #[derive(Clone, Copy, Debug)]
-enum Event {
+enum Incident {
     Die,
     Recover,
     Reboot,
@@ -29,63 +29,63 @@ enum Event {
     Reconnect,
     Timeout,
     Answer,
-    Pass,
-    /// A pass that dies after its first step.
+    Reconcile,
+    /// A reconcile that crashes after its first step.
     Crash,
     Settle,
 }
 
-fn events() -> impl Strategy<Value = Vec<Event>> {
-    use Event::*;
-    let event = prop_oneof![
-        6 => select(vec![Pass, Pass, Crash, Answer, Settle]),
+fn incidents() -> impl Strategy<Value = Vec<Incident>> {
+    use Incident::*;
+    let incident = prop_oneof![
+        6 => select(vec![Reconcile, Reconcile, Crash, Answer, Settle]),
         4 => select(vec![Die, Die, Taint, Request, Recover, Reboot, Untaint]),
         1 => select(vec![Force, Confirm, DeleteFence, DeleteNode, Share, Outage, Reconnect, Timeout]),
     ];
-    prop::collection::vec(event, 0..50)
+    prop::collection::vec(incident, 0..50)
 }
 
-fn play(world: &mut World, event: Event, referee: &mut Referee) {
+fn play(world: &mut World, incident: Incident, checker: &mut SafetyChecker) {
     let before = world.clone();
     let (has_node, has_fence) = (world.nodes.contains_key("a"), !world.fences.is_empty());
-    match event {
-        Event::Die if has_node => _ = world.die("a"),
-        Event::Recover if has_node => _ = world.recover("a"),
-        Event::Reboot if has_node => _ = world.reboot("a"),
-        Event::Taint if has_node => _ = world.taint("a"),
-        Event::Untaint if has_node => _ = world.untaint("a"),
-        Event::Request => _ = world.request("a"),
-        Event::Force if has_fence => world.fence().spec.force = true,
-        Event::Confirm if has_fence => world.fence().spec.confirm_release = true,
-        Event::DeleteFence if has_fence => _ = world.delete_fence(),
-        Event::DeleteNode => _ = world.nodes.remove("a"),
-        Event::Share => referee.shared = true,
-        Event::Outage => world.backend_is_up ^= true,
-        Event::Reconnect => _ = world.connect_sidecar("elsewhere"),
-        Event::Timeout => _ = world.wait(600),
-        Event::Answer => world.answer(),
-        Event::Pass => referee.judge(&before, world.pass("a")),
-        Event::Crash => {
+    match incident {
+        Incident::Die if has_node => _ = world.die("a"),
+        Incident::Recover if has_node => _ = world.recover("a"),
+        Incident::Reboot if has_node => _ = world.reboot("a"),
+        Incident::Taint if has_node => _ = world.taint("a"),
+        Incident::Untaint if has_node => _ = world.untaint("a"),
+        Incident::Request => _ = world.request("a"),
+        Incident::Force if has_fence => world.fence().spec.force = true,
+        Incident::Confirm if has_fence => world.fence().spec.confirm_release = true,
+        Incident::DeleteFence if has_fence => _ = world.delete_fence(),
+        Incident::DeleteNode => _ = world.nodes.remove("a"),
+        Incident::Share => checker.shared = true,
+        Incident::Outage => world.backend_is_up ^= true,
+        Incident::Reconnect => _ = world.connect_sidecar("elsewhere"),
+        Incident::Timeout => _ = world.wait(600),
+        Incident::Answer => world.answer(),
+        Incident::Reconcile => checker.check(&before, world.reconcile("a")),
+        Incident::Crash => {
             if let Some(step) = world.plan_node("a").steps.first() {
                 world.take(step);
             }
-            referee.judge(&before, world);
+            checker.check(&before, world);
         }
-        Event::Settle => _ = world.settle_watching(|before, after| referee.judge(before, after)),
+        Incident::Settle => _ = world.settle_watching(|before, after| checker.check(before, after)),
         _ => {}
     }
-    if referee.shared {
+    if checker.shared {
         world.set_internal_ip("b", A);
     }
 }
 
-/// Judges each pass by its effect, with none of the planner's code.
+/// Checks the effect of each reconcile, without using the planner's code.
 #[derive(Default)]
-struct Referee {
+struct SafetyChecker {
     shared: bool,
     /// The node's boot ID when its address was first held.
     held_since: Option<Text>,
-    vouched: bool,
+    release_confirmed: bool,
 }
 
 /// Whether Ceph blocks the address, or a NetworkFence asks for that.
@@ -95,11 +95,11 @@ fn holds(world: &World, address: &str) -> bool {
         || specs.any(|s| s["fenceState"] == "Fenced" && s["cidrs"][0] == format!("{address}/32"))
 }
 
-impl Referee {
-    fn judge(&mut self, before: &World, after: &World) {
+impl SafetyChecker {
+    fn check(&mut self, before: &World, after: &World) {
         let node = before.nodes.get("a");
         let any = |check: fn(&NodeFence) -> bool| before.fences.iter().any(check);
-        self.vouched |= any(|fence| fence.spec.confirm_release);
+        self.release_confirmed |= any(|fence| fence.spec.confirm_release);
         assert!(!holds(after, B) && !after.has_our_taints("b"));
 
         if holds(after, A) && !holds(before, A) {
@@ -127,7 +127,7 @@ impl Referee {
         if holds(before, A) && !holds(after, A) && !any(|fence| fence.phase() == Phase::Fencing) {
             let rebooted = node.is_none_or(|n| self.held_since.as_ref() != Some(&n.boot_id));
             assert!(
-                rebooted || self.vouched,
+                rebooted || self.release_confirmed,
                 "a fence was lifted with no reboot"
             );
         }
@@ -168,12 +168,12 @@ proptest! {
         backend in select(&BACKENDS[..]),
         timer in select(&["", "5m"][..]),
         reads_back in any::<bool>(),
-        events in events(),
+        incidents in incidents(),
     ) {
-        let (mut world, mut referee) = (World::new(backend), Referee::default());
+        let (mut world, mut checker) = (World::new(backend), SafetyChecker::default());
         world.set("auto-after", timer).reads_back = reads_back;
-        for event in events {
-            play(&mut world, event, &mut referee);
+        for incident in incidents {
+            play(&mut world, incident, &mut checker);
         }
 
         let mut neglected = world.clone();
@@ -183,17 +183,17 @@ proptest! {
         prop_assert!(!is_open || needs_person(&mut neglected), "silent: {:#?}", neglected.fences);
 
         world.backend_is_up = true;
-        play(&mut world, Event::Settle, &mut referee);
+        play(&mut world, Incident::Settle, &mut checker);
         let is_dead = world.nodes.get("a").is_some_and(|node| !node.is_ready());
-        if is_dead && world.tainted("a") == Tainted::ByOthers && !referee.shared {
+        if is_dead && world.tainted("a") == Tainted::ByOthers && !checker.shared {
             prop_assert_eq!(world.blocked(), [A], "a dead and tainted node is not fenced");
         }
 
         for fence in &mut world.fences {
             fence.spec.confirm_release = true;
         }
-        for event in [Event::Untaint, Event::Reboot, Event::Settle] {
-            play(&mut world, event, &mut referee);
+        for incident in [Incident::Untaint, Incident::Reboot, Incident::Settle] {
+            play(&mut world, incident, &mut checker);
         }
         prop_assert!(world.blocked().is_empty() && world.network_fences.is_empty());
         prop_assert!(world.fences.iter().all(|fence| fence.phase() == Phase::Released));

@@ -6,10 +6,10 @@ use holdkeeper_api::TimeSpan;
 use holdkeeper_api::fencing::{Entry, Phase};
 
 use super::world::{A, BACKENDS, RBD, World, ip};
-use crate::machine::Tainted;
+use crate::node_facts::Tainted;
 use crate::observe::Observed;
 
-/// Plays the words of `story` on a fenced node a.
+/// Applies each word of `story` to the fenced node a.
 fn play(world: &mut World, story: &str) {
     for word in story.split_whitespace() {
         match word {
@@ -47,7 +47,7 @@ fn check(trigger: fn(&mut World), table: &[(&str, Phase)]) {
 }
 
 #[test]
-fn under_someone_elses_taint() {
+fn a_fence_under_someone_elses_taint_is_released_only_after_it_is_removed() {
     check(
         |world| _ = world.taint("a"),
         &[
@@ -70,7 +70,7 @@ fn under_someone_elses_taint() {
 }
 
 #[test]
-fn under_our_own_taint() {
+fn a_fence_under_our_taint_is_released_by_reboot_confirmation_or_on_untaint() {
     check(
         |world| _ = world.request("a"),
         &[
@@ -106,7 +106,7 @@ fn a_taint_that_returns_during_the_release_brings_the_fence_back() {
             .die("a")
             .taint("a")
             .settle();
-        world.untaint("a").pass("a").pass("a").answer();
+        world.untaint("a").reconcile("a").reconcile("a").answer();
         assert!(world.blocked().is_empty());
         assert_eq!(world.taint("a").settle().blocked(), [A]);
         assert_eq!((world.fences.len(), world.state().0), (1, Phase::Fenced));
@@ -114,10 +114,15 @@ fn a_taint_that_returns_during_the_release_brings_the_fence_back() {
 }
 
 #[test]
-fn deleting_a_fence_before_its_first_block_does_not_defy_the_taint() {
+fn a_tainted_node_is_blocked_even_if_its_fence_is_deleted_first() {
     for backend in BACKENDS {
         let mut world = World::new(backend);
-        world.die("a").taint("a").pass("a").pass("a").delete_fence();
+        world
+            .die("a")
+            .taint("a")
+            .reconcile("a")
+            .reconcile("a")
+            .delete_fence();
         assert_eq!(world.settle().blocked(), [A]);
     }
 }

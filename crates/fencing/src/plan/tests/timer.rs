@@ -7,7 +7,7 @@ use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Key, Reason, TimeSpan, View};
 
 use super::world::{RBD, World};
-use crate::observe::{Failures, Observed};
+use crate::observe::{Observed, TimerInput};
 
 /// Nodes n1, n2 and so on, each with a volume, under a timer of a minute.
 fn fleet(size: usize) -> World {
@@ -31,7 +31,7 @@ fn a_node_is_fenced_when_its_time_is_up_and_not_before() {
 }
 
 #[test]
-fn a_node_that_recovers_in_the_middle_of_a_pass_is_not_fenced() {
+fn a_node_that_recovers_in_the_middle_of_a_reconcile_is_not_fenced() {
     let mut world = fleet(3);
     let nodes = world
         .die("n1")
@@ -42,11 +42,11 @@ fn a_node_that_recovers_in_the_middle_of_a_pass_is_not_fenced() {
         .collect();
     // As it looks if the kubelet's clock is a minute behind ours.
     world.recover("n1").wait(60);
-    let plan = world.plan(&Observed::Timer(Failures {
+    let plan = world.plan(&Observed::Timer(TimerInput {
         nodes,
         fences: Vec::new(),
-        failed: vec![world.scene("n1")],
-        gap: None,
+        failed: vec![world.node_state("n1")],
+        undecodable: None,
     }));
     assert!(plan.steps.is_empty());
 }
@@ -93,7 +93,7 @@ fn the_last_node_to_return_from_an_outage_gets_the_full_time() {
 }
 
 #[test]
-fn a_fence_that_has_blocked_nothing_ends_with_its_cause() {
+fn a_fence_that_has_blocked_nothing_is_released_when_its_trigger_ends() {
     let ends: [fn(&mut World); 2] = [|w| _ = w.recover("n1"), |w| _ = w.set("auto-after", "")];
     for end in ends {
         let mut world = fleet(3);
@@ -106,7 +106,7 @@ fn a_fence_that_has_blocked_nothing_ends_with_its_cause() {
 }
 
 #[test]
-fn a_node_that_was_vouched_for_is_not_fenced_again_until_its_next_failure() {
+fn after_confirm_release_a_node_is_not_fenced_again_until_its_next_failure() {
     let mut world = fleet(3);
     world
         .die("n1")
@@ -121,15 +121,15 @@ fn a_node_that_was_vouched_for_is_not_fenced_again_until_its_next_failure() {
 }
 
 #[test]
-fn an_unreadable_node_is_reported_on_the_node_that_it_keeps_from_its_fence() {
+fn an_undecodable_node_stops_automatic_fences_and_is_named_in_the_wait() {
     let mut world = fleet(3);
     world.die("n1").wait(60);
     let unreadable = Node::KIND.object(&Key::cluster("n4"));
-    let plan = world.plan(&Observed::Timer(Failures {
+    let plan = world.plan(&Observed::Timer(TimerInput {
         nodes: world.nodes.values().cloned().map(Arc::new).collect(),
         fences: Vec::new(),
-        failed: vec![world.scene("n1")],
-        gap: Some(Reason::UNREADABLE.wait(unreadable.clone(), "")),
+        failed: vec![world.node_state("n1")],
+        undecodable: Some(Reason::UNREADABLE.wait(unreadable.clone(), "")),
     }));
     assert!(plan.steps.is_empty());
     let wait = &plan.reports[0].waits[0];

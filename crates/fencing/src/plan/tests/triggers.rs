@@ -5,11 +5,11 @@ use holdkeeper_api::{ConditionStatus, TimeSpan};
 use serde_json::json;
 
 use super::world::{A, BACKENDS, RBD, World, ip, view};
-use crate::machine::Tainted;
+use crate::node_facts::Tainted;
 use crate::plan::FENCED;
 
 #[test]
-fn a_taint_is_answered_by_one_fence() {
+fn a_taint_creates_exactly_one_fence() {
     for backend in BACKENDS {
         let mut world = World::new(backend);
         world.die("a").settle();
@@ -35,7 +35,7 @@ fn a_request_taints_only_once_the_backend_has_confirmed() {
 }
 
 #[test]
-fn only_the_answer_to_the_question_asked_confirms() {
+fn only_success_in_the_requested_direction_confirms() {
     for (result, message, reason) in [
         ("Succeeded", "fencing operation successful", "Confirmed"),
         ("Succeeded", "unfencing operation successful", "Unanswered"),
@@ -63,7 +63,7 @@ fn a_network_fence_that_was_edited_or_deleted_is_made_again() {
     let made = world.network_fences.clone();
     world.network_fences.values_mut().next().unwrap()["spec"]["fenceState"] = json!("Unfenced");
     world.answer();
-    assert_eq!(world.pass("a").state().0, Phase::Fencing);
+    assert_eq!(world.reconcile("a").state().0, Phase::Fencing);
     assert_eq!(world.settle().network_fences, made);
     world.network_fences.clear();
     assert_eq!(world.settle().network_fences, made);
@@ -102,7 +102,7 @@ fn ceph_is_asked_again_in_every_phase() {
 }
 
 #[test]
-fn another_clusters_blocklist_proves_nothing() {
+fn a_changed_fsid_makes_the_fenced_condition_unknown() {
     let mut world = World::new("ceph");
     world.die("a").taint("a").settle().ceph.fsid = "another".into();
     let condition = world.settle().fence().status.standing.condition(FENCED);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use holdkeeper_api::fencing::Entry;
 
 use super::world::{RBD, World, ip};
-use crate::observe::{Look, Observed, Survey};
+use crate::observe::{ClientSurvey, ClusterClients, Observed};
 
 type Surveys = &'static [&'static [u32]];
 
@@ -21,18 +21,21 @@ fn record_after(surveys: Surveys) -> Vec<String> {
             address: ip(&format!("10.0.0.{number}")),
             nonce: Some(*number),
         });
-        let mut scene = world.scene("a");
+        let mut state = world.node_state("a");
         for watcher in watchers.clone() {
-            scene
-                .look_around(&world.snapshot(), watcher.address)
+            state
+                .add_users_of(&world.lister(), watcher.address)
                 .unwrap();
         }
-        let look = Look {
+        let found = ClusterClients {
             watchers: vec![(Arc::new(world.attachments[0].clone()), watchers.collect())],
-            ..Look::default()
+            ..ClusterClients::default()
         };
-        let looks = [("one".into(), look)].into();
-        world.carry_out(world.plan(&Observed::Survey(Box::new(Survey { scene, looks }))));
+        let clusters = [("one".into(), found)].into();
+        world.carry_out(world.plan(&Observed::Survey(Box::new(ClientSurvey {
+            state,
+            clusters,
+        }))));
     }
     let hosts = world.records["a"].knowledge.hosts().into_iter();
     hosts
@@ -66,7 +69,7 @@ fn a_watcher_is_recorded_only_if_it_can_be_no_one_elses() {
 
 #[test]
 fn only_a_healthy_node_is_surveyed() {
-    let is_due = |world: &mut World| Survey::is_due(&world.scene("a"));
+    let is_due = |world: &mut World| ClientSurvey::is_due(&world.node_state("a"));
     assert!(is_due(&mut World::new("ceph")));
     assert!(!is_due(World::new("ceph").die("a")));
     assert!(!is_due(World::new("ceph").taint("a")));

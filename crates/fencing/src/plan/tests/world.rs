@@ -17,14 +17,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::apply::taints_after;
-use crate::ceph::{BRIDGE_LIFETIME, CephError, Edit, LIFETIME, State};
-use crate::lookup::Snapshot;
-use crate::machine::{Machine, Tainted, is_own};
+use crate::ceph::{BlocklistEdit, CephError, CephState, LIFETIME, RANGE_LIFETIME};
+use crate::lister::ListedObjects;
 use crate::network_fence::ATTEMPT;
-use crate::observe::{Failures, Observed, Scene, Way};
+use crate::node_facts::{NodeFacts, Tainted, is_own_taint};
+use crate::observe::{BlockMethod, NodeState, Observed, TimerInput};
 use crate::plan::{FENCED, plan};
 use crate::reasons;
-use crate::step::{Action, Step};
+use crate::step::{FenceOp, Step};
 
 pub const A: &str = "10.0.0.11";
 pub const B: &str = "10.0.0.12";
@@ -40,11 +40,11 @@ pub struct World {
     pub records: BTreeMap<Text, AddressRecord>,
     pub network_fences: BTreeMap<Text, Value>,
     pub classes: Vec<NetworkFenceClass>,
-    pub plugins: Vec<AddonsNode>,
+    pub addons_nodes: Vec<AddonsNode>,
     pub attachments: Vec<VolumeAttachment>,
     pub volumes: Vec<Volume>,
     /// One blocklist stands for every cluster's, behind either backend.
-    pub ceph: State,
+    pub ceph: CephState,
     pub backend_is_up: bool,
     /// The RBD driver's sidecar.
     pub sidecar: Option<AddonsNode>,
@@ -85,10 +85,10 @@ impl World {
             records: BTreeMap::new(),
             network_fences: BTreeMap::new(),
             classes: Vec::new(),
-            plugins: Vec::new(),
+            addons_nodes: Vec::new(),
             attachments: Vec::new(),
             volumes: Vec::new(),
-            ceph: State::default(),
+            ceph: CephState::default(),
             backend_is_up: true,
             sidecar: None,
             driver_is_faulty: false,
@@ -258,58 +258,64 @@ impl World {
     }
 
     pub fn tainted(&self, name: &str) -> Tainted {
-        Machine::of(&self.nodes[name]).taint
+        NodeFacts::of(&self.nodes[name]).taint
     }
 
     pub fn has_our_taints(&self, name: &str) -> bool {
-        let ours = |taint: &Taint| is_own(taint) || taint.key.starts_with("holdkeeper.dev/");
+        let ours = |taint: &Taint| is_own_taint(taint) || taint.key.starts_with("holdkeeper.dev/");
         self.nodes[name].taints.iter().any(ours)
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        let mut objects = Snapshot::default();
-        objects.add(self.nodes.values().cloned().collect());
-        objects.add(self.records.values().cloned().collect());
-        objects.add::<NetworkFence>(self.network_fences.values().cloned().map(view).collect());
-        objects.add(self.fences.clone());
-        objects.add(self.classes.clone());
-        objects.add(self.plugins.iter().chain(&self.sidecar).cloned().collect());
-        objects.add(self.attachments.clone());
-        objects.add(self.volumes.clone());
-        objects.add::<Pod>(Vec::new());
-        objects.add::<Claim>(Vec::new());
-        objects.add::<StorageClass>(Vec::new());
-        objects
+    pub fn lister(&self) -> ListedObjects {
+        let mut lister = ListedObjects::default();
+        lister.add(self.nodes.values().cloned().collect());
+        lister.add(self.records.values().cloned().collect());
+        lister.add::<NetworkFence>(self.network_fences.values().cloned().map(view).collect());
+        lister.add(self.fences.clone());
+        lister.add(self.classes.clone());
+        lister.add(
+            self.addons_nodes
+                .iter()
+                .chain(&self.sidecar)
+                .cloned()
+                .collect(),
+        );
+        lister.add(self.attachments.clone());
+        lister.add(self.volumes.clone());
+        lister.add::<Pod>(Vec::new());
+        lister.add::<Claim>(Vec::new());
+        lister.add::<StorageClass>(Vec::new());
+        lister
     }
 
-    pub fn scene(&self, name: &str) -> Scene {
-        let mut scene = Scene::gather(&self.snapshot(), NAMESPACE, name, &self.flags()).unwrap();
-        scene.own.clone_from(&self.own_addresses);
-        let down = reasons::CEPH_FAILED.wait(scene.profile.object_ref(), "no answer");
-        for site in &mut scene.sites {
-            if site.way == Ok(Way::Ceph) {
-                let state = self.backend_is_up.then(|| self.ceph.clone());
-                site.ceph = Some(state.ok_or(down.clone()));
+    pub fn node_state(&self, name: &str) -> NodeState {
+        let mut state = NodeState::gather(&self.lister(), NAMESPACE, name, &self.flags()).unwrap();
+        state.own_addresses.clone_from(&self.own_addresses);
+        let down = reasons::CEPH_FAILED.wait(state.objects.object_ref(), "no answer");
+        for system in &mut state.systems {
+            if system.method == Ok(BlockMethod::Ceph) {
+                let ceph = self.backend_is_up.then(|| self.ceph.clone());
+                system.ceph = Some(ceph.ok_or(down.clone()));
             } else {
-                site.monitors = self.ceph.daemons.keys().copied().collect();
-                let state = self.reads_back.then(|| self.ceph.clone());
-                site.read_back = Some(state.ok_or(CephError::NoProgram("ceph")));
+                system.monitors = self.ceph.daemons.keys().copied().collect();
+                let ceph = self.reads_back.then(|| self.ceph.clone());
+                system.read_back = Some(ceph.ok_or(CephError::NoProgram("ceph")));
             }
         }
-        scene
+        state
     }
 
     pub fn plan_node(&self, name: &str) -> Plan<Step> {
-        self.plan(&Observed::Node(Box::new(self.scene(name))))
+        self.plan(&Observed::Node(Box::new(self.node_state(name))))
     }
 
     pub fn plan_timer(&self) -> Plan<Step> {
         let failed = self.nodes.values().filter(|node| !node.is_ready());
-        self.plan(&Observed::Timer(Failures {
+        self.plan(&Observed::Timer(TimerInput {
             nodes: self.nodes.values().cloned().map(Arc::new).collect(),
             fences: self.fences.iter().cloned().map(Arc::new).collect(),
-            failed: failed.map(|node| self.scene(node.name())).collect(),
-            gap: None,
+            failed: failed.map(|node| self.node_state(node.name())).collect(),
+            undecodable: None,
         }))
     }
 
@@ -317,8 +323,8 @@ impl World {
         plan(observed, &self.flags(), self.now)
     }
 
-    /// One pass over a node, with no answer from csi-addons.
-    pub fn pass(&mut self, name: &str) -> &mut Self {
+    /// One reconcile of a node, with no answer from csi-addons.
+    pub fn reconcile(&mut self, name: &str) -> &mut Self {
         self.carry_out(self.plan_node(name));
         self
     }
@@ -328,7 +334,7 @@ impl World {
         self.settle_watching(|_, _| {})
     }
 
-    /// [`Self::settle`], showing `watch` the world before and after each pass.
+    /// [`Self::settle`], calling `watch` with the world before and after each reconcile.
     pub fn settle_watching(&mut self, mut watch: impl FnMut(&Self, &Self)) -> &mut Self {
         for _ in 0..30 {
             let start = self.clone();
@@ -337,7 +343,7 @@ impl World {
             names.extend(self.fences.iter().map(|f| f.spec.node_name.clone()));
             for name in names {
                 let before = self.clone();
-                watch(&before, self.pass(&name));
+                watch(&before, self.reconcile(&name));
             }
             self.carry_out(self.plan_timer());
             self.answer();
@@ -380,7 +386,7 @@ impl World {
     pub fn take(&mut self, step: &Step) {
         match step {
             Step::Fence { fence, action, .. } => self.act(fence, action),
-            Step::Open {
+            Step::CreateFence {
                 node,
                 name,
                 trigger,
@@ -395,7 +401,7 @@ impl World {
             Step::Taint { node, change, .. } => {
                 self.node(node.name()).taints = taints_after(node, *change);
             }
-            Step::Save(save) => {
+            Step::SaveRecord(save) => {
                 let name = save.node.name();
                 let mut record = AddressRecord::manifest(name, &save.knowledge, &save.gated);
                 record["metadata"]["namespace"] = NAMESPACE.into();
@@ -419,9 +425,9 @@ impl World {
         }
     }
 
-    fn act(&mut self, fence: &NodeFence, action: &Action) {
+    fn act(&mut self, fence: &NodeFence, action: &FenceOp) {
         match action {
-            Action::Record { details, .. } => {
+            FenceOp::Record { details, .. } => {
                 let stored = self.stored(fence.key());
                 stored
                     .meta
@@ -429,20 +435,20 @@ impl World {
                     .edit(|it| it.finalizers = vec![Text::from(FINALIZER)]);
                 stored.status.details = (**details).clone();
             }
-            Action::CreateNetworkFence(request) => {
+            FenceOp::CreateNetworkFence(request) => {
                 let mut object = request.manifest();
                 object["metadata"]["name"] = json!(request.name);
                 self.network_fences.insert(request.name.clone(), object);
             }
-            Action::Unfence { target, attempt } => {
+            FenceOp::Unfence { target, attempt } => {
                 let object = self.network_fences.get_mut(&target.key.name).unwrap();
                 object["metadata"]["annotations"][ATTEMPT] = json!(attempt);
                 object["spec"]["fenceState"] = json!(Direction::Unfenced);
             }
-            Action::DeleteNetworkFence(target) => {
+            FenceOp::DeleteNetworkFence(target) => {
                 self.network_fences.remove(&target.key.name);
             }
-            Action::Block { edits, .. } | Action::Unblock { edits, .. } => {
+            FenceOp::Block { edits, .. } | FenceOp::Unblock { edits, .. } => {
                 for edit in edits {
                     self.edit(*edit);
                 }
@@ -450,24 +456,26 @@ impl World {
         }
     }
 
-    /// Plays Ceph, which never changes an entry or a range that it has.
-    pub fn edit(&mut self, edit: Edit) {
+    /// Simulates Ceph, which never changes an existing entry or range.
+    pub fn edit(&mut self, edit: BlocklistEdit) {
         let now = self.now;
         let after = |lifetime| TimeSpan(lifetime).after(now);
         let (entries, ranges) = (&mut self.ceph.blocklist, &mut self.ceph.ranges);
         let range = (edit.entry().address, 32);
         match edit {
-            Edit::Add(entry, lifetime) => _ = entries.entry(entry).or_insert(after(lifetime)),
-            Edit::Remove(entry) => _ = entries.remove(&entry),
-            Edit::AddBridge(_) => _ = ranges.entry(range).or_insert(after(BRIDGE_LIFETIME)),
-            Edit::RemoveBridge(_) => _ = ranges.remove(&range),
+            BlocklistEdit::Add(entry, lifetime) => {
+                entries.entry(entry).or_insert(after(lifetime));
+            }
+            BlocklistEdit::Remove(entry) => _ = entries.remove(&entry),
+            BlocklistEdit::AddRange(_) => _ = ranges.entry(range).or_insert(after(RANGE_LIFETIME)),
+            BlocklistEdit::RemoveRange(_) => _ = ranges.remove(&range),
         }
     }
 
-    /// Plays csi-addons, which acts once on each request and never repairs.
+    /// Simulates csi-addons, which acts once on each request and never repairs.
     pub fn answer(&mut self) {
-        let objects = self.network_fences.values_mut();
-        for object in objects.filter(|_| self.backend_is_up) {
+        let lister = self.network_fences.values_mut();
+        for object in lister.filter(|_| self.backend_is_up) {
             let fencing = object["spec"]["fenceState"] == "Fenced";
             let message = format!(
                 "{}fencing operation successful",

@@ -1,4 +1,4 @@
-//! What is known of a node's addresses and storage: its record, and what may be added to it. No I/O.
+//! Merges a node's address record with what its API objects show now. No I/O.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -9,30 +9,25 @@ use holdkeeper_api::fencing::{
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Flags, Text, View, Wait};
 
-use crate::observe::Profile;
+use super::node_objects::NodeObjects;
 use crate::{flags, reasons};
 
-#[derive(Clone, Debug, Default)]
-pub struct Known {
-    pub knowledge: Knowledge,
-    /// Sources of addresses that cannot be read.
-    pub problems: Vec<Wait>,
-}
-
-/// While the node is healthy its sources overrule the record. Afterwards the record stands, and the
-/// sources are asked only if it has no address at all.
-pub fn know(profile: &Profile, flags: &Flags) -> Known {
-    let mut knowledge = profile.recorded();
-    let mut problems: Vec<Wait> = profile.record.clone().err().into_iter().collect();
-    let healthy = profile.is_healthy();
+/// The node's addresses and storage systems, and a wait for each source that cannot be read.
+///
+/// While the node is healthy, the sources replace the recorded addresses. Afterwards they are used
+/// only if the record has no address at all.
+pub fn current_knowledge(objects: &NodeObjects, flags: &Flags) -> (Knowledge, Vec<Wait>) {
+    let mut knowledge = objects.recorded();
+    let mut problems: Vec<Wait> = objects.record.clone().err().into_iter().collect();
+    let healthy = objects.is_healthy();
 
     let use_node_address = flags.get(&flags::USE_NODE_ADDRESS);
     if use_node_address == Ok(false) {
         knowledge.addresses.remove(&Source::InternalIp);
     }
-    if let Some(node) = &profile.node {
+    if let Some(node) = &objects.node {
         let frozen = !healthy && !knowledge.hosts().is_empty();
-        for (source, name, hosts) in sources(profile, node, use_node_address == Ok(true)) {
+        for (source, name, hosts) in sources(objects, node, use_node_address == Ok(true)) {
             match hosts {
                 Ok(hosts) if frozen || hosts.is_empty() => {}
                 Ok(hosts) => drop(knowledge.addresses.insert(source, hosts)),
@@ -44,9 +39,10 @@ pub fn know(profile: &Profile, flags: &Flags) -> Known {
     }
     problems.extend(use_node_address.err());
 
-    // Failover takes a dead node's pods and attachments away, and the need for a fence stays.
-    let recorded = std::mem::replace(&mut knowledge.storage, profile.usage.storage.clone());
-    if !healthy || !profile.usage.unknown.is_empty() {
+    // Keep the recorded storage: failover removes a dead node's pods and attachments, but the node
+    // still needs a fence there.
+    let recorded = std::mem::replace(&mut knowledge.storage, objects.usage.storage.clone());
+    if !healthy || !objects.usage.unknown.is_empty() {
         for storage in recorded {
             if !knowledge.storage.iter().any(|other| other.is(&storage)) {
                 knowledge.storage.push(storage);
@@ -55,35 +51,31 @@ pub fn know(profile: &Profile, flags: &Flags) -> Known {
     }
     let storage = &mut knowledge.storage;
     storage.sort_by(|a, b| (&a.driver, &a.cluster_id).cmp(&(&b.driver, &b.cluster_id)));
-    Known {
-        knowledge,
-        problems,
-    }
+    (knowledge, problems)
 }
 
 type Hosts = Result<BTreeSet<IpAddr>, AddressError>;
 
-/// Reads a list in which each item is one host.
+/// Parses a list in which each item is one host.
 pub fn hosts_of<'a>(texts: impl IntoIterator<Item = &'a Text>) -> Hosts {
     texts.into_iter().map(|text| parse_host(text)).collect()
 }
 
-fn sources(profile: &Profile, node: &Node, internal: bool) -> [(Source, &'static str, Hosts); 3] {
+/// Each source of addresses, its name in messages, and the hosts that it gives now.
+fn sources(
+    objects: &NodeObjects,
+    node: &Node,
+    internal: bool,
+) -> [(Source, &'static str, Hosts); 3] {
     let annotation = node.meta.annotations.get(STORAGE_ADDRESSES);
-    let reported = profile.plugins.iter().flat_map(|plugin| &plugin.cidrs);
+    let reported = objects.addons_nodes.iter().flat_map(|it| &it.cidrs);
     let own = node.addresses.iter();
     let own = own.filter(|address| internal && address.kind == "InternalIP");
+    let annotated = parse_hosts(annotation.unwrap_or_default());
+    let own = hosts_of(own.map(|address| &address.address));
     [
-        (
-            Source::Annotation,
-            STORAGE_ADDRESSES,
-            parse_hosts(annotation.unwrap_or_default()),
-        ),
+        (Source::Annotation, STORAGE_ADDRESSES, annotated),
         (Source::AddonsNode, "CSIAddonsNode", hosts_of(reported)),
-        (
-            Source::InternalIp,
-            "InternalIP",
-            hosts_of(own.map(|address| &address.address)),
-        ),
+        (Source::InternalIp, "InternalIP", own),
     ]
 }

@@ -12,17 +12,17 @@ use holdkeeper_api::{Key, Kind, Text, k8s};
 use holdkeeper_runtime::Reader;
 use serde::Deserialize;
 
-use super::CephError;
+use super::error::CephError;
 use super::output::host_of;
 
-/// ceph-csi's list of clusters, as its own charts and as Rook name it.
+/// The ConfigMap and key of ceph-csi's cluster join, in its own charts and in Rook.
 const CONFIGS: [(&str, &str); 2] = [
     ("ceph-csi-config", "config.json"),
     ("rook-ceph-csi-config", "csi-cluster-config-json"),
 ];
 
-/// Not `Debug`: it holds a key.
-pub(super) struct Access {
+/// What is needed to connect to a cluster. It is not `Debug`, because it holds a key.
+pub(super) struct Credentials {
     pub monitors: Vec<String>,
     pub user: String,
     pub key: String,
@@ -31,6 +31,7 @@ pub(super) struct Access {
     pub may_block: AtomicBool,
 }
 
+/// The `data` of a Secret or a ConfigMap.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Data {
@@ -52,7 +53,7 @@ struct RbdConfig {
     rados_namespace: Text,
 }
 
-impl Access {
+impl Credentials {
     /// Takes the Secret `holdkeeper-ceph-<clusterID>` in the controller's namespace, or else the
     /// driver's own.
     pub async fn read(storage: &Storage, live: &Reader) -> Result<Self, CephError> {
@@ -84,7 +85,7 @@ impl Access {
         let (user, key) = pair("userID", "userKey")
             .or_else(|| pair("adminID", "adminKey"))
             .ok_or("has no userID and userKey")?;
-        // Ceph would quote it in its complaint.
+        // Checked here, because Ceph would print an invalid key in its error.
         STANDARD
             .decode(&key)
             .map_err(|_| "holds something that is not a Ceph key")?;
@@ -111,7 +112,8 @@ pub async fn monitor_addresses(storage: &Storage, live: &Reader) -> BTreeSet<IpA
     monitors.iter().filter_map(|text| host_of(text)).collect()
 }
 
-/// Looks beside the driver's Secret, and for a copy in the controller's namespace, all at once.
+/// The cluster's entry in ceph-csi's config. It reads the ConfigMaps in the namespace of the
+/// driver's Secret, and a copy in the controller's namespace, concurrently.
 async fn config(storage: &Storage, live: &Reader) -> Option<ClusterConfig> {
     let place = |namespace: &str, (name, field): (&str, _)| (Key::new(namespace, name), field);
     let secrets = storage.secret.iter();

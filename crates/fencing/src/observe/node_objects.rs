@@ -1,4 +1,4 @@
-//! The API objects that are about one node.
+//! The API objects that belong to one node.
 
 use std::sync::Arc;
 
@@ -6,36 +6,31 @@ use holdkeeper_api::fencing::{AddonsNode, AddressRecord, Knowledge, NodeFence};
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Key, ObjectRef, Text, View, Wait};
 
-use super::Usage;
-use crate::lookup::Lookup;
-use crate::machine::Machine;
+use super::usage::VolumeUsage;
+use crate::lister::Lister;
+use crate::node_facts::NodeFacts;
 
-pub struct Profile {
+pub struct NodeObjects {
     pub name: Text,
     pub node: Option<Arc<Node>>,
     pub record: Result<Option<Arc<AddressRecord>>, Wait>,
-    pub plugins: Vec<Arc<AddonsNode>>,
-    pub usage: Usage,
-    /// Released ones included.
+    pub addons_nodes: Vec<Arc<AddonsNode>>,
+    pub usage: VolumeUsage,
+    /// The NodeFences with this node name, released ones included.
     pub fences: Vec<Arc<NodeFence>>,
 }
 
-impl Profile {
-    pub fn gather(objects: &impl Lookup, namespace: &str, name: &str) -> Result<Self, Wait> {
+impl NodeObjects {
+    pub fn gather(lister: &impl Lister, namespace: &str, name: &str) -> Result<Self, Wait> {
         let key = Key::cluster(name);
-        let node = objects.get::<Node>(&key)?;
-        let record = objects.get::<AddressRecord>(&AddressRecord::key_of(namespace, name));
+        let node = lister.get::<Node>(&key)?;
+        let record = lister.get::<AddressRecord>(&AddressRecord::key_of(namespace, name));
         let recorded = record.iter().flatten();
-        let recorded = recorded.flat_map(|record| &record.knowledge.storage);
+        let recorded: Vec<_> = recorded.flat_map(|it| &it.knowledge.storage).collect();
         Ok(Self {
-            usage: Usage::gather(
-                objects,
-                &key,
-                node.as_deref(),
-                &recorded.collect::<Vec<_>>(),
-            ),
-            plugins: objects.find(&AddonsNode::ON_NODE, &key).unwrap_or_default(),
-            fences: objects.find(&NodeFence::OF_NODE, &key)?,
+            usage: VolumeUsage::gather(lister, &key, node.as_deref(), &recorded),
+            addons_nodes: lister.find(&AddonsNode::ON_NODE, &key).unwrap_or_default(),
+            fences: lister.find(&NodeFence::OF_NODE, &key)?,
             name: key.name,
             node,
             record,
@@ -46,13 +41,13 @@ impl Profile {
         Node::KIND.object(&Key::cluster(self.name.clone()))
     }
 
-    pub fn machine(&self) -> Option<Machine> {
-        self.node.as_deref().map(Machine::of)
+    pub fn facts(&self) -> Option<NodeFacts> {
+        self.node.as_deref().map(NodeFacts::of)
     }
 
-    /// Whether what the node shows now may be recorded.
+    /// Whether the node is Ready, untainted and not fenced. Only then are its addresses recorded.
     pub fn is_healthy(&self) -> bool {
-        self.machine().is_some_and(|machine| machine.is_healthy())
+        self.facts().is_some_and(|facts| facts.is_healthy())
             && !self.own_fences().any(NodeFence::fences_node)
     }
 

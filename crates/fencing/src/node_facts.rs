@@ -1,12 +1,12 @@
-//! The facts about a Node that a fence acts on.
+//! The fields of a Node that fencing decisions depend on.
 
 use holdkeeper_api::fencing::OWN_TAINT_VALUE;
 use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, Taint};
 use holdkeeper_api::{Text, Uid};
 
-/// A step that was planned on these facts is taken only if a live read shows the same.
+/// What a step compares with a live read of the Node. If they differ, the step is not applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Machine {
+pub struct NodeFacts {
     pub uid: Uid,
     pub boot_id: Text,
     pub ready: bool,
@@ -18,14 +18,14 @@ pub struct Machine {
 pub enum Tainted {
     No,
     ByUs,
-    /// Perhaps besides us.
+    /// Someone else has, whether or not Holdkeeper has too.
     ByOthers,
 }
 
-impl Machine {
+impl NodeFacts {
     pub fn of(node: &Node) -> Self {
         let mut taints = node.taints.iter();
-        let taint = if taints.any(|taint| taint.key == OUT_OF_SERVICE && !is_own(taint)) {
+        let taint = if taints.any(|taint| taint.key == OUT_OF_SERVICE && !is_own_taint(taint)) {
             Tainted::ByOthers
         } else if node.taint(OUT_OF_SERVICE).is_some() {
             Tainted::ByUs
@@ -44,13 +44,13 @@ impl Machine {
         self.ready && self.taint == Tainted::No
     }
 
-    /// An unknown boot ID, then or now, proves nothing.
+    /// Whether the boot ID differs from `boot_id`. False if either is unknown.
     pub fn has_rebooted_since(&self, boot_id: &str) -> bool {
         !boot_id.is_empty() && !self.boot_id.is_empty() && self.boot_id != boot_id
     }
 }
 
 /// Whether `taint` is an out-of-service taint that Holdkeeper set.
-pub fn is_own(taint: &Taint) -> bool {
+pub fn is_own_taint(taint: &Taint) -> bool {
     taint.key == OUT_OF_SERVICE && taint.value == OWN_TAINT_VALUE
 }

@@ -1,0 +1,250 @@
+//! The state of planning one NodeFence, and the helpers that all its phases share.
+
+use std::sync::Arc;
+
+use holdkeeper_api::fencing::{
+    Block, BlockState, Entry, NetworkFence, NodeFence, NodeFenceDetails, Phase, Trigger,
+};
+use holdkeeper_api::{
+    ConditionStatus, Flags, Key, Notice, ObjectRef, Plan, Reason, Report, Severity, Text, View,
+    Wait, whole_second,
+};
+use jiff::Timestamp;
+
+use super::new_blocks::address_in_use;
+use crate::node_facts::{NodeFacts, Tainted};
+use crate::observe::NodeState;
+use crate::step::{FenceOp, Step, TaintChange, join};
+use crate::{flags, reasons};
+
+/// The condition that is true only while every address is confirmed blocked, whole, everywhere.
+pub const FENCED: &str = "Fenced";
+/// The reason of that condition for a node without fenceable volumes.
+pub const NO_FENCE_NEEDED: &str = "NoFenceNeeded";
+/// The most items in a list in the status.
+pub(super) const MAX_LISTED: usize = 32;
+
+/// Plans one NodeFence. The other files in `plan/` add methods for each phase and backend.
+pub(super) struct FencePlanner<'a> {
+    pub stored: &'a Arc<NodeFence>,
+    pub state: &'a NodeState,
+    pub flags: &'a Flags,
+    pub now: Timestamp,
+    pub plan: &'a mut Plan<Step>,
+    /// `None` if the Node is deleted, or a new Node has its name.
+    pub fenced_node: Option<NodeFacts>,
+    /// The status to report: the stored details, and what has been observed since. An intent is not
+    /// set here, but written by [`Self::record`].
+    pub details: NodeFenceDetails,
+    pub waits: Vec<Wait>,
+}
+
+/// What the Fenced condition says.
+pub(super) enum FencedCondition {
+    Fenced,
+    /// The backend cannot be asked about a fence that it once confirmed.
+    Unverified,
+    Partial,
+    /// The most severe wait gives the reason.
+    NotFenced,
+    NotNeeded,
+    Released,
+}
+
+impl<'a> FencePlanner<'a> {
+    pub fn new(
+        stored: &'a Arc<NodeFence>,
+        state: &'a NodeState,
+        flags: &'a Flags,
+        now: Timestamp,
+        plan: &'a mut Plan<Step>,
+    ) -> Self {
+        let mut details = stored.status.details.clone();
+        details.phase = Some(stored.phase());
+        let facts = state.objects.facts();
+        if details.node_uid.is_none() && stored.phase() == Phase::Pending {
+            details.node_uid = facts.as_ref().map(|facts| facts.uid.clone());
+        }
+        Self {
+            fenced_node: facts.filter(|facts| details.node_uid.as_ref() == Some(&facts.uid)),
+            details,
+            waits: Vec::new(),
+            stored,
+            state,
+            flags,
+            now,
+            plan,
+        }
+    }
+
+    /// Sets the phase to Released. The caller has made sure that nothing is blocked.
+    pub fn mark_released(&mut self) -> FencedCondition {
+        self.details.phase = Some(Phase::Released);
+        self.details.released_at = Some(whole_second(self.now));
+        FencedCondition::Released
+    }
+
+    /// The Node, as the subject of a wait.
+    pub fn node_ref(&self) -> ObjectRef {
+        self.state.objects.object_ref()
+    }
+
+    pub fn taint(&self) -> Tainted {
+        self.fenced_node.as_ref().map_or(Tainted::No, |it| it.taint)
+    }
+
+    /// Whether a new Node has taken the fenced one's name.
+    pub fn is_replaced(&self) -> bool {
+        self.fenced_node.is_none() && self.state.objects.node.is_some()
+    }
+
+    /// Whether the fence's trigger has ended or `spec.confirmRelease` is set, and the node has no
+    /// out-of-service taint from someone else.
+    pub fn is_withdrawn(&self) -> bool {
+        let cause_is_gone = |facts: &NodeFacts| match self.stored.trigger() {
+            Trigger::Taint => true,
+            Trigger::Timer => facts.ready || self.flags.get(&flags::AUTO_AFTER) == Ok(None),
+            Trigger::Request => false,
+        };
+        self.taint() != Tainted::ByOthers
+            && (self.stored.spec.confirm_release
+                || self.fenced_node.as_ref().is_some_and(cause_is_gone))
+    }
+
+    /// Whether the node is not Ready, or `spec.force` is set.
+    pub fn may_disrupt(&self) -> bool {
+        self.stored.spec.force || !self.fenced_node.as_ref().is_some_and(|facts| facts.ready)
+    }
+
+    /// The wait if the taint would detach volumes whose driver is neither fenced nor safe.
+    pub fn unsafe_drivers(&self) -> Option<Wait> {
+        let mut drivers = self.state.objects.usage.other_drivers.clone();
+        if self.stored.spec.force || drivers.is_empty() {
+            return None;
+        }
+        let safe = match self.flags.get(&flags::SAFE_DRIVERS) {
+            Ok(safe) => safe,
+            Err(wait) => return Some(wait),
+        };
+        drivers.retain(|driver| !safe.iter().any(|safe| safe.eq_ignore_ascii_case(driver)));
+        (!drivers.is_empty()).then(|| {
+            let drivers = join(&drivers);
+            let message = format!("the taint would also detach unfenced volumes of {drivers}");
+            reasons::UNSAFE_DRIVER.wait(self.node_ref(), message)
+        })
+    }
+
+    /// Like [`Self::may_disrupt`], but adds a wait if the answer is no.
+    pub fn may_start_blocking(&mut self) -> bool {
+        let may = self.may_disrupt();
+        if !may && !self.waits.iter().any(|wait| wait.is(&reasons::NODE_READY)) {
+            let message = "the node is Ready, so nothing more is done to it";
+            self.wait(&reasons::NODE_READY, message);
+        }
+        may
+    }
+
+    /// Those of a block's `missing` entries that may be blocked now. A repair is checked like a
+    /// first block, because another node may have taken an address since.
+    pub fn blockable(&mut self, block: &Block, mut missing: Vec<Entry>) -> Vec<Entry> {
+        let message = format!("not blocked in {}: {}", block.storage, join(&missing));
+        self.wait(&reasons::AWAITING_BACKEND, &message);
+        if block.state == BlockState::Confirmed {
+            let notice = Notice::warning(&**self.stored, "FenceDrifted", message);
+            self.plan.notices.push(notice);
+        } else if !self.may_start_blocking() {
+            return Vec::new();
+        }
+        let system = self.state.system(&block.storage);
+        missing.retain(|entry| {
+            let system = system.filter(|_| entry.nonce.is_none());
+            let refusal = system.and_then(|it| address_in_use(self.state, it, entry.address));
+            refusal.map(|wait| self.waits.push(wait)).is_none()
+        });
+        missing
+    }
+
+    /// The stored waits whose blocker is this NetworkFence. They remain while it is being replaced.
+    pub fn waits_behind(&self, name: &str) -> impl Iterator<Item = &'a Wait> + use<'a> {
+        let blocker = Some(network_fence_ref(name));
+        let waits = self.stored.status.standing.waits.iter();
+        waits.filter(move |wait| wait.blocker == blocker)
+    }
+
+    /// Plans a write of `details` to the status, provided that no `absent` NetworkFence exists.
+    pub fn record(&mut self, details: NodeFenceDetails, absent: Vec<Text>) {
+        let details = Box::new(details);
+        self.act(FenceOp::Record { details, absent });
+    }
+
+    pub fn act(&mut self, action: FenceOp) {
+        self.plan.steps.push(Step::Fence {
+            fence: self.stored.clone(),
+            seen: self.state.objects.facts(),
+            action,
+        });
+    }
+
+    /// Plans a change of taints on the Node that has the fence's node name now.
+    pub fn change_taints(&mut self, change: TaintChange) {
+        let checks_pods = change == TaintChange::OutOfService && !self.stored.spec.force;
+        let objects = &self.state.objects;
+        let step = objects.node.clone().map(|node| Step::Taint {
+            fence: self.stored.key().clone(),
+            node,
+            change,
+            covered: checks_pods.then(|| objects.usage.covered.clone()),
+        });
+        self.plan.steps.extend(step);
+    }
+
+    pub fn wait(&mut self, reason: &Reason, message: impl Into<String>) {
+        self.waits.push(reason.wait(self.node_ref(), message));
+    }
+
+    /// Records a Warning Event on the NodeFence for each wait.
+    pub fn warn_of(&mut self, effects: &[Wait]) {
+        for effect in effects {
+            let notice = Notice::warning(&**self.stored, &effect.reason, &effect.message);
+            self.plan.notices.push(notice);
+        }
+    }
+
+    /// Adds the status report to the plan.
+    pub fn report(mut self, condition: &FencedCondition) {
+        use ConditionStatus::{False, True, Unknown};
+        use FencedCondition::{Fenced, NotFenced, NotNeeded, Partial, Released, Unverified};
+        self.waits.sort_by_key(|wait| wait.severity);
+        let worst = self.waits.first().filter(|w| w.severity != Severity::Note);
+        let (worst, cause) = worst.map_or(("Pending", ""), |w| (&*w.reason, &*w.message));
+        let (status, reason, message) = match condition {
+            Fenced => (True, "Confirmed", "every address is blocked".into()),
+            Unverified => (Unknown, worst, format!("cannot verify the fence: {cause}")),
+            Partial => (False, "Partial", format!("the fence is partial: {cause}")),
+            NotFenced => (False, worst, format!("the node is not fenced: {cause}")),
+            NotNeeded => (False, NO_FENCE_NEEDED, "there is nothing to block".into()),
+            Released => (False, "Released", "nothing is blocked".into()),
+        };
+        let phase = self.details.phase.unwrap_or_default();
+        let mut report = Report::new(self.stored, &self.details)
+            .when_ready(phase.name(), &message)
+            .with_condition(FENCED, status, reason, message);
+        if self.details.fenced_at.is_some() {
+            let (status, reason, message) = match self.details.failed_over_first.as_slice() {
+                [] => (False, "FenceFirst", "no volume was seen elsewhere before"),
+                _ => (True, "FailoverFirst", "see status.failedOverFirst"),
+            };
+            report = report.with_condition("FailoverFirst", status, reason, message);
+        }
+        self.plan.reports.push(report.with_waits(self.waits));
+    }
+}
+
+pub(super) fn is_lifted(fence: &NodeFence) -> bool {
+    let mut blocks = fence.status.details.blocks.iter();
+    blocks.all(|block| block.state == BlockState::Lifted)
+}
+
+pub(super) fn network_fence_ref(name: &str) -> ObjectRef {
+    NetworkFence::KIND.object(&Key::cluster(name))
+}
