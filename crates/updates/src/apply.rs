@@ -1,8 +1,8 @@
 //! The writes behind each step.
 //!
 //! A write to a Node is conditional on the version that the planner saw. A reservation or a grant
-//! depends on other objects too, so it is planned again from live reads, and taken only if that plan
-//! has it.
+//! depends on other objects too, so it is planned again from live reads, and applied only if that plan
+//! still contains it.
 
 use std::collections::BTreeMap;
 
@@ -13,18 +13,18 @@ use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
 use crate::heartbeats::Heartbeats;
-use crate::observe::{self, Whereabouts, ledger_key};
-use crate::step::{Action, Edit, Move, SeenPod, Step};
-use crate::surroundings::Sources;
+use crate::observe::{self, PodIdentity, ledger_key};
+use crate::step::{Action, NodePatch, Purpose, SeenPod, Step};
+use crate::surroundings::InterlockSources;
 use crate::{plan, reasons};
 
-pub async fn apply(step: &Step, context: &Context, own: &Whereabouts) -> Result<(), Error> {
+pub async fn apply(step: &Step, context: &Context, identity: &PodIdentity) -> Result<(), Error> {
     let node = &*step.node;
-    if let Action::Write(Move::Cordon | Move::Grant, _) = step.action {
-        confirm_unhindered(node, context).await?;
+    if let Action::Write(Purpose::Cordon | Purpose::Grant, _) = step.action {
+        confirm_no_interlock(node, context).await?;
     }
     match &step.action {
-        Action::Reserve(_) => reserve(node, context, own).await,
+        Action::Reserve(_) => reserve(node, context, identity).await,
         Action::Restore(slot) => correct_ledger(node.key(), Some(slot), context).await,
         Action::Free => correct_ledger(node.key(), None, context).await,
         Action::Evict(pod) => evict(node, pod, context).await,
@@ -32,10 +32,10 @@ pub async fn apply(step: &Step, context: &Context, own: &Whereabouts) -> Result<
         Action::CheckHeartbeats => check_heartbeats(node, context).await,
         Action::EndSettling(pods, edit) => {
             confirm_unchanged(pods, context).await?;
-            write(node, Move::Close, edit, context).await
+            write(node, Purpose::Close, edit, context).await
         }
         Action::Write(purpose, _) if purpose.is_irrevocable() => {
-            hand_over(node, *purpose, context, own).await
+            approve_or_grant(node, *purpose, context, identity).await
         }
         Action::Write(purpose, edit) => {
             if edit.unschedulable == Some(false) {
@@ -47,36 +47,36 @@ pub async fn apply(step: &Step, context: &Context, own: &Whereabouts) -> Result<
 }
 
 /// Makes every reservation that is due, in one write.
-async fn reserve(node: &Node, context: &Context, own: &Whereabouts) -> Result<(), Error> {
+async fn reserve(node: &Node, context: &Context, identity: &PodIdentity) -> Result<(), Error> {
     let known = context.cache.get::<Ledger>(&ledger_key(&context.client))?;
     if known.is_some_and(|ledger| ledger.slots.contains_key(node.name())) {
         return Ok(());
     }
-    let observed = observe::live(context, own, None).await?;
+    let observed = observe::live(context, identity, None).await?;
     let plan = plan::plan(&observed, &context.flags, Timestamp::now());
     let reserved: Vec<_> = plan::reservations(&plan).collect();
     let included = reserved.iter().any(|(name, _)| name == node.name());
     if !reserved.is_empty() {
-        let ledger = observed.fleet?.ledger;
+        let ledger = observed.cluster?.ledger;
         write_ledger(ledger.as_deref(), |slots| slots.extend(reserved), context).await?;
     }
     included.then_some(()).ok_or(Error::Stale)
 }
 
-async fn hand_over(
+async fn approve_or_grant(
     node: &Node,
-    purpose: Move,
+    purpose: Purpose,
     context: &Context,
-    own: &Whereabouts,
+    identity: &PodIdentity,
 ) -> Result<(), Error> {
-    let drained = (purpose == Move::Grant).then_some(node);
-    let observed = observe::live(context, own, drained).await?;
+    let drained = (purpose == Purpose::Grant).then_some(node);
+    let observed = observe::live(context, identity, drained).await?;
     let plan = plan::plan(&observed, &context.flags, Timestamp::now());
     let (node, edit) = plan::confirmation(&plan, node, purpose).ok_or(Error::Stale)?;
     write(node, purpose, edit, context).await
 }
 
-/// Removes a node's slot if it is spent, or enters `missing` if it is not.
+/// Removes a node's slot if its attempt has ended, or adds `missing` if its attempt has not.
 async fn correct_ledger(
     node: &Key,
     missing: Option<&Slot>,
@@ -84,7 +84,8 @@ async fn correct_ledger(
 ) -> Result<(), Error> {
     let client = &context.client;
     let ledger = client.get::<Ledger>(&ledger_key(client)).await?;
-    // After the ledger, or a ticket that is about to appear would pass for one that has gone.
+    // Read after the ledger. In the other order, a ticket written between the reads would look as if it
+    // had left the Node, and its slot would be freed.
     let live = client.get::<Node>(node).await?;
     let entered = ledger
         .as_ref()
@@ -118,7 +119,7 @@ async fn write_ledger(
 }
 
 async fn evict(node: &Node, pod: &Pod, context: &Context) -> Result<(), Error> {
-    // An eviction cannot be made conditional on the Node.
+    // An eviction cannot be conditional on the Node, so check live that the drain still runs.
     if context
         .client
         .get::<Node>(node.key())
@@ -127,10 +128,10 @@ async fn evict(node: &Node, pod: &Pod, context: &Context) -> Result<(), Error> {
     {
         return Err(Error::Stale);
     }
-    // If it has become Ready, it must be on record as a pod to await before it goes.
+    // A StatefulSet pod that has become Ready must be added to `progress.awaited` before its eviction.
     if !pod.readiness.ready {
         let live = context.client.get::<Pod>(pod.key()).await?;
-        if live.is_some_and(|live| plan::drain::is_to_await(&live)) {
+        if live.is_some_and(|live| plan::drain::is_awaited_after_eviction(&live)) {
             return Err(Error::Stale);
         }
     }
@@ -146,7 +147,7 @@ async fn evict(node: &Node, pod: &Pod, context: &Context) -> Result<(), Error> {
             let wait = reasons::DISRUPTION_BUDGET.wait(node.object_ref(), message);
             Err(wait.behind(pod.object_ref()).into())
         }
-        // The pod goes with its namespace.
+        // The namespace's deletion will remove the pod.
         Some(refusal) if refusal.is_namespace_terminating() => Ok(()),
         _ if error.is_not_found() => Ok(()),
         _ => Err(error),
@@ -167,23 +168,31 @@ async fn check_heartbeats(node: &Node, context: &Context) -> Result<(), Error> {
     let heartbeats = Heartbeats::read(&context.client).await;
     let heartbeats = heartbeats.map_err(|wait| wait.holding_up(node.object_ref()))?;
     let edit = heartbeats.begin_check(node, Timestamp::now());
-    write(node, Move::Track, &edit.ok_or(Error::Stale)?, context).await
+    write(node, Purpose::Track, &edit.ok_or(Error::Stale)?, context).await
 }
 
-/// The slot is reserved by now, so whatever this read does not show began after the drain's intent.
-async fn confirm_unhindered(node: &Node, context: &Context) -> Result<(), Error> {
+/// Checks live that no backup or expansion blocks the drain. The slot is already in the ledger, so work
+/// that starts after this read began after the drain recorded its intent.
+async fn confirm_no_interlock(node: &Node, context: &Context) -> Result<(), Error> {
     let progress = Progress::of(node).ok().flatten();
     let Some(progress) = progress.filter(|progress| progress.phase != Phase::Draining) else {
         return Ok(());
     };
     let (flags, since, now) = (&context.flags, progress.held_since, Timestamp::now());
-    let sources = Sources::of(flags, |interlock| interlock.applies(flags, since, now));
+    let sources = InterlockSources::of(flags, |interlock| interlock.applies(flags, since, now));
     let surroundings = sources.live(node, &context.client).await;
     let verdict =
         surroundings.and_then(|found| Ok(found.check(&node.object_ref(), flags, since, now)?));
-    // So that the wait is bounded even if the cache never shows its cause, or the read keeps failing.
+    // Record when the wait began, so that it times out even if the cache never shows its cause, or the
+    // read keeps failing.
     if verdict.is_err() && progress.held_since.is_none() {
-        write(node, Move::Track, &Edit::held(&progress, now), context).await?;
+        write(
+            node,
+            Purpose::Track,
+            &NodePatch::held(&progress, now),
+            context,
+        )
+        .await?;
     }
     verdict
 }
@@ -195,7 +204,7 @@ async fn confirm_unfenced(node: &Node, context: &Context) -> Result<(), Error> {
         .ok_or(Error::Stale)
 }
 
-/// Checks that the pods which a node has settled on are as the planner saw them.
+/// Reads the awaited pods live. Fails if one differs from what the planner saw.
 async fn confirm_unchanged(pods: &[SeenPod], context: &Context) -> Result<(), Error> {
     for (key, seen) in pods {
         if context.client.get::<Pod>(key).await?.as_ref() != seen.as_deref() {
@@ -205,21 +214,26 @@ async fn confirm_unchanged(pods: &[SeenPod], context: &Context) -> Result<(), Er
     Ok(())
 }
 
-async fn write(node: &Node, purpose: Move, edit: &Edit, context: &Context) -> Result<(), Error> {
+async fn write(
+    node: &Node,
+    purpose: Purpose,
+    edit: &NodePatch,
+    context: &Context,
+) -> Result<(), Error> {
     let patch = Write::patch(node.target(), edit.patch());
     context.client.write(patch).await?;
     let (reason, message) = match purpose {
-        Move::Approve => ("UpdateApproved", "the node holds a slot"),
-        Move::Cordon => ("DrainStarted", "the node is cordoned for an update"),
-        Move::Grant => ("UpdateGranted", "the requester may disrupt the node"),
-        Move::CallOff => ("UpdateCalledOff", "the attempt ended without a grant"),
-        Move::Return => ("UpdateFinished", "the node is back"),
-        Move::Queue
-        | Move::NoteObstacle
-        | Move::Adopt
-        | Move::ListPods
-        | Move::Track
-        | Move::Close => return Ok(()),
+        Purpose::Approve => ("UpdateApproved", "the node holds a slot"),
+        Purpose::Cordon => ("DrainStarted", "the node is cordoned for an update"),
+        Purpose::Grant => ("UpdateGranted", "the requester may disrupt the node"),
+        Purpose::CallOff => ("UpdateCalledOff", "the attempt ended without a grant"),
+        Purpose::Return => ("UpdateFinished", "the node is back"),
+        Purpose::Queue
+        | Purpose::NoteObstacle
+        | Purpose::Adopt
+        | Purpose::ListPods
+        | Purpose::Track
+        | Purpose::Close => return Ok(()),
     };
     context.announce(Notice::normal(node, reason, message));
     Ok(())

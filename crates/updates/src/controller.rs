@@ -1,4 +1,4 @@
-//! The watches, and which of their events call for a pass.
+//! The `Controller` implementation: its watches, and which of their events cause a reconcile.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,18 +18,20 @@ use holdkeeper_runtime::{
 };
 use jiff::Timestamp;
 
-use crate::census::Census;
-use crate::heartbeats::Poller;
-use crate::observe::{self, Observed, Whereabouts};
+use crate::cache_reader::CacheReader as _;
+use crate::group_sizes::GroupSizes;
+use crate::heartbeats::HeartbeatCache;
+use crate::observe::{self, PodIdentity};
+use crate::observed::Observed;
 use crate::plan::{self, preflight};
 use crate::step::Step;
-use crate::surroundings::{Other, Sources};
+use crate::surroundings::{ControllerState, InterlockSources};
 use crate::{FLAGS, apply, metrics};
 
 pub struct Updates {
-    pub whereabouts: Whereabouts,
-    pub census: Census,
-    pub heartbeats: Poller,
+    pub identity: PodIdentity,
+    pub group_sizes: GroupSizes,
+    pub heartbeats: HeartbeatCache,
 }
 
 /// The only key: groups may overlap, so every request competes with every other.
@@ -53,47 +55,47 @@ impl Controller for Updates {
     type Step = Step;
 
     fn watch(&self, flags: &Flags, watches: &mut Watches<AllNodes>) {
-        let census = self.census.clone();
-        watches.follow(move |change| census.note(change));
-        // Nobody has followed the Nodes while the controller was off.
-        self.census.note(&Change::Everything);
+        let group_sizes = self.group_sizes.clone();
+        watches.follow(move |change| group_sizes.on_change(change));
+        // Node events were missed while the controller was off, so count again.
+        self.group_sizes.on_change(&Change::Everything);
 
-        wake_if(watches, |_: &UpdateGroup, _| true);
-        wake_if(watches, |_: &Ledger, _| true);
-        wake_if(watches, |_: &NodeFence, _| true);
+        reconcile_if(watches, |_: &UpdateGroup, _| true);
+        reconcile_if(watches, |_: &Ledger, _| true);
+        reconcile_if(watches, |_: &NodeFence, _| true);
         watches.on_change(|old: Option<&Node>, new, _| {
             keys(old.zip(new).is_none_or(|(old, new)| node_changed(old, new)))
         });
         watches.on_change(|old: Option<&Pod>, new, cache| {
-            let cleared = old.is_some_and(|old| was_in_the_way(old, cache));
+            let was_obstacle = old.is_some_and(|old| may_have_blocked_admission(old, cache));
             keys(
-                cleared
+                was_obstacle
                     || old
                         .into_iter()
                         .chain(new)
-                        .any(|pod| is_followed(pod, cache)),
+                        .any(|pod| is_awaited_pod(pod, cache)),
             )
         });
         watches.on_change(|old, new, cache| keys(budget_matters(old, new, cache)));
-        wake_if(watches, attachment_matters);
+        reconcile_if(watches, attachment_matters);
         watches.on_change(|old: Option<&Volume>, new, cache| {
             keys(
                 old.xor(new)
                     .is_some_and(|volume| is_on_queued_node(volume, cache)),
             )
         });
-        wake_if(watches, |set: &StatefulSet, cache| {
+        reconcile_if(watches, |set: &StatefulSet, cache| {
             is_awaited(set.key(), cache)
         });
-        wake_if(watches, |claim: &Claim, cache| {
+        reconcile_if(watches, |claim: &Claim, cache| {
             let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
             pods.iter()
                 .any(|pod| is_in_phase(pod, Phase::Draining, cache))
         });
-        watch_other_controllers(Sources::under(flags), watches);
+        watch_other_controllers(InterlockSources::under(flags), watches);
         if observe::serves_deckhouse(flags) {
-            wake_if(watches, |_: &NodeGroup, _| true);
-            wake_if(watches, |_: &Checksums, _| true);
+            reconcile_if(watches, |_: &NodeGroup, _| true);
+            reconcile_if(watches, |_: &Checksums, _| true);
         }
     }
 
@@ -104,9 +106,9 @@ impl Controller for Updates {
     async fn observe(&self, _: &AllNodes, observer: &Observer<'_>) -> Result<Observed, Error> {
         let Observer { cache, live, .. } = *observer;
         let checking = readable(cache.find(&Progress::CHECKING_HEARTBEATS, &Key::default()));
-        let heartbeats = self.heartbeats.poll(&checking, live).await;
-        let (own, census) = (&self.whereabouts, &self.census);
-        Ok(observe::cached(observer, own, census, heartbeats))
+        let heartbeats = self.heartbeats.get_if_awaited(&checking, live).await;
+        let (own, group_sizes) = (&self.identity, &self.group_sizes);
+        Ok(observe::cached(observer, own, group_sizes, heartbeats))
     }
 
     fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
@@ -114,7 +116,7 @@ impl Controller for Updates {
     }
 
     async fn apply(&self, step: &Step, context: &Context) -> Result<(), Error> {
-        apply::apply(step, context, &self.whereabouts).await
+        apply::apply(step, context, &self.identity).await
     }
 
     async fn unfinished(&self, live: &Reader) -> Result<Vec<AllNodes>, Error> {
@@ -127,8 +129,8 @@ impl Controller for Updates {
     }
 }
 
-/// Their work concerns only a node that it holds up.
-fn watch_other_controllers(sources: Sources, watches: &mut Watches<AllNodes>) {
+/// Watches backups and expansions. They cause a reconcile only while a node waits for one.
+fn watch_other_controllers(sources: InterlockSources, watches: &mut Watches<AllNodes>) {
     fn any_is_held<T>(_: &T, cache: &Cache) -> bool {
         !readable(cache.find(&Progress::HELD, &Key::default())).is_empty()
     }
@@ -137,21 +139,21 @@ fn watch_other_controllers(sources: Sources, watches: &mut Watches<AllNodes>) {
         held.iter()
             .any(|node| pod.node.as_deref() == Some(node.name()))
     }
-    wake_if(watches, is_on_held_node);
+    reconcile_if(watches, is_on_held_node);
     if let Some(backups) = sources.backups {
-        wake_if(watches, any_is_held::<VeleroBackup>);
-        if backups == Other::Running {
-            wake_if(watches, any_is_held::<BackupSchedule>);
+        reconcile_if(watches, any_is_held::<VeleroBackup>);
+        if backups == ControllerState::Running {
+            reconcile_if(watches, any_is_held::<BackupSchedule>);
         }
     }
     if let Some(volumes) = sources.volumes {
-        wake_if(watches, |claim: &Claim, cache| {
+        reconcile_if(watches, |claim: &Claim, cache| {
             let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
             pods.iter().any(|pod| is_on_held_node(pod, cache))
         });
-        if volumes == Other::Running {
-            // A journal also explains pods that lack an owner.
-            wake_if(watches, |_: &Journal, _| true);
+        if volumes == ControllerState::Running {
+            // A journal also lets the preflight accept pods that have no owner for the moment.
+            reconcile_if(watches, |_: &Journal, _| true);
         }
     }
 }
@@ -160,11 +162,12 @@ fn keys(wake: bool) -> Vec<AllNodes> {
     Vec::from_iter(wake.then_some(AllNodes))
 }
 
-fn wake_if<T: View>(watches: &mut Watches<AllNodes>, matters: fn(&T, &Cache) -> bool) {
+fn reconcile_if<T: View>(watches: &mut Watches<AllNodes>, matters: fn(&T, &Cache) -> bool) {
     watches.on(move |object, cache| keys(matters(object, cache)));
 }
 
-/// Leaves out the volumes in use, which change with pod churn.
+/// Whether a field that the planner reads has changed. Ignores the volumes in use, which change
+/// whenever pods do.
 fn node_changed(old: &Node, new: &Node) -> bool {
     (&old.meta, old.unschedulable, &old.taints, old.readiness)
         != (&new.meta, new.unschedulable, &new.taints, new.readiness)
@@ -188,7 +191,7 @@ fn is_awaited(set: &Key, cache: &Cache) -> bool {
 }
 
 /// Whether a drain or a settling node waits for the pod.
-fn is_followed(pod: &Pod, cache: &Cache) -> bool {
+fn is_awaited_pod(pod: &Pod, cache: &Cache) -> bool {
     let set = pod
         .meta
         .controller()
@@ -198,14 +201,15 @@ fn is_followed(pod: &Pod, cache: &Cache) -> bool {
 }
 
 /// Whether the pod may have kept its node from being admitted.
-fn was_in_the_way(pod: &Pod, cache: &Cache) -> bool {
+fn may_have_blocked_admission(pod: &Pod, cache: &Cache) -> bool {
     let progress = pod.node.as_ref().and_then(|node| progress_of(node, cache));
     let Some(progress) = progress.filter(|progress| progress.phase == Phase::Waiting) else {
         return false;
     };
     let noted = (progress.obstacle).map(|(namespace, name)| Key::new(namespace, name));
-    noted.as_ref() == Some(pod.key())
-        || observe::budgets_of(cache, pod).is_ok_and(|found| preflight::may_obstruct(pod, &found))
+    let mut budgets = readable(cache.in_namespace::<DisruptionBudget>(&pod.key().namespace));
+    budgets.retain(|budget| budget.covers(pod));
+    noted.as_ref() == Some(pod.key()) || preflight::may_obstruct(pod, &budgets)
 }
 
 /// Whether a drain waits for the attachment, or it may keep its node from being admitted.
@@ -215,20 +219,21 @@ fn attachment_matters(attachment: &VolumeAttachment, cache: &Cache) -> bool {
         Some(Phase::Draining) => true,
         Some(Phase::Waiting) => {
             attachment.meta.is_terminating()
-                || volume.is_some_and(|name| observe::is_volume_gone(cache, name))
+                || volume.is_some_and(|name| cache.is_volume_gone(name))
         }
         _ => false,
     }
 }
 
-/// Whether the volume is attached to a node that is yet to be emptied.
+/// Whether the volume is attached to a node that is Waiting or Draining.
 fn is_on_queued_node(volume: &Volume, cache: &Cache) -> bool {
     let attachments = readable(cache.find(&VolumeAttachment::OF_VOLUME, volume.key()));
     let mut phases = (attachments.iter()).filter_map(|it| phase_of(&it.node, cache));
     phases.any(|phase| matches!(phase, Phase::Waiting | Phase::Draining))
 }
 
-/// A budget's counts follow pod churn, and concern only a node that is being drained.
+/// Whether a PodDisruptionBudget's change matters. Its counts change often, and matter only to a node
+/// that is being drained.
 fn budget_matters(
     old: Option<&DisruptionBudget>,
     new: Option<&DisruptionBudget>,
@@ -236,11 +241,11 @@ fn budget_matters(
 ) -> bool {
     let nodes =
         |phase: Phase| readable(cache.find(&Progress::IN_PHASE, &Key::cluster(phase.name())));
-    let reshaped = old.zip(new).is_none_or(|(old, new)| {
+    let spec_changed = old.zip(new).is_none_or(|(old, new)| {
         old.selector != new.selector || old.is_impossible() != new.is_impossible()
     });
     let covers = |pod: &Arc<Pod>| old.into_iter().chain(new).any(|budget| budget.covers(pod));
-    (reshaped && !nodes(Phase::Waiting).is_empty())
+    (spec_changed && !nodes(Phase::Waiting).is_empty())
         || nodes(Phase::Draining).iter().any(|node| {
             readable(cache.find(&Pod::ON_NODE, node.key()))
                 .iter()

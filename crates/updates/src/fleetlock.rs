@@ -21,8 +21,8 @@ use tokio::net::TcpListener;
 use tracing::{debug, info, warn};
 
 use self::call::{Call, MAX_BODY_BYTES, Refusal, Verb};
-use self::rate::{Rate, Verdict};
-use crate::requester::{self, Turn};
+use self::rate::{CallLimiter, RateDecision};
+use crate::requester::{self, HandshakeState};
 
 const TOKEN_PREFIX: &str = "fleetlock-";
 /// The kubelet's and the controller's writes to the Node can each cause a conflict.
@@ -60,7 +60,7 @@ pub(crate) async fn install(manager: &mut Manager, options: Options) -> anyhow::
             let lock = FleetLock {
                 service,
                 any_source: options.any_source,
-                rate: Mutex::new(Rate::new(options.rate)),
+                rate: Mutex::new(CallLimiter::new(options.rate)),
             };
             Arc::new(lock).serve(listener)
         });
@@ -71,24 +71,24 @@ pub(crate) async fn install(manager: &mut Manager, options: Options) -> anyhow::
 struct FleetLock {
     service: Service,
     any_source: bool,
-    rate: Mutex<Rate>,
+    rate: Mutex<CallLimiter>,
 }
 
 impl FleetLock {
     async fn serve(self: Arc<Self>, listener: TcpListener) -> anyhow::Result<()> {
         let _nodes = self.service.cache().subscribe::<Node>(|_| {});
-        // The rate counts connections, so that idle ones use it up too.
-        let greet = |source| {
-            let verdict = self.rate.lock().admit(source, Instant::now());
+        // The limit counts connections, so idle ones count too.
+        let accept = |source| {
+            let decision = self.rate.lock().admit(source, Instant::now());
             let lock = self.clone();
-            let handler = move |request| lock.clone().respond(request, source, verdict);
-            (verdict != Verdict::HangUp).then_some(handler)
+            let handler = move |request| lock.clone().respond(request, source, decision);
+            (decision != RateDecision::Disconnect).then_some(handler)
         };
         let server = Server::with_bodies_up_to(MAX_BODY_BYTES);
         tokio::select! {
             // Calls are repeatable, so those in flight can be dropped.
             () = self.service.stopping() => Ok(()),
-            never = server.serve(listener, greet) => match never {},
+            never = server.serve(listener, accept) => match never {},
         }
     }
 
@@ -96,9 +96,9 @@ impl FleetLock {
         self: Arc<Self>,
         request: ReadRequest,
         source: IpAddr,
-        verdict: Verdict,
+        decision: RateDecision,
     ) -> Response<String> {
-        let outcome = if verdict == Verdict::Serve {
+        let outcome = if decision == RateDecision::Serve {
             self.answer(request, source).await
         } else {
             Err(Refusal::TooManyCalls)
@@ -111,7 +111,7 @@ impl FleetLock {
         let call = Call::read(request)?;
         let node = self.identify(&call.id, source)?;
         for _ in 0..ATTEMPTS {
-            match self.translate(call.verb, &node).await {
+            match self.apply_call(call.verb, &node).await {
                 Ok(outcome) => return outcome,
                 Err(error) if error.is_stale() => {}
                 Err(error) => {
@@ -123,7 +123,7 @@ impl FleetLock {
         Err(Refusal::Unavailable)
     }
 
-    /// The one Node that the ID, which is Zincati's default or the Node's name, stands for.
+    /// Finds the one Node with this ID, which is Zincati's default ID or the Node's name.
     fn identify(&self, id: &str, source: IpAddr) -> Result<Arc<Node>, Refusal> {
         let (cache, key) = (self.service.cache(), Key::cluster(id));
         let mut nodes = cache
@@ -141,26 +141,27 @@ impl FleetLock {
         }
     }
 
-    /// Reads the Node live: a grant that only the cache still shows would reboot a working node.
-    async fn translate(&self, verb: Verb, known: &Node) -> Result<Result<(), Refusal>, Error> {
+    /// Writes the annotations for a call. Reads the Node live, since a grant that only the cache still
+    /// shows would reboot a node that is in service.
+    async fn apply_call(&self, verb: Verb, known: &Node) -> Result<Result<(), Refusal>, Error> {
         let client = &self.service.client;
-        let node = requester::read(client, known.name()).await?;
+        let node = client.get::<Node>(known.key()).await?;
         let Some(node) = node.filter(|node| node.meta.uid == known.meta.uid) else {
             return Ok(Err(Refusal::UnknownNode));
         };
         let ours = |token: &str| token.starts_with(TOKEN_PREFIX);
-        match (verb, Turn::of(&node)) {
-            (Verb::PreReboot, Turn::Granted(token)) if ours(token) => {}
-            (Verb::PreReboot, turn) => {
-                if turn == Turn::Free {
+        match (verb, HandshakeState::of(&node)) {
+            (Verb::PreReboot, HandshakeState::Granted(token)) if ours(token) => {}
+            (Verb::PreReboot, state) => {
+                if state == HandshakeState::Free {
                     requester::request(client, &node, &requester::new_token(TOKEN_PREFIX)).await?;
                 }
                 return Ok(Err(Refusal::NotGranted));
             }
-            (Verb::SteadyState, Turn::Granted(token)) if ours(token) => {
+            (Verb::SteadyState, HandshakeState::Granted(token)) if ours(token) => {
                 requester::report_done(client, &node, token).await?;
             }
-            (Verb::SteadyState, Turn::Requested(token)) if ours(token) => {
+            (Verb::SteadyState, HandshakeState::Requested(token)) if ours(token) => {
                 requester::withdraw(client, &node).await?;
             }
             (Verb::SteadyState, _) => {}
@@ -169,7 +170,8 @@ impl FleetLock {
     }
 }
 
-/// kube-proxy masquerades a host's calls to a Service, usually to an address in its pod network.
+/// Whether `source` is one of the node's addresses, or in its pod CIDRs. kube-proxy masquerades a
+/// host's calls to a Service, usually to an address in its pod network.
 fn is_source_of(source: IpAddr, node: &Node) -> bool {
     let mut networks = node
         .pod_cidrs()

@@ -1,7 +1,7 @@
-//! The kubelets' Leases, which show within seconds what the Ready condition shows after a minute.
+//! Reads the kubelets' Leases. A dead node stops renewing at once, but stays Ready for about a minute.
 //!
-//! A large cluster renews hundreds a second, so they are not watched, but listed while a node waits
-//! for them. A renewal is told by the Lease's version, and no kubelet's clock is read.
+//! A large cluster renews hundreds a second, so they are not watched, but listed while a node waits for
+//! them. A renewal shows as a newer `resourceVersion`, so no kubelet's clock is read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,15 +17,17 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::reasons;
-use crate::step::Edit;
+use crate::step::NodePatch;
 
 const LEASE: Kind = Kind::namespaced("coordination.k8s.io", &["v1"], "Lease", "leases");
 const NAMESPACE: &str = "kube-node-lease";
 const LONGEST_LEASE: Duration = Duration::from_mins(10);
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
-/// The kubelet's default. It holds while there is no Lease, since a check must outlast a grant's reads.
+/// The kubelet's default. Used when there is no Lease, so that a check still lasts longer than the live
+/// reads before a grant.
 const USUAL_LEASE: Duration = Duration::from_secs(40);
-/// An expired check is followed for this long, so that its wait stands until the next one begins.
+/// Leases are still read for this long after a check expires, so that its wait is reported until the
+/// next check begins.
 const OVERLAP: TimeSpan = TimeSpan::from_secs(10);
 
 /// One reading of the Leases.
@@ -33,7 +35,7 @@ const OVERLAP: TimeSpan = TimeSpan::from_secs(10);
 pub struct Heartbeats {
     /// By the node's name.
     pub versions: BTreeMap<Text, Version>,
-    /// The longest time for which one of them holds.
+    /// The largest `leaseDurationSeconds` among them.
     pub lease_duration: Duration,
 }
 
@@ -66,7 +68,7 @@ impl Heartbeats {
     }
 
     /// Records on `node` that only renewals after this reading count.
-    pub fn begin_check(&self, node: &Node, now: Timestamp) -> Option<Edit> {
+    pub fn begin_check(&self, node: &Node, now: Timestamp) -> Option<NodePatch> {
         let mut progress = Progress::of(node).ok()??;
         let duration = if self.versions.is_empty() {
             USUAL_LEASE
@@ -79,11 +81,11 @@ impl Heartbeats {
         let mut check = HeartbeatCheck::new(newest, now, TimeSpan(validity).after(now));
         check.previous = progress.heartbeat_check.map(|previous| previous.after);
         progress.heartbeat_check = Some(check);
-        Some(Edit::default().record(&progress))
+        Some(NodePatch::default().record(&progress))
     }
 
     /// The least time between two readings, which grows with their cost.
-    pub fn pause(&self) -> Duration {
+    pub fn read_interval(&self) -> Duration {
         let leases = u32::try_from(self.versions.len()).unwrap_or(u32::MAX);
         Duration::from_millis(100) + Duration::from_micros(500) * leases
     }
@@ -96,13 +98,14 @@ pub fn are_awaited(nodes: &[Arc<Node>], now: Timestamp) -> bool {
     checks.any(|check| now < OVERLAP.after(check.expires))
 }
 
-/// Keeps the last reading through its pause. An old one can only show fewer renewals.
+/// Reuses the last reading for its `read_interval`. That is safe, since an old reading can only show
+/// fewer renewals.
 #[derive(Default)]
-pub struct Poller(Mutex<Option<(Instant, Arc<Heartbeats>)>>);
+pub struct HeartbeatCache(Mutex<Option<(Instant, Arc<Heartbeats>)>>);
 
-impl Poller {
+impl HeartbeatCache {
     /// The Leases, if one of `nodes` waits for them.
-    pub async fn poll(
+    pub async fn get_if_awaited(
         &self,
         nodes: &[Arc<Node>],
         reader: &Reader,
@@ -111,7 +114,7 @@ impl Poller {
         if !are_awaited(nodes, Timestamp::now()) {
             return None;
         }
-        let reading = match last.filter(|(time, last)| time.elapsed() < last.pause()) {
+        let reading = match last.filter(|(time, last)| time.elapsed() < last.read_interval()) {
             Some(last) => Ok(last),
             None => (Heartbeats::read(reader).await).map(|read| (Instant::now(), Arc::new(read))),
         };

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! agent, maintain, FleetLock ─► update.holdkeeper.dev/*    ─┐             ┌─► ledger: reserve, free
-//!                                                           ├─► engine ──┼─► Node: cordon, grant, uncordon
+//!                                                           ├─► planner ─┼─► Node: cordon, grant, uncordon
 //! Deckhouse's bashible ───────► update.node.deckhouse.io/* ─┘             └─► Pods: evict
 //! ```
 //!
@@ -15,20 +15,23 @@
 //! 3. A slot is freed only after its ticket has left the Node, so a delayed write conflicts.
 
 mod apply;
-mod census;
+mod cache_reader;
 mod command;
 mod controller;
 mod flags;
 mod fleetlock;
+mod group_sizes;
 mod heartbeats;
 mod metrics;
 mod observe;
+mod observed;
 mod plan;
 mod protocol;
 mod reasons;
 mod requester;
 mod step;
 mod surroundings;
+mod workloads;
 
 use holdkeeper_runtime::Manager;
 
@@ -40,9 +43,9 @@ pub use self::metrics::METRICS;
 /// Adds the controller, and the FleetLock listener if `options` ask for it.
 pub async fn install(manager: &mut Manager, options: Options) -> anyhow::Result<()> {
     manager.control(controller::Updates {
-        whereabouts: observe::Whereabouts::from_env(),
-        census: census::Census::default(),
-        heartbeats: heartbeats::Poller::default(),
+        identity: observe::PodIdentity::from_env(),
+        group_sizes: group_sizes::GroupSizes::default(),
+        heartbeats: heartbeats::HeartbeatCache::default(),
     });
     fleetlock::install(manager, options).await
 }

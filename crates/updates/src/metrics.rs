@@ -1,4 +1,4 @@
-//! The controller's metrics, and those of Deckhouse's that it stands in for.
+//! The controller's metrics, including the one that Deckhouse's own approver would export.
 
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::deckhouse::{self as d8, ApprovalMode, Checksums, NodeGroup};

@@ -1,85 +1,32 @@
-//! Everything that a decision depends on, from the cache or live.
+//! Gathers `Observed`, from the cache or live.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use holdkeeper_api::fencing::{NodeFence, Phase};
-use holdkeeper_api::interlock::Surroundings;
-use holdkeeper_api::k8s::{
-    Claim, DisruptionBudget, Node, Pod, StatefulSet, Volume, VolumeAttachment,
-};
-use holdkeeper_api::updates::deckhouse::{Checksums, NodeGroup};
-use holdkeeper_api::updates::{ASTIR, Ledger, UpdateGroup};
-use holdkeeper_api::volumes::Journal;
+use holdkeeper_api::fencing::{self, NodeFence};
+use holdkeeper_api::k8s::{Node, Pod, VolumeAttachment};
+use holdkeeper_api::updates::deckhouse::{Checksums, DISRUPTION_REQUIRED, NodeGroup};
+use holdkeeper_api::updates::{ASTIR, Ledger, Phase, Progress, UpdateGroup};
 use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Context, Error, Found, Observer, Query, Reader, readable};
 use jiff::Timestamp;
 
-use crate::census::{self, Census, Sizes};
+use crate::cache_reader::CacheReader;
 use crate::flags::{DECKHOUSE, WAIT_FOR_FENCE};
+use crate::group_sizes::{self, GroupSizes, NodeCounts};
 use crate::heartbeats::{self, Heartbeats};
-use crate::plan::replicas::is_replica_of;
-use crate::surroundings::Sources;
-
-pub struct Observed {
-    pub groups: Vec<Arc<UpdateGroup>>,
-    /// Nothing is safe without the ledger and the fences.
-    pub fleet: Result<Fleet, Wait>,
-}
-
-pub struct Fleet {
-    /// Absent until the first reservation.
-    pub ledger: Option<Arc<Ledger>>,
-    /// By name. Those that are at rest may be left out: see [`Fleet::complete`].
-    pub nodes: Vec<Arc<Node>>,
-    pub sizes: Sizes,
-    /// A Node or a group that cannot be decoded. No budget can be counted without it, so nothing
-    /// starts, but granted nodes finish.
-    pub gap: Option<Wait>,
-    /// The names of the nodes that have a fence which is not released.
-    pub fenced: BTreeSet<Text>,
-    /// Read only while a node waits for them.
-    pub heartbeats: Option<Result<Arc<Heartbeats>, Wait>>,
-    /// Set under `updates.deckhouse`.
-    pub deckhouse: Option<Deckhouse>,
-    /// The pod that this process runs in.
-    pub own_pod: Option<Arc<Pod>>,
-    pub workloads: Box<dyn Workloads>,
-}
-
-pub struct Deckhouse {
-    /// The groups that nodes name, and that exist or may exist.
-    pub groups: BTreeMap<Text, Result<Arc<NodeGroup>, Wait>>,
-    pub checksums: Result<Option<Arc<Checksums>>, Wait>,
-    /// The node that runs Deckhouse itself.
-    pub own_node: Option<Text>,
-}
-
-/// Read-only lookups. The planner asks only about the few nodes whose turn it is, where gathering
-/// ahead would copy the pods of every node in the queue.
-pub trait Workloads: Send + Sync {
-    fn pods_on(&self, node: &Node) -> Result<Vec<Arc<Pod>>, Wait>;
-    fn attachments_on(&self, node: &Node) -> Result<Vec<Arc<VolumeAttachment>>, Wait>;
-    fn budgets_of(&self, pod: &Pod) -> Result<Vec<Arc<DisruptionBudget>>, Wait>;
-    fn volume_of(&self, claim: &Key) -> Result<Option<Text>, Wait>;
-    /// False if that cannot be told.
-    fn is_volume_gone(&self, name: &str) -> bool;
-    fn pod(&self, key: &Key) -> Result<Option<Arc<Pod>>, Wait>;
-    fn stateful_set(&self, key: &Key) -> Result<Option<Arc<StatefulSet>>, Wait>;
-    /// Holdkeeper's pods that are not finished, `own` among them.
-    fn replicas_of(&self, own: &Pod) -> Vec<Arc<Pod>>;
-    fn surroundings(&self, node: &Node) -> Surroundings;
-    /// Whether the StatefulSet of one of its pods is being re-created.
-    fn is_being_recreated(&self, node: &Node) -> bool;
-}
+use crate::observed::{ClusterState, Deckhouse, Observed};
+use crate::plan;
+use crate::protocol::has;
+use crate::workloads::Workloads;
 
 /// Where this process runs, as its environment says.
-pub struct Whereabouts {
+pub struct PodIdentity {
     pod: Option<Text>,
     deckhouse_node: Option<Text>,
 }
 
-impl Whereabouts {
+impl PodIdentity {
     pub fn from_env() -> Self {
         let get = |name| std::env::var(name).ok().map(Text::from);
         Self {
@@ -93,94 +40,69 @@ pub fn ledger_key(reader: &Reader) -> Key {
     Key::new(reader.own_namespace(), Ledger::NAME)
 }
 
-impl Fleet {
-    /// Adds to the nodes that are astir the others that the decision reads.
-    pub fn complete(
-        &mut self,
-        all: impl FnOnce() -> Vec<Arc<Node>>,
-        one: impl Fn(&Key) -> Option<Arc<Node>>,
-    ) {
-        let holders = self.ledger.iter().flat_map(|ledger| ledger.slots.keys());
-        let named = holders.chain(&self.fenced).cloned().map(Key::cluster);
-        self.nodes.extend(named.filter_map(|key| one(&key)));
-        self.nodes.sort_by(|a, b| a.key().cmp(b.key()));
-        self.nodes.dedup_by(|a, b| a.key() == b.key());
-
-        // Before its own node is drained, Holdkeeper looks for another to run on.
-        let own = self.own_pod.as_ref().and_then(|pod| pod.node.as_deref());
-        let is_own_astir = self.nodes.iter().any(|node| Some(node.name()) == own);
-        // A silent node looks like any other at rest.
-        if is_own_astir || self.heartbeats.is_some() {
-            self.nodes = all();
-        }
-    }
-}
-
 pub fn cached(
     observer: &Observer<'_>,
-    own: &Whereabouts,
-    census: &Census,
+    identity: &PodIdentity,
+    group_sizes: &GroupSizes,
     heartbeats: Option<Result<Arc<Heartbeats>, Wait>>,
 ) -> Observed {
     let Observer { cache, live, flags } = *observer;
-    let (groups, group_gap) = match cache.all().map(Found::split) {
-        Ok((groups, gap)) => (groups, Ok(gap)),
+    let (groups, bad_group) = match cache.all().map(Found::split) {
+        Ok((groups, undecodable)) => (groups, Ok(undecodable)),
         Err(wait) => (Vec::new(), Err(wait)),
     };
     let all = || readable(cache.all());
     let one = |key: &Key| cache.get(key).ok().flatten();
-    let fleet = || {
-        let group_gap = group_gap?;
+    let cluster = || {
+        let bad_group = bad_group?;
         let ledger = cache.get(&ledger_key(live))?;
-        let (nodes, node_gap) = cache.find(&ASTIR, &Key::default())?.split();
-        let sizes = census.sizes(&groups, all, one);
+        let (nodes, bad_node) = cache.find(&ASTIR, &Key::default())?.split();
+        let sizes = group_sizes.sizes(&groups, all, one);
         let deckhouse = serves_deckhouse(flags).then(|| Deckhouse {
             groups: node_groups(&sizes)
                 .filter_map(|key| Some((key.name.clone(), cache.get(&key).transpose()?)))
                 .collect(),
             checksums: cache.get(&Checksums::location()),
-            own_node: own.deckhouse_node.clone(),
+            own_node: identity.deckhouse_node.clone(),
         });
-        let mut fleet = Fleet {
+        let mut cluster = ClusterState {
             ledger,
             nodes,
             sizes,
-            gap: group_gap.or(node_gap),
-            fenced: if heeds_fences(flags) {
+            undecodable: bad_group.or(bad_node),
+            fenced: if waits_for_fences(flags) {
                 fenced(&cache.all()?.complete()?)
             } else {
                 BTreeSet::new()
             },
             heartbeats,
             deckhouse,
-            own_pod: own_pod(cache, live, own),
-            workloads: Box::new(Lookup {
-                cache: cache.clone(),
-                fresh: None,
-                sources: Sources::under(flags),
-            }),
+            own_pod: own_pod(cache, live, identity),
+            workloads: Workloads::default(),
         };
-        fleet.complete(all, one);
-        Ok(fleet)
+        cluster.add_needed_nodes(all, one);
+        read_workloads(&groups, &mut cluster, flags, Timestamp::now(), cache);
+        Ok(cluster)
     };
     Observed {
-        fleet: fleet(),
+        cluster: cluster(),
         groups,
     }
 }
 
-/// Reads everything that the budget depends on afresh, and also what is left on `drained`.
+/// Reads live everything that the budget depends on, and the pods and attachments of `drained`.
 pub async fn live(
     context: &Context,
-    own: &Whereabouts,
+    identity: &PodIdentity,
     drained: Option<&Node>,
 ) -> Result<Observed, Error> {
     let Context { client, cache, .. } = context;
-    // First: a reservation that is made after this read changes the version that ours depends on.
+    // Read first. A reservation made after this read changes the ledger's version, so our write
+    // conflicts.
     let ledger = client.get(&ledger_key(client)).await?.map(Arc::new);
     let groups = list(client, &Query::all()).await?;
     let nodes = list(client, &Query::all()).await?;
-    let sizes = census::count(&groups, &nodes);
+    let sizes = group_sizes::count(&groups, &nodes);
     let fenced = live_fences(context).await?;
     let mut heartbeats = None;
     if heartbeats::are_awaited(&nodes, Timestamp::now()) {
@@ -190,16 +112,16 @@ pub async fn live(
     if serves_deckhouse(&context.flags) {
         let mut groups = BTreeMap::new();
         for key in node_groups(&sizes) {
-            let group = get_foreign(client, &key).await?.transpose();
+            let group = get_or_wait(client, &key).await?.transpose();
             groups.extend(group.map(|group| (key.name, group)));
         }
         deckhouse = Some(Deckhouse {
             groups,
-            checksums: get_foreign(client, &Checksums::location()).await?,
-            own_node: own.deckhouse_node.clone(),
+            checksums: get_or_wait(client, &Checksums::location()).await?,
+            own_node: identity.deckhouse_node.clone(),
         });
     }
-    let mut fresh = None;
+    let mut workloads = Workloads::default();
     if let Some(node) = drained {
         let on_node = Query::all().with_field("spec.nodeName", node.name());
         let pods = list(client, &on_node).await?;
@@ -207,41 +129,104 @@ pub async fn live(
         let here = |attachment: &VolumeAttachment| attachment.node == node.name();
         let attachments = client.list_where(&Query::all(), here).await?;
         let attachments = attachments.into_iter().map(Arc::new).collect();
-        fresh = Some(Fresh {
-            node: node.key().clone(),
-            pods,
-            attachments,
-        });
+        workloads.set_pods(node, Ok(pods), &context.flags, cache);
+        workloads.set_attachments(node, Ok(attachments), cache);
     }
-    let fleet = Fleet {
+    let mut cluster = ClusterState {
         ledger,
         nodes,
         sizes,
-        gap: None,
+        undecodable: None,
         fenced,
         heartbeats,
         deckhouse,
-        own_pod: own_pod(cache, client, own),
-        workloads: Box::new(Lookup {
-            cache: cache.clone(),
-            fresh,
-            sources: Sources::under(&context.flags),
-        }),
+        own_pod: own_pod(cache, client, identity),
+        workloads,
     };
+    read_workloads(
+        &groups,
+        &mut cluster,
+        &context.flags,
+        Timestamp::now(),
+        cache,
+    );
     Ok(Observed {
         groups,
-        fleet: Ok(fleet),
+        cluster: Ok(cluster),
     })
 }
 
+/// Fills `cluster.workloads` for the nodes that are being updated, and for the next in the queue.
+///
+/// Which nodes are next depends on what blocks those ahead of them. So this asks the planner which
+/// nodes it lacks, reads those, and asks again. Each round reads a new node, so the loop ends.
+pub fn read_workloads(
+    groups: &[Arc<UpdateGroup>],
+    cluster: &mut ClusterState,
+    flags: &Flags,
+    now: Timestamp,
+    cache: &impl CacheReader,
+) {
+    let workloads = &mut cluster.workloads;
+    workloads.read_journals(cache);
+    let mut may_end_settling = false;
+    for node in &cluster.nodes {
+        let Ok(Some(progress)) = Progress::of(node) else {
+            continue;
+        };
+        let may_drain = match progress.phase {
+            Phase::Waiting => {
+                (cluster.ledger.as_ref()).is_some_and(|it| it.slots.contains_key(node.name()))
+            }
+            Phase::Approved | Phase::Granted => has(node, DISRUPTION_REQUIRED),
+            Phase::Draining => true,
+            Phase::Settling => false,
+        };
+        if may_drain || progress.held_since.is_some() {
+            workloads.read_node(node, flags, cache);
+        }
+        // The preflight checks these first, and lists the node's pods only if they no longer block.
+        if let Some((namespace, name)) = progress.obstacle {
+            workloads.read_attachments(node, cache);
+            workloads.read_pod(Key::new(namespace, name), cache);
+        }
+        let blocker = progress.setback.and_then(|it| it.wait.blocker.clone());
+        if let Some(pod) = blocker.filter(|blocker| blocker.kind == Pod::KIND.name) {
+            workloads.read_pod(pod.key(), cache);
+        }
+        if progress.phase == Phase::Settling {
+            may_end_settling |= progress.heartbeat_check.is_some();
+            for (namespace, name) in progress.awaited {
+                workloads.read_pod(Key::new(namespace, name), cache);
+            }
+            for set in (Progress::AWAITING_SET.keys)(node) {
+                workloads.read_stateful_set(&set, cache);
+            }
+        }
+    }
+    // Replicas are spread only as settling ends, and their namespace may hold an agent for each node.
+    if may_end_settling && let Some(own) = &cluster.own_pod {
+        workloads.read_replicas(own, cache);
+    }
+    loop {
+        let unread = plan::unread_nodes(groups, cluster, flags, now);
+        if unread.is_empty() {
+            return;
+        }
+        for node in unread {
+            cluster.workloads.read_node(&node, flags, cache);
+        }
+    }
+}
+
 pub async fn live_fences(context: &Context) -> Result<BTreeSet<Text>, Error> {
-    if !heeds_fences(&context.flags) {
+    if !waits_for_fences(&context.flags) {
         return Ok(BTreeSet::new());
     }
     Ok(fenced(&list(&context.client, &Query::all()).await?))
 }
 
-fn heeds_fences(flags: &Flags) -> bool {
+fn waits_for_fences(flags: &Flags) -> bool {
     flags.get(&WAIT_FOR_FENCE) != Ok(false)
 }
 
@@ -249,37 +234,27 @@ pub fn serves_deckhouse(flags: &Flags) -> bool {
     flags.get(&DECKHOUSE).unwrap_or(false)
 }
 
-pub fn budgets_of(cache: &Cache, pod: &Pod) -> Result<Vec<Arc<DisruptionBudget>>, Wait> {
-    // The server enforces a budget that we overlook.
-    let mut budgets = cache
-        .in_namespace::<DisruptionBudget>(&pod.key().namespace)?
-        .readable();
-    budgets.retain(|budget| budget.covers(pod));
-    Ok(budgets)
-}
-
-pub fn is_volume_gone(cache: &Cache, name: &str) -> bool {
-    matches!(cache.get::<Volume>(&Key::cluster(name)), Ok(None))
-}
-
-/// A pending fence counts too: someone holds the node to be dead.
+/// The nodes with a NodeFence that is not released. A pending one counts, since its creator believes
+/// that the node is dead.
 pub fn fenced(fences: &[Arc<NodeFence>]) -> BTreeSet<Text> {
-    let standing = fences
+    let unreleased = fences
         .iter()
-        .filter(|fence| fence.phase() != Phase::Released);
-    standing.map(|fence| fence.spec.node_name.clone()).collect()
+        .filter(|fence| fence.phase() != fencing::Phase::Released);
+    unreleased
+        .map(|fence| fence.spec.node_name.clone())
+        .collect()
 }
 
 /// The NodeGroups that nodes name.
-fn node_groups(sizes: &Sizes) -> impl Iterator<Item = Key> {
+fn node_groups(sizes: &NodeCounts) -> impl Iterator<Item = Key> {
     let named = sizes
         .keys()
         .filter(|group| group.kind == NodeGroup::KIND.name);
     named.map(ObjectRef::key)
 }
 
-fn own_pod(cache: &Cache, reader: &Reader, own: &Whereabouts) -> Option<Arc<Pod>> {
-    let key = Key::new(reader.own_namespace(), own.pod.clone()?);
+fn own_pod(cache: &Cache, reader: &Reader, identity: &PodIdentity) -> Option<Arc<Pod>> {
+    let key = Key::new(reader.own_namespace(), identity.pod.clone()?);
     cache.get(&key).ok()?
 }
 
@@ -288,8 +263,9 @@ async fn list<T: View>(reader: &Reader, query: &Query) -> Result<Vec<Arc<T>>, Er
     Ok(objects.into_iter().map(Arc::new).collect())
 }
 
-/// Reads an object whose being malformed or out of reach must hold up only what depends on it.
-async fn get_foreign<T: View>(
+/// Reads an object live. If it is malformed or forbidden, the inner result is a wait, which blocks only
+/// what depends on the object.
+async fn get_or_wait<T: View>(
     reader: &Reader,
     key: &Key,
 ) -> Result<Result<Option<Arc<T>>, Wait>, Error> {
@@ -303,83 +279,5 @@ async fn get_foreign<T: View>(
             ))
         }
         Err(error) => Err(error),
-    }
-}
-
-struct Lookup {
-    cache: Cache,
-    fresh: Option<Fresh>,
-    sources: Sources,
-}
-
-/// What a live read found on one node.
-struct Fresh {
-    node: Key,
-    pods: Vec<Arc<Pod>>,
-    attachments: Vec<Arc<VolumeAttachment>>,
-}
-
-impl Lookup {
-    fn fresh(&self, node: &Node) -> Option<&Fresh> {
-        self.fresh
-            .as_ref()
-            .filter(|fresh| fresh.node == *node.key())
-    }
-}
-
-impl Workloads for Lookup {
-    fn is_being_recreated(&self, node: &Node) -> bool {
-        // Journals are rare, and this spares the nodes in the queue a look at their pods.
-        !readable(self.cache.all::<Journal>()).is_empty()
-            && self.surroundings(node).recreation().is_some()
-    }
-
-    fn surroundings(&self, node: &Node) -> Surroundings {
-        self.sources.cached(node, &self.cache)
-    }
-
-    fn pods_on(&self, node: &Node) -> Result<Vec<Arc<Pod>>, Wait> {
-        match self.fresh(node) {
-            Some(fresh) => Ok(fresh.pods.clone()),
-            // A pod that is overlooked here turns up in the live list before the grant.
-            None => Ok(self.cache.find(&Pod::ON_NODE, node.key())?.readable()),
-        }
-    }
-
-    fn attachments_on(&self, node: &Node) -> Result<Vec<Arc<VolumeAttachment>>, Wait> {
-        match self.fresh(node) {
-            Some(fresh) => Ok(fresh.attachments.clone()),
-            None => Ok(self
-                .cache
-                .find(&VolumeAttachment::ON_NODE, node.key())?
-                .readable()),
-        }
-    }
-
-    fn budgets_of(&self, pod: &Pod) -> Result<Vec<Arc<DisruptionBudget>>, Wait> {
-        budgets_of(&self.cache, pod)
-    }
-
-    fn volume_of(&self, claim: &Key) -> Result<Option<Text>, Wait> {
-        let claim = self.cache.get::<Claim>(claim)?;
-        Ok(claim.and_then(|claim| claim.volume.clone()))
-    }
-
-    fn is_volume_gone(&self, name: &str) -> bool {
-        is_volume_gone(&self.cache, name)
-    }
-
-    fn pod(&self, key: &Key) -> Result<Option<Arc<Pod>>, Wait> {
-        self.cache.get(key)
-    }
-
-    fn replicas_of(&self, own: &Pod) -> Vec<Arc<Pod>> {
-        let mut pods = readable(self.cache.in_namespace::<Pod>(&own.key().namespace));
-        pods.retain(|pod| is_replica_of(pod, own) && !pod.is_finished());
-        pods
-    }
-
-    fn stateful_set(&self, key: &Key) -> Result<Option<Arc<StatefulSet>>, Wait> {
-        self.cache.get(key)
     }
 }

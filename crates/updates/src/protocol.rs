@@ -1,4 +1,4 @@
-//! The adapters between each protocol's annotations and the engine.
+//! Reads and writes the annotations of each protocol: Holdkeeper's and Deckhouse's.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -8,13 +8,13 @@ use holdkeeper_api::updates::handshake::{self as own, Handshake};
 use holdkeeper_api::updates::{Phase, Progress, Protocol};
 use holdkeeper_api::{Wait, truncate};
 
-use crate::step::Edit;
+use crate::step::NodePatch;
 
 const MAX_DRAIN_FAILED_BYTES: usize = 1024;
 
 /// What a node's annotations ask for, whatever Holdkeeper has recorded.
 #[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
+pub struct UpdateRequest<'a> {
     pub protocol: Protocol,
     pub token: &'a str,
     /// The phase that the requester believes it is in: Waiting, Approved or Granted.
@@ -23,7 +23,7 @@ pub struct Request<'a> {
     pub done: bool,
 }
 
-impl<'a> Request<'a> {
+impl<'a> UpdateRequest<'a> {
     pub fn of(node: &'a Node, protocol: Protocol) -> Option<Self> {
         let (token, phase, done) = match protocol {
             Protocol::Holdkeeper => {
@@ -89,35 +89,37 @@ fn drain_keys(node: &Node) -> impl Iterator<Item = &'static str> {
         .chain([d8::DRAIN_FAILED])
 }
 
-pub fn approve() -> Edit {
-    Edit::default().set(d8::APPROVED, "").remove([d8::WAITING])
+pub fn approve() -> NodePatch {
+    NodePatch::default()
+        .set(d8::APPROVED, "")
+        .remove([d8::WAITING])
 }
 
-pub fn start_drain(node: &Node, protocol: Protocol) -> Edit {
+pub fn start_drain(node: &Node, protocol: Protocol) -> NodePatch {
     match protocol {
-        Protocol::Deckhouse if !has(node, d8::DRAINING) => Edit::default()
+        Protocol::Deckhouse if !has(node, d8::DRAINING) => NodePatch::default()
             .set(d8::DRAINING, d8::BASHIBLE)
             .remove([d8::DRAINED]),
-        Protocol::Deckhouse | Protocol::Holdkeeper => Edit::default(),
+        Protocol::Deckhouse | Protocol::Holdkeeper => NodePatch::default(),
     }
 }
 
-pub fn call_off(node: &Node, protocol: Protocol, failure: Option<&Wait>) -> Edit {
+pub fn call_off(node: &Node, protocol: Protocol, failure: Option<&Wait>) -> NodePatch {
     match (protocol, failure) {
-        (Protocol::Holdkeeper, _) => Edit::default(),
-        (Protocol::Deckhouse, None) => Edit::default().remove(drain_keys(node)),
-        (Protocol::Deckhouse, Some(failure)) => Edit::default().remove(drain_keys(node)).set(
+        (Protocol::Holdkeeper, _) => NodePatch::default(),
+        (Protocol::Deckhouse, None) => NodePatch::default().remove(drain_keys(node)),
+        (Protocol::Deckhouse, Some(failure)) => NodePatch::default().remove(drain_keys(node)).set(
             d8::DRAIN_FAILED,
             truncate(failure.message.clone(), MAX_DRAIN_FAILED_BYTES),
         ),
     }
 }
 
-pub fn grant(node: &Node, progress: &Progress) -> Edit {
+pub fn grant(node: &Node, progress: &Progress) -> NodePatch {
     if progress.protocol == Protocol::Holdkeeper {
-        return Edit::default().set(own::GRANTED, progress.token.clone());
+        return NodePatch::default().set(own::GRANTED, progress.token.clone());
     }
-    let edit = Edit::default()
+    let edit = NodePatch::default()
         .set(d8::DISRUPTION_APPROVED, "")
         .remove([d8::DISRUPTION_REQUIRED]);
     match progress.phase {
@@ -127,14 +129,15 @@ pub fn grant(node: &Node, progress: &Progress) -> Edit {
 }
 
 /// Ends the grant, as the node returns to service.
-pub fn finish(node: &Node, progress: &Progress) -> Edit {
+pub fn finish(node: &Node, progress: &Progress) -> NodePatch {
     match progress.protocol {
         Protocol::Holdkeeper if Handshake::of(node).done == Some(&progress.token) => {
-            Edit::default()
+            NodePatch::default()
         }
-        // Withdrawn. The same token must not find its grant again on an uncordoned node.
-        Protocol::Holdkeeper => Edit::default().remove([own::GRANTED]),
-        Protocol::Deckhouse => Edit::default().remove(drain_keys(node)).remove([
+        // The request was withdrawn. Remove the grant, or the same token would find it again on an
+        // uncordoned node.
+        Protocol::Holdkeeper => NodePatch::default().remove([own::GRANTED]),
+        Protocol::Deckhouse => NodePatch::default().remove(drain_keys(node)).remove([
             d8::APPROVED,
             d8::WAITING,
             d8::DISRUPTION_REQUIRED,
@@ -143,9 +146,9 @@ pub fn finish(node: &Node, progress: &Progress) -> Edit {
     }
 }
 
-/// Removes a request's traces, and keeps whatever belongs to the next one.
-pub fn close(node: &Node, protocol: Protocol, token: &str) -> Edit {
-    let edit = Edit::default().remove([Progress::ANNOTATION]);
+/// Removes a request's annotations, and keeps those that belong to the next request.
+pub fn close(node: &Node, protocol: Protocol, token: &str) -> NodePatch {
+    let edit = NodePatch::default().remove([Progress::ANNOTATION]);
     if protocol == Protocol::Deckhouse {
         return edit;
     }
@@ -166,9 +169,9 @@ pub fn close(node: &Node, protocol: Protocol, token: &str) -> Edit {
         .remove(spent.map(|(key, _)| key))
 }
 
-/// Removes every permission that a Node was created with.
-pub fn disinherit() -> Edit {
-    Edit::default().remove([
+/// Removes the approvals and grants that a new Node has copied from another.
+pub fn remove_inherited() -> NodePatch {
+    NodePatch::default().remove([
         Progress::ANNOTATION,
         own::APPROVED,
         own::GRANTED,

@@ -1,6 +1,6 @@
 //! Every reason for which a node waits.
 
-use holdkeeper_api::Reason;
+use holdkeeper_api::{ObjectRef, Reason, Wait};
 
 // Before a slot.
 pub const NO_GROUP: Reason = Reason::warning(
@@ -35,7 +35,7 @@ pub const BUDGET_FULL: Reason = Reason::progress(
     "BudgetFull",
     "Ends when the node in the way is available again.",
 );
-/// As [`BUDGET_FULL`], behind a node that no update will bring back.
+/// As [`BUDGET_FULL`], when nodes that are not being updated use up the whole budget.
 pub const BUDGET_USED_UP: Reason = Reason::blocked(
     BUDGET_FULL.name,
     "Repair, uncordon or delete the node in the way, or raise maxUnavailable.",
@@ -142,3 +142,8 @@ pub const GROUP_NOT_READY: Reason = Reason::progress(
     "GroupNotReady",
     "Ends when the NodeGroup has all its nodes, and they are Ready.",
 );
+
+/// The wait of a node whose pods this reconcile has not read or not checked.
+pub fn not_checked(subject: ObjectRef) -> Wait {
+    RESERVING.wait(subject, "its pods are yet to be checked")
+}

@@ -1,4 +1,4 @@
-//! What the controller can do.
+//! The steps that the planner returns and `apply` carries out.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,9 +21,10 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Takes a slot within the budget. The slot is unknown until the request is in the queue.
+    /// Reserves a slot within the budget. `None` until the node has a `progress` annotation with a
+    /// ticket.
     Reserve(Option<Slot>),
-    /// Enters a slot that a node already holds, as after the loss of the ledger.
+    /// Adds to the ledger a slot that a node already holds, as after the ledger was deleted.
     Restore(Slot),
     /// Removes a slot whose attempt is over.
     Free,
@@ -33,17 +34,17 @@ pub enum Action {
     /// Reads the Leases, and records on the Node that only later renewals count.
     CheckHeartbeats,
     /// One conditional write to the Node.
-    Write(Move, Edit),
+    Write(Purpose, NodePatch),
     /// The write that ends the settling, provided that the awaited pods are still as they were seen.
-    EndSettling(Vec<SeenPod>, Edit),
+    EndSettling(Vec<SeenPod>, NodePatch),
 }
 
-/// What was found under a pod's name.
+/// A pod's key, and the pod if it existed.
 pub type SeenPod = (Key, Option<Arc<Pod>>);
 
 /// What a write to a Node is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Move {
+pub enum Purpose {
     Queue,
     NoteObstacle,
     Adopt,
@@ -57,8 +58,8 @@ pub enum Move {
     Close,
 }
 
-impl Move {
-    /// Whether it hands the node over, which cannot be taken back.
+impl Purpose {
+    /// Whether it lets the requester go ahead, which cannot be taken back.
     pub fn is_irrevocable(self) -> bool {
         matches!(self, Self::Approve | Self::Grant)
     }
@@ -66,13 +67,13 @@ impl Move {
 
 /// Changes to a Node.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Edit {
+pub struct NodePatch {
     /// `None` removes an annotation.
     pub annotations: BTreeMap<&'static str, Option<Text>>,
     pub unschedulable: Option<bool>,
 }
 
-impl Edit {
+impl NodePatch {
     pub fn set(mut self, key: &'static str, value: impl Into<Text>) -> Self {
         self.annotations.insert(key, Some(value.into()));
         self
@@ -88,7 +89,7 @@ impl Edit {
         self.set(Progress::ANNOTATION, progress.encode())
     }
 
-    /// Notes that another controller's work is in the way from `now` on.
+    /// Sets `held_since`: a backup or an expansion blocks the drain from `now` on.
     pub fn held(progress: &Progress, now: Timestamp) -> Self {
         let mut held = progress.clone();
         held.held_since = Some(now);
@@ -108,7 +109,7 @@ impl Edit {
 impl holdkeeper_api::Step for Step {
     fn subject(&self) -> Target {
         match &self.action {
-            // So that one refusal holds up no other eviction.
+            // The pod is the subject, so that one refused eviction holds up no other.
             Action::Evict(pod) | Action::Spread(pod) => pod.target(),
             _ => self.node.target(),
         }
@@ -124,9 +125,10 @@ impl holdkeeper_api::Step for Step {
             | Action::Free
             | Action::CheckHeartbeats
             | Action::EndSettling(..)
-            | Action::Write(Move::CallOff | Move::Return | Move::Track | Move::Close, _) => {
-                Effect::Finish
-            }
+            | Action::Write(
+                Purpose::CallOff | Purpose::Return | Purpose::Track | Purpose::Close,
+                _,
+            ) => Effect::Finish,
             Action::Reserve(_) | Action::Evict(_) | Action::Spread(_) | Action::Write(..) => {
                 Effect::Start
             }
@@ -143,17 +145,17 @@ impl fmt::Display for Step {
             Action::Evict(_) => return write!(f, "evict the pod from {}", self.node.name()),
             Action::Spread(_) => return write!(f, "move the replica to {}", self.node.name()),
             Action::CheckHeartbeats => "begin to wait for heartbeats",
-            Action::Write(Move::Queue, _) => "queue the request",
-            Action::Write(Move::NoteObstacle, _) => "note the pod that cannot be evicted",
-            Action::Write(Move::Adopt, _) => "take over an update that is under way",
-            Action::Write(Move::Approve, _) => "approve the update",
-            Action::Write(Move::Cordon, _) => "cordon the node",
-            Action::Write(Move::ListPods, _) => "list the pods to evict",
-            Action::Write(Move::Grant, _) => "grant the disruption",
-            Action::Write(Move::CallOff, _) => "call the attempt off",
-            Action::Write(Move::Return, _) => "return the node to service",
-            Action::Write(Move::Track, _) => "record the update's progress",
-            Action::Write(Move::Close, _) | Action::EndSettling(..) => "close the request",
+            Action::Write(Purpose::Queue, _) => "queue the request",
+            Action::Write(Purpose::NoteObstacle, _) => "note the pod that cannot be evicted",
+            Action::Write(Purpose::Adopt, _) => "take over an update that is under way",
+            Action::Write(Purpose::Approve, _) => "approve the update",
+            Action::Write(Purpose::Cordon, _) => "cordon the node",
+            Action::Write(Purpose::ListPods, _) => "list the pods to evict",
+            Action::Write(Purpose::Grant, _) => "grant the disruption",
+            Action::Write(Purpose::CallOff, _) => "call the attempt off",
+            Action::Write(Purpose::Return, _) => "return the node to service",
+            Action::Write(Purpose::Track, _) => "record the update's progress",
+            Action::Write(Purpose::Close, _) | Action::EndSettling(..) => "close the request",
         })
     }
 }

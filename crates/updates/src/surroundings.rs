@@ -1,4 +1,4 @@
-//! Gathers the other controllers' work on a node, which a drain waits for.
+//! Reads the backups and expansions of a node's pods, which a drain waits for.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,27 +9,29 @@ use holdkeeper_api::interlock::{DRAIN_FOR_BACKUP, DRAIN_FOR_VOLUME, Interlock, S
 use holdkeeper_api::k8s::{Claim, Node, Pod};
 use holdkeeper_api::volumes::Journal;
 use holdkeeper_api::{Area, Flags, Key, Mode, Reason, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Error, Query, Reader, readable};
+use holdkeeper_runtime::{Error, Query, Reader};
 
-/// The kinds that a drain looks at under some flags. Only those are watched.
+use crate::cache_reader::CacheReader;
+
+/// Which kinds the enabled interlocks read. Only those are watched.
 #[derive(Clone, Copy)]
-pub struct Sources {
+pub struct InterlockSources {
     /// Velero's Backups, and the backups controller's schedules.
-    pub backups: Option<Other>,
+    pub backups: Option<ControllerState>,
     /// Claims, and the volumes controller's journals.
-    pub volumes: Option<Other>,
+    pub volumes: Option<ControllerState>,
 }
 
-/// The controller whose records are read.
+/// Whether the controller whose objects are read is enabled.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Other {
+pub enum ControllerState {
     Running,
-    /// It may still be finishing something, but its records are not watched, and may be forbidden.
+    /// It may still be finishing something, but its objects are not watched, and may be forbidden.
     Off,
 }
 
-impl Other {
-    fn excuse<T>(self, found: Result<Vec<T>, Wait>) -> Result<Vec<T>, Wait> {
+impl ControllerState {
+    fn ignore_error_if_off<T>(self, found: Result<Vec<T>, Wait>) -> Result<Vec<T>, Wait> {
         match self {
             Self::Running => found,
             Self::Off => Ok(found.unwrap_or_default()),
@@ -37,18 +39,18 @@ impl Other {
     }
 }
 
-impl Sources {
+impl InterlockSources {
     pub fn under(flags: &Flags) -> Self {
         Self::of(flags, |interlock| interlock.is_on(flags))
     }
 
-    /// Those of the interlocks that `matters` picks.
+    /// The kinds that are read by the interlocks which `matters` selects.
     pub fn of(flags: &Flags, matters: impl Fn(&Interlock) -> bool) -> Self {
         let other = |area: Area| {
             if area.mode(flags) == Mode::Off {
-                Other::Off
+                ControllerState::Off
             } else {
-                Other::Running
+                ControllerState::Running
             }
         };
         Self {
@@ -57,17 +59,16 @@ impl Sources {
         }
     }
 
-    /// Overlooks what the cache cannot show: the live read before the cordon has the last word.
-    pub fn cached(self, node: &Node, cache: &Cache) -> Surroundings {
-        let mut found = around(readable(cache.find(&Pod::ON_NODE, node.key())));
+    /// Leaves out what the cache cannot read. `apply` checks again live before the cordon.
+    pub fn cached(self, pods: Vec<Arc<Pod>>, cache: &impl CacheReader) -> Surroundings {
+        let mut found = with_running_pods(pods);
         if let Some(backups) = self.backups {
-            found.backups = Ok(readable(
-                cache.find(&VeleroBackup::RUNNING, &Key::default()),
-            ));
-            if backups == Other::Running {
+            let running = cache.find(&VeleroBackup::RUNNING, &Key::default());
+            found.backups = Ok(running.unwrap_or_default());
+            if backups == ControllerState::Running {
                 let namespaces = namespaces(&found.pods).into_iter();
                 found.schedules = Ok(namespaces
-                    .flat_map(|namespace| readable(cache.in_namespace(&namespace)))
+                    .flat_map(|namespace| cache.in_namespace(&namespace).unwrap_or_default())
                     .collect());
             }
         }
@@ -76,8 +77,8 @@ impl Sources {
             found.claims = Ok(keys
                 .filter_map(|key| cache.get::<Claim>(&key).ok()?)
                 .collect());
-            if volumes == Other::Running {
-                found.journals = Ok(readable(cache.all()));
+            if volumes == ControllerState::Running {
+                found.journals = Ok(cache.all().unwrap_or_default());
             }
         }
         found
@@ -88,14 +89,15 @@ impl Sources {
             return Ok(Surroundings::default());
         }
         let on_node = Query::all().with_field("spec.nodeName", node.name());
-        let mut found = around(list::<Pod>(reader, [on_node]).await??);
+        let mut found = with_running_pods(list::<Pod>(reader, [on_node]).await??);
         if let Some(backups) = self.backups {
             found.backups = list(reader, [Query::all()]).await?;
             let queries: Vec<_> = namespaces(&found.pods)
                 .iter()
                 .map(|namespace| Query::in_namespace(namespace))
                 .collect();
-            found.schedules = backups.excuse(list::<BackupSchedule>(reader, queries).await?);
+            found.schedules =
+                backups.ignore_error_if_off(list::<BackupSchedule>(reader, queries).await?);
         }
         if let Some(volumes) = self.volumes {
             let keys = found.pods.iter().flat_map(|pod| pod.claim_keys());
@@ -105,13 +107,14 @@ impl Sources {
                 })
                 .collect();
             found.claims = list(reader, queries).await?;
-            found.journals = volumes.excuse(list(reader, [reader.extent_of::<Journal>()]).await?);
+            found.journals =
+                volumes.ignore_error_if_off(list(reader, [reader.extent_of::<Journal>()]).await?);
         }
         Ok(found)
     }
 }
 
-fn around(mut pods: Vec<Arc<Pod>>) -> Surroundings {
+fn with_running_pods(mut pods: Vec<Arc<Pod>>) -> Surroundings {
     pods.retain(|pod| !pod.is_finished());
     Surroundings {
         pods,

@@ -12,8 +12,10 @@ use holdkeeper_api::digest;
 use holdkeeper_api::updates::handshake::{self, MAX_FUTILE_REBOOTS};
 use holdkeeper_runtime::Client;
 
-use super::{Interrupts, Narrator, period, program, read_node};
-use crate::requester::{self, Turn};
+use super::args::{period, program};
+use super::interrupts::Interrupts;
+use super::status_printer::StatusPrinter;
+use crate::requester::{self, HandshakeState, read_node};
 
 const TOKEN_PREFIX: &str = "agent-";
 
@@ -63,27 +65,27 @@ pub async fn run(client: &Client, options: &Options) -> anyhow::Result<ExitCode>
     let mut agent = Agent {
         client,
         options,
-        narrator: Narrator::default(),
+        printer: StatusPrinter::default(),
         idle: false,
         rebooting: None,
     };
-    // A mistake in the set-up shows at once. Later failures are waited out.
+    // Exit at once on a bad boot ID file or node name. Later failures are retried.
     agent.boot_prefix().await?;
     if let Err(error) = read_node(client, &options.node).await {
-        agent.narrator.forgive(error)?;
+        agent.printer.ignore_transient(error)?;
     }
     loop {
         let round = async {
-            if let Err(error) = agent.look().await
-                && let Err(error) = agent.narrator.forgive(error)
+            if let Err(error) = agent.poll_once().await
+                && let Err(error) = agent.printer.ignore_transient(error)
             {
-                agent.narrator.say(&format!("retrying: {error:#}"));
+                agent.printer.print(&format!("retrying: {error:#}"));
             }
             tokio::time::sleep(options.poll).await;
         };
         tokio::select! {
             () = round => {}
-            // The request stays: a reboot ends the agent too.
+            // Keep the request, since the reboot itself stops the agent with a signal.
             () = interrupts.next() => return Ok(ExitCode::SUCCESS),
         }
     }
@@ -92,7 +94,7 @@ pub async fn run(client: &Client, options: &Options) -> anyhow::Result<ExitCode>
 struct Agent<'a> {
     client: &'a Client,
     options: &'a Options,
-    narrator: Narrator,
+    printer: StatusPrinter,
     /// Whether the Node is known to carry no request of ours, so that it need not be read.
     idle: bool,
     /// The token for which the reboot command has succeeded.
@@ -100,8 +102,8 @@ struct Agent<'a> {
 }
 
 impl Agent<'_> {
-    async fn look(&mut self) -> anyhow::Result<()> {
-        // A broken sentinel must not keep a rebooted node from reporting.
+    async fn poll_once(&mut self) -> anyhow::Result<()> {
+        // The error is handled later, so that a rebooted node reports done even if the sentinel fails.
         let needed = self.is_reboot_needed().await;
         if self.idle && matches!(needed, Ok(false)) {
             return Ok(());
@@ -111,11 +113,11 @@ impl Agent<'_> {
         let this_boot = self.boot_prefix().await?;
         let node = read_node(client, &self.options.node).await?;
         let futile = handshake::futile_reboots(&node);
-        let news = match Turn::of(&node) {
-            Turn::Granted(token) if token.starts_with(&this_boot) => {
+        let status = match HandshakeState::of(&node) {
+            HandshakeState::Granted(token) if token.starts_with(&this_boot) => {
                 return self.reboot(token).await;
             }
-            Turn::Requested(token) if token.starts_with(&this_boot) => {
+            HandshakeState::Requested(token) if token.starts_with(&this_boot) => {
                 if needed? {
                     "waiting for the grant"
                 } else {
@@ -123,7 +125,9 @@ impl Agent<'_> {
                     "withdrew the request"
                 }
             }
-            Turn::Requested(token) | Turn::Granted(token) if token.starts_with(TOKEN_PREFIX) => {
+            HandshakeState::Requested(token) | HandshakeState::Granted(token)
+                if token.starts_with(TOKEN_PREFIX) =>
+            {
                 let futile = match needed {
                     Ok(true) => futile.saturating_add(1),
                     Ok(false) => 0,
@@ -132,10 +136,10 @@ impl Agent<'_> {
                 requester::report_reboot(client, &node, token, futile).await?;
                 "the node has rebooted; reported done"
             }
-            turn => match (needed?, turn) {
+            state => match (needed?, state) {
                 (false, _) => {
                     if futile > 0 {
-                        requester::forget_reboots(client, &node).await?;
+                        requester::clear_futile_reboots(client, &node).await?;
                     }
                     self.idle = true;
                     "no reboot is needed"
@@ -144,21 +148,21 @@ impl Agent<'_> {
                     "asking for no more reboots, since the last ones did not clear the sentinel; \
                      mend it, or remove the annotation update.holdkeeper.dev/futile-reboots"
                 }
-                (true, Turn::Free) => {
+                (true, HandshakeState::Free) => {
                     requester::request(client, &node, &requester::new_token(&this_boot)).await?;
                     "asked for a reboot"
                 }
                 (true, _) => "waiting for another update of this node to end",
             },
         };
-        self.narrator.say(news);
+        self.printer.print(status);
         Ok(())
     }
 
     /// Runs the command whatever the sentinel says by now: a shutdown may already have removed it.
     async fn reboot(&mut self, token: &str) -> anyhow::Result<()> {
         if self.rebooting.as_deref() != Some(token) {
-            self.narrator.say("granted; running the reboot command");
+            self.printer.print("granted; running the reboot command");
             let status = program(&self.options.command)?
                 .stdin(Stdio::null())
                 .status()
@@ -167,11 +171,11 @@ impl Agent<'_> {
             anyhow::ensure!(status.success(), "the reboot command failed ({status})");
             self.rebooting = Some(token.to_owned());
         }
-        self.narrator.say("waiting for the reboot");
+        self.printer.print("waiting for the reboot");
         Ok(())
     }
 
-    /// How the tokens of this boot start.
+    /// The prefix of every token that is issued during this boot.
     async fn boot_prefix(&self) -> anyhow::Result<String> {
         let file = &self.options.boot_id_file;
         let id = tokio::fs::read_to_string(file).await;

@@ -11,15 +11,17 @@ use holdkeeper_api::updates::handshake::{self, Handshake};
 use holdkeeper_api::{Area, View};
 use holdkeeper_runtime::{Client, FlagSource, Query};
 
-use super::{Interrupts, Narrator, duration, period, program, read_node};
-use crate::requester::{self, Turn};
+use super::args::{duration, period, program};
+use super::interrupts::Interrupts;
+use super::status_printer::StatusPrinter;
+use crate::requester::{self, HandshakeState, read_node};
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
 /// What `timeout` exits with.
 const TIMED_OUT: u8 = 124;
 /// How long to keep trying to withdraw a request that has timed out.
-const WITHDRAWING: Duration = Duration::from_mins(1);
+const WITHDRAW_TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -51,84 +53,88 @@ pub async fn run(client: &Client, options: &Options) -> anyhow::Result<ExitCode>
         .token
         .clone()
         .unwrap_or_else(|| requester::new_token("maintain-"));
-    let mut run = Run {
+    let mut run = Maintenance {
         client,
         options,
         token: &token,
-        narrator: Narrator::default(),
+        printer: StatusPrinter::default(),
         interrupts: Interrupts::catch()?,
         asked: false,
     };
-    // An unreachable cluster is an error now, and worth waiting out later.
+    // Fail at once if the cluster is unreachable. After this read, such errors are retried.
     let node = read_node(client, name).await?;
-    // A grant that stands can be used, whatever has happened to the controller.
-    if Turn::of(&node) != Turn::Granted(&token)
+    // An existing grant can be used even if the controller is off.
+    if HandshakeState::of(&node) != HandshakeState::Granted(&token)
         && let Some(cause) = FlagSource::inactivity(client, Area::Updates).await
     {
         bail!("{name} would never be granted: {cause}");
     }
 
     let limit = Some(options.timeout).filter(|limit| !limit.is_zero());
-    let ending = match run.until(Run::is_granted, limit).await? {
+    let ending = match run.until(Maintenance::is_granted, limit).await? {
         // A Ctrl-C that came during the last read still counts as before the grant.
-        Outcome::Reached if !run.interrupts.within(Duration::ZERO).await => None,
-        Outcome::Reached | Outcome::Interrupted => Some(("interrupted", INTERRUPTED, None)),
-        Outcome::TimedOut => Some(("not granted within --timeout", TIMED_OUT, Some(WITHDRAWING))),
+        PollOutcome::Reached if !run.interrupts.within(Duration::ZERO).await => None,
+        PollOutcome::Reached | PollOutcome::Interrupted => Some(("interrupted", INTERRUPTED, None)),
+        PollOutcome::TimedOut => Some((
+            "not granted within --timeout",
+            TIMED_OUT,
+            Some(WITHDRAW_TIMEOUT),
+        )),
     };
     if let Some((cause, code, limit)) = ending {
-        let withdrawn = run.until(Run::withdraw, limit).await? == Outcome::Reached;
+        let withdrawn = run.until(Maintenance::withdraw, limit).await? == PollOutcome::Reached;
         anyhow::ensure!(withdrawn, "{cause}; the request {token:?} may still stand");
-        run.narrator
-            .say(&format!("{cause}; the request is withdrawn"));
+        run.printer
+            .print(&format!("{cause}; the request is withdrawn"));
         return Ok(code.into());
     }
-    run.narrator
-        .say(&format!("{name} is granted; running the command"));
+    run.printer
+        .print(&format!("{name} is granted; running the command"));
     let held = format!("{name} stays held; to go on, run again with --token {token}");
     let status = program(&options.command)?.status().await;
     let status = status.with_context(|| format!("{held}: cannot run the command"))?;
     if !status.success() {
-        run.narrator
-            .say(&format!("the command failed ({status}), so {held}"));
+        run.printer
+            .print(&format!("the command failed ({status}), so {held}"));
         let code = status.code().and_then(|code| u8::try_from(code).ok());
         return Ok(code.map_or(ExitCode::FAILURE, ExitCode::from));
     }
     let reported = run
-        .until(Run::report_done, None)
+        .until(Maintenance::report_done, None)
         .await
         .context(held.clone())?;
-    anyhow::ensure!(reported == Outcome::Reached, "interrupted, so {held}");
-    run.narrator.say(&format!(
+    anyhow::ensure!(reported == PollOutcome::Reached, "interrupted, so {held}");
+    run.printer.print(&format!(
         "{name} is done; it stays cordoned until it is Ready and its kubelet shows life"
     ));
     Ok(ExitCode::SUCCESS)
 }
 
 #[derive(PartialEq)]
-enum Outcome {
+enum PollOutcome {
     Reached,
     Interrupted,
     TimedOut,
 }
 
-struct Run<'a> {
+struct Maintenance<'a> {
     client: &'a Client,
     options: &'a Options,
     token: &'a str,
-    narrator: Narrator,
+    printer: StatusPrinter,
     interrupts: Interrupts,
     /// Whether the Node has been seen with our request.
     asked: bool,
 }
 
-impl Run<'_> {
-    /// Repeats `attempt` on the present Node until it says yes. No attempt is cut short, so that no
-    /// write lands after the end.
+impl Maintenance<'_> {
+    /// Reads the Node and calls `attempt`, until that returns true. A running attempt is never
+    /// cancelled, so no write lands after this returns.
     async fn until(
         &mut self,
         attempt: impl AsyncFn(&mut Self, &Node) -> anyhow::Result<bool>,
         limit: Option<Duration>,
-    ) -> anyhow::Result<Outcome> {
+    ) -> anyhow::Result<PollOutcome> {
         let started = Instant::now();
         loop {
             let answer = match read_node(self.client, &self.options.node).await {
@@ -136,49 +142,49 @@ impl Run<'_> {
                 Err(error) => Err(error),
             };
             match answer {
-                Ok(true) => return Ok(Outcome::Reached),
+                Ok(true) => return Ok(PollOutcome::Reached),
                 Ok(false) => {}
-                Err(error) => self.narrator.forgive(error)?,
+                Err(error) => self.printer.ignore_transient(error)?,
             }
             let left = limit.map_or(Duration::MAX, |it| it.saturating_sub(started.elapsed()));
             if left.is_zero() {
-                return Ok(Outcome::TimedOut);
+                return Ok(PollOutcome::TimedOut);
             }
             if self.interrupts.within(self.options.poll.min(left)).await {
-                return Ok(Outcome::Interrupted);
+                return Ok(PollOutcome::Interrupted);
             }
         }
     }
 
     async fn is_granted(&mut self, node: &Node) -> anyhow::Result<bool> {
         let name = node.name();
-        match Turn::of(node) {
-            Turn::Granted(token) if token == self.token => return Ok(true),
-            Turn::Requested(token) if token == self.token => {
+        match HandshakeState::of(node) {
+            HandshakeState::Granted(token) if token == self.token => return Ok(true),
+            HandshakeState::Requested(token) if token == self.token => {
                 self.asked = true;
                 let cause = self.cause(node).await;
-                self.narrator.say(&format!("waiting for {name}: {cause}"));
+                self.printer.print(&format!("waiting for {name}: {cause}"));
             }
             _ if self.asked => bail!("someone else ended the request for {name}"),
-            Turn::Requested(other) | Turn::Granted(other) => {
+            HandshakeState::Requested(other) | HandshakeState::Granted(other) => {
                 bail!(
                     "{name} already has the request {other:?}; wait for it, or go on with it by --token"
                 )
             }
-            Turn::Closing => self
-                .narrator
-                .say(&format!("waiting for {name}: its last update is settling")),
-            Turn::Free => {
+            HandshakeState::Closing => self
+                .printer
+                .print(&format!("waiting for {name}: its last update is settling")),
+            HandshakeState::Free => {
                 requester::request(self.client, node, self.token).await?;
                 self.asked = true;
-                self.narrator
-                    .say(&format!("asked for {name} with the token {}", self.token));
+                self.printer
+                    .print(&format!("asked for {name} with the token {}", self.token));
             }
         }
         Ok(false)
     }
 
-    /// What the controller has recorded about the node.
+    /// Why the node waits, from the status of its NodeUpdateGroups.
     async fn cause(&self, node: &Node) -> String {
         let groups = match self.client.list::<UpdateGroup>(&Query::all()).await {
             Ok(groups) => groups,

@@ -88,7 +88,7 @@ impl Call {
     }
 }
 
-/// Zincati reboots on any 2xx, so only success gets one.
+/// Builds the HTTP response. Zincati reboots on any 2xx, so only success gets one.
 pub fn response(outcome: Result<(), Refusal>) -> Response<String> {
     let Err(refusal) = outcome else {
         return Response::default();

@@ -1,259 +1,252 @@
-//! The queue, and the one place where a node is let in.
+//! The queue of requests, and the checks before a node gets a slot and is cordoned.
 
 use holdkeeper_api::k8s::{Node, Pod};
 use holdkeeper_api::updates::handshake::{self, Handshake};
-use holdkeeper_api::updates::{Approval, Phase, Progress, Protocol, Setback};
+use holdkeeper_api::updates::{Approval, BadProgress, Phase, Progress, Protocol, Setback};
 use holdkeeper_api::{Key, View, Wait};
 use holdkeeper_calendar::WindowState;
 use jiff::Timestamp;
 
-use super::{Member, Planner};
+use super::node_info::NodeInfo;
+use super::planner::Planner;
 use crate::protocol;
 use crate::reasons;
-use crate::step::{Action, Edit, Move};
+use crate::step::{Action, NodePatch, Purpose};
 
 /// This many nodes at the head of the queue have their pods checked before it is their turn.
 const LOOKAHEAD: usize = 32;
 
 /// A node in the queue.
-pub(super) struct Candidate<'a> {
-    member: &'a Member<'a>,
-    /// Its record, or the one that it is about to get.
+pub(super) struct QueueEntry<'a> {
+    info: &'a NodeInfo<'a>,
+    /// Its `progress` annotation, or the one that it is about to get.
     progress: Progress,
 }
 
 impl<'a> Planner<'a> {
-    /// Brings the record of a node that has not started in line with its request.
-    pub(super) fn receive(
-        &mut self,
-        member: &'a Member<'a>,
-        recorded: Option<&Progress>,
-    ) -> Option<Candidate<'a>> {
-        let node = member.node;
-        let request = member.request(self.fleet);
-        if let Some(gap) = &self.fleet.gap {
-            if request.is_some() {
-                self.wait(member, gap.clone());
+    /// Plans a node's next step, or returns its queue entry if it has not started.
+    pub(super) fn plan_node(&mut self, info: &'a NodeInfo<'a>) -> Option<QueueEntry<'a>> {
+        let queued = match &info.progress {
+            Err(BadProgress::Inherited) => {
+                self.write(info, Purpose::Close, protocol::remove_inherited());
+                Ok(None)
             }
-            return None;
+            Err(BadProgress::Unknown) => {
+                let annotation = Progress::ANNOTATION;
+                let message = format!("{annotation} is damaged, or from a later release");
+                Err(info.wait(&reasons::UNKNOWN_RECORD, message))
+            }
+            Ok(Some(progress)) => match progress.phase {
+                Phase::Waiting => self.sync_request(info, Some(progress)),
+                Phase::Draining => self.continue_drain(info, progress).map(|()| None),
+                Phase::Settling => self.settle(info, progress).map(|()| None),
+                Phase::Approved | Phase::Granted => {
+                    self.await_requester(info, progress).map(|()| None)
+                }
+            },
+            Ok(None) => self.sync_request(info, None),
+        };
+        let progress = queued.map_err(|wait| self.wait(info, wait)).ok()??;
+        Some(QueueEntry { info, progress })
+    }
+
+    /// Makes the `progress` of a node that has not started match its request. Returns that `progress`
+    /// if the node belongs in the queue.
+    fn sync_request(
+        &mut self,
+        info: &NodeInfo<'_>,
+        recorded: Option<&Progress>,
+    ) -> Result<Option<Progress>, Wait> {
+        let node = info.node;
+        let request = info.request(self.cluster);
+        if let Some(undecodable) = &self.cluster.undecodable {
+            return request.map_or(Ok(None), |_| Err(undecodable.clone()));
         }
         if let Some(progress) = recorded
-            && !request.is_some_and(|request| {
-                request.is_recorded_in(progress) && member.is_served(request.protocol)
-            })
+            && !request.is_some_and(|it| it.is_recorded_in(progress) && info.is_served(it.protocol))
         {
-            self.write(
-                member,
-                Move::Close,
-                protocol::close(node, progress.protocol, &progress.token),
-            );
-            return None;
+            let edit = protocol::close(node, progress.protocol, &progress.token);
+            self.write(info, Purpose::Close, edit);
+            return Ok(None);
         }
         let Some(request) = request else {
-            self.report_reboot_loop(member);
-            return None;
+            return check_reboot_loop(info).map(|()| None);
         };
-        let fresh = || Progress::new(node, request.protocol, request.token, self.now);
-        if !member.is_served(request.protocol) {
+        if !info.is_served(request.protocol) {
             let kind = match request.protocol {
                 Protocol::Holdkeeper => "NodeUpdateGroup",
                 Protocol::Deckhouse => "NodeGroup",
             };
-            self.wait(
-                member,
-                member.wait(
-                    &reasons::NO_GROUP,
-                    format!("asks for an update, but is in no {kind}"),
-                ),
-            );
-        } else if request.protocol == Protocol::Holdkeeper
-            && !handshake::is_valid_token(request.token)
-        {
-            self.wait(
-                member,
-                member.wait(
-                    &reasons::BAD_TOKEN,
-                    "the requested token is empty or too long",
-                ),
-            );
-        } else if request.phase != Phase::Waiting {
-            let mut progress = recorded
-                .cloned()
-                .unwrap_or_else(fresh)
-                .entering(request.phase, self.now);
-            progress.cordoned = protocol::inherits_cordon(node, request.protocol);
-            self.write(member, Move::Adopt, Edit::default().record(&progress));
-        } else if request.done {
-            self.write(
-                member,
-                Move::Close,
-                protocol::close(node, request.protocol, request.token),
-            );
-        } else {
-            let progress = recorded.cloned().unwrap_or_else(fresh);
-            if recorded.is_none() {
-                self.write(member, Move::Queue, Edit::default().record(&progress));
-            }
-            return Some(Candidate { member, progress });
+            let message = format!("asks for an update, but is in no {kind}");
+            return Err(info.wait(&reasons::NO_GROUP, message));
         }
-        None
-    }
-
-    /// The agent cannot write Events or metrics, so its giving up is told here.
-    fn report_reboot_loop(&mut self, member: &'a Member<'a>) {
-        let futile = handshake::futile_reboots(member.node);
-        if futile >= handshake::MAX_FUTILE_REBOOTS {
-            let message = format!(
-                "its agent asks for no more reboots, since {futile} in a row did not clear the sentinel"
-            );
-            self.wait(member, member.wait(&reasons::REBOOT_LOOP, message));
+        if request.protocol == Protocol::Holdkeeper && !handshake::is_valid_token(request.token) {
+            let message = "the requested token is empty or too long";
+            return Err(info.wait(&reasons::BAD_TOKEN, message));
         }
+        let new = || Progress::new(node, request.protocol, request.token, self.now);
+        let progress = recorded.cloned().unwrap_or_else(new);
+        if request.phase != Phase::Waiting {
+            let mut adopted = progress.entering(request.phase, self.now);
+            adopted.cordoned = protocol::inherits_cordon(node, request.protocol);
+            self.record(info, Purpose::Adopt, &adopted);
+            return Ok(None);
+        }
+        if request.done {
+            let edit = protocol::close(node, request.protocol, request.token);
+            self.write(info, Purpose::Close, edit);
+            return Ok(None);
+        }
+        if recorded.is_none() {
+            self.record(info, Purpose::Queue, &progress);
+        }
+        Ok(Some(progress))
     }
 
     /// Reserves slots in order, and starts the nodes that have one.
-    pub(super) fn admit(&mut self, mut queue: Vec<Candidate<'a>>) {
-        queue.sort_by_key(|Candidate { member, progress }| {
+    pub(super) fn admit(&mut self, mut queue: Vec<QueueEntry<'a>>) {
+        queue.sort_by_key(|QueueEntry { info, progress }| {
             (
-                !member.has_slot(),
-                !member.is_unavailable(),
+                !info.has_slot(),
+                !info.is_unavailable(),
                 progress.since,
-                member.name(),
+                info.name(),
             )
         });
-        for (position, Candidate { member, progress }) in queue.into_iter().enumerate() {
-            let mut verdict = self.check_admission(member, &progress, position < LOOKAHEAD);
-            if member.has_slot() {
-                verdict = verdict.and_then(|()| self.check_active(member));
-                // It keeps its slot meanwhile, which is its place and its recorded intent.
+        for (position, QueueEntry { info, progress }) in queue.into_iter().enumerate() {
+            let mut verdict = self.check_admission(info, &progress, position < LOOKAHEAD);
+            if info.has_slot() {
+                verdict = verdict.and_then(|()| self.check_active(info));
+                // The node keeps its slot during this wait, so no other overtakes it, and other
+                // controllers see that a drain is coming.
                 if verdict.is_ok()
-                    && let Err(wait) = self.check_start(member, &progress)
+                    && let Err(wait) = self.check_start(info, &progress)
                 {
-                    self.wait(member, wait);
+                    self.wait(info, wait);
                     continue;
                 }
-                verdict = verdict.and_then(|()| self.start(member, &progress));
+                verdict = verdict.and_then(|()| self.start(info, &progress));
                 if verdict.is_err() {
-                    // The new ticket spends the slot, and keeps the place in the queue.
+                    // A new ticket cancels the reservation. The node keeps its queue position.
                     let mut requeued = progress;
-                    requeued.ticket = member.node.meta.version;
-                    requeued.held_since = self.lasting_hold(member, &requeued);
+                    requeued.ticket = info.node.meta.version;
+                    requeued.held_since = self.ongoing_hold(info, &requeued);
                     requeued.heartbeat_check = None;
-                    self.write(member, Move::CallOff, Edit::default().record(&requeued));
+                    self.record(info, Purpose::CallOff, &requeued);
                 }
             } else if verdict.is_ok() {
-                for policy in &member.policies {
-                    self.usage[policy.index].hold(member.name());
+                self.take_place(info);
+                // An old slot under the node's name must be freed first.
+                if info.entry.is_none() {
+                    let slot = info.record().map(|progress| info.slot(progress, self.now));
+                    self.step(info, Action::Reserve(slot));
                 }
-                // A spent slot under its name has to go first.
-                if member.entry.is_none() {
-                    self.room -= member.weight();
-                    let slot = member
-                        .record()
-                        .map(|progress| member.slot(progress, self.now));
-                    self.step(member, Action::Reserve(slot));
-                }
-            } else if progress.held_since.is_some()
-                && self.lasting_hold(member, &progress).is_none()
+            } else if progress.held_since.is_some() && self.ongoing_hold(info, &progress).is_none()
             {
-                // That work has ended, and the next is owed the whole bound.
+                // The backup or expansion has ended. Clear `held_since`, so that the next one gets the
+                // full timeout.
                 let mut freed = progress;
                 freed.held_since = None;
-                self.write(member, Move::Track, Edit::default().record(&freed));
+                self.record(info, Purpose::Track, &freed);
             }
-            let next = || member.wait(&reasons::RESERVING, "is next");
-            self.wait(member, verdict.err().unwrap_or_else(next));
+            let next = || info.wait(&reasons::RESERVING, "is next");
+            self.wait(info, verdict.err().unwrap_or_else(next));
         }
     }
 
     /// Everything that must hold before a node gets a slot, and again before anything is done to it.
     fn check_admission(
         &mut self,
-        member: &Member<'_>,
+        info: &NodeInfo<'a>,
         progress: &Progress,
         look_ahead: bool,
     ) -> Result<(), Wait> {
-        let mut ruling = member.ruling(progress.protocol);
-        if !member.has_slot()
-            && let Some(wait) = ruling.find_map(|policy| policy.oversize.clone())
+        let mut policies_for = info.policies_for(progress.protocol);
+        if !info.has_slot()
+            && let Some(wait) = policies_for.find_map(|policy| policy.oversize.clone())
         {
             return Err(wait);
         }
         match progress.protocol {
             Protocol::Holdkeeper => {
-                if let Err(wait) = self.check_disruption(member, progress) {
-                    // What would stop tonight's drain can be mended today.
+                if let Err(wait) = self.check_disruption(info, progress) {
+                    // Report obstacles while the window is closed, so that they can be cleared before
+                    // it opens.
                     if look_ahead && wait.is(&reasons::WINDOW_CLOSED) {
-                        self.preflight(member, progress)?;
+                        self.preflight(info, progress, false)?;
                     }
                     return Err(wait);
                 }
             }
-            Protocol::Deckhouse => self.check_node_group(member)?,
+            Protocol::Deckhouse => self.check_node_group(info)?,
         }
         self.check_backoff(progress)?;
-        let budget = self
-            .check_budget(member)
-            .and_then(|()| self.check_room(member));
+        let budget = self.check_budget(info).and_then(|()| self.check_room(info));
         if (look_ahead || budget.is_ok()) && progress.protocol == Protocol::Holdkeeper {
-            self.preflight(member, progress)?;
+            self.preflight(info, progress, budget.is_ok())?;
         }
         budget
     }
 
-    /// What a node waits for with its slot.
-    fn check_start(&mut self, member: &Member<'_>, progress: &Progress) -> Result<(), Wait> {
+    /// What a node that has a slot still waits for: other controllers, and heartbeats.
+    fn check_start(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
         if progress.protocol == Protocol::Holdkeeper {
-            self.check_interlocks(member, progress)?;
+            self.check_interlocks(info, progress)?;
         }
-        self.check_peers_live(member, progress)
+        self.check_peer_heartbeats(info, progress)
     }
 
-    fn start(&mut self, member: &Member<'_>, progress: &Progress) -> Result<(), Wait> {
+    fn start(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
         match progress.protocol {
-            Protocol::Holdkeeper => self.cordon(member, progress),
+            Protocol::Holdkeeper => self.cordon(info, progress),
             Protocol::Deckhouse => {
                 let approved = progress.entering(Phase::Approved, self.now);
-                self.write(member, Move::Approve, protocol::approve().record(&approved));
+                self.write(
+                    info,
+                    Purpose::Approve,
+                    protocol::approve().record(&approved),
+                );
                 Ok(())
             }
         }
     }
 
-    /// Whether the other controllers' work lets the node be disrupted. Notes when it first does not.
+    /// Waits for the backups and expansions of the node's pods. Records in `held_since` when that
+    /// began.
     pub(super) fn check_interlocks(
         &mut self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
     ) -> Result<(), Wait> {
-        let surroundings = self.fleet.workloads.surroundings(member.node);
+        let surroundings = self.cluster.workloads.surroundings(info.node)?;
         let verdict = surroundings.check(
-            &member.node.object_ref(),
+            &info.node.object_ref(),
             self.flags,
             progress.held_since,
             self.now,
         );
         if verdict.is_err() && progress.held_since.is_none() {
-            self.write(member, Move::Track, Edit::held(progress, self.now));
+            self.write(info, Purpose::Track, NodePatch::held(progress, self.now));
         }
         verdict
     }
 
-    /// When the wait for other controllers began, if their work is still in the way. It is carried
-    /// into the next attempt, or a window that is shorter than the bound would never grant.
-    pub(super) fn lasting_hold(
+    /// Returns `held_since`, unless the backup or expansion is known to have ended. It is carried into
+    /// the next attempt, or a window that is shorter than the interlock's timeout would never grant.
+    pub(super) fn ongoing_hold(
         &self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
     ) -> Option<Timestamp> {
         progress.held_since.filter(|_| {
-            let surroundings = self.fleet.workloads.surroundings(member.node);
-            let node = member.node.object_ref();
-            (surroundings.check(&node, self.flags, None, self.now)).is_err()
+            let surroundings = self.cluster.workloads.surroundings(info.node);
+            let node = info.node.object_ref();
+            (surroundings.and_then(|it| it.check(&node, self.flags, None, self.now))).is_err()
         })
     }
 
-    pub(super) fn check_active(&self, member: &Member<'_>) -> Result<(), Wait> {
-        let inactive = || member.wait(&reasons::INACTIVE, "the updates controller starts nothing");
+    pub(super) fn check_active(&self, info: &NodeInfo<'_>) -> Result<(), Wait> {
+        let inactive = || info.wait(&reasons::INACTIVE, "the updates controller starts nothing");
         self.active.then_some(()).ok_or_else(inactive)
     }
 
@@ -269,7 +262,7 @@ impl<'a> Planner<'a> {
     /// What to report of a failed drain once the pod that was in its way has gone.
     pub(super) fn past_failure(&self, Setback { count, wait }: &Setback) -> Option<Wait> {
         let pod = (wait.blocker.as_ref()).filter(|blocker| blocker.kind == Pod::KIND.name)?;
-        matches!(self.fleet.workloads.pod(&pod.key()), Ok(None)).then(|| {
+        matches!(self.cluster.workloads.pod(&pod.key()), Ok(None)).then(|| {
             let message = format!("drain {count} failed because of {pod}, which has gone since");
             let past = reasons::DRAIN_FAILED.wait(wait.subject.clone(), message);
             let retry = wait.deadline.filter(|time| *time > self.now);
@@ -280,12 +273,12 @@ impl<'a> Planner<'a> {
     /// Whether the node's groups allow a disruption now, leaving aside their budgets.
     pub(super) fn check_disruption(
         &self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
     ) -> Result<(), Wait> {
-        self.check_groups(member, progress.protocol)?;
-        let approved = Handshake::of(member.node).approved == Some(&progress.token);
-        for policy in member.ruling(progress.protocol) {
+        self.check_groups(info, progress.protocol)?;
+        let approved = Handshake::of(info.node).approved == Some(&progress.token);
+        for policy in info.policies_for(progress.protocol) {
             if !approved
                 && policy
                     .own()
@@ -296,13 +289,13 @@ impl<'a> Planner<'a> {
                     handshake::APPROVED,
                     progress.token
                 );
-                return Err(member
+                return Err(info
                     .wait(&reasons::AWAITING_APPROVAL, message)
                     .behind(policy.object.clone()));
             }
             if let Ok(WindowState::Closed { opens }) = policy.window {
                 let message = format!("{} has no open window", policy.object);
-                let wait = member
+                let wait = info
                     .wait(&reasons::WINDOW_CLOSED, message)
                     .behind(policy.object.clone());
                 return Err(opens.into_iter().fold(wait, Wait::until));
@@ -311,41 +304,41 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn check_groups(&self, member: &Member<'_>, protocol: Protocol) -> Result<(), Wait> {
-        if let Some(gap) = &self.fleet.gap {
-            return Err(gap.clone());
+    fn check_groups(&self, info: &NodeInfo<'_>, protocol: Protocol) -> Result<(), Wait> {
+        if let Some(undecodable) = &self.cluster.undecodable {
+            return Err(undecodable.clone());
         }
-        if !member.is_served(protocol) {
-            return Err(member.wait(&reasons::NO_GROUP, "is no longer in a group"));
+        if !info.is_served(protocol) {
+            return Err(info.wait(&reasons::NO_GROUP, "is no longer in a group"));
         }
-        if handshake::is_skipped(member.node) {
+        if handshake::is_skipped(info.node) {
             let message = format!("has the annotation {}", handshake::SKIP);
-            return Err(member.wait(&reasons::SKIPPED, message));
+            return Err(info.wait(&reasons::SKIPPED, message));
         }
-        for policy in member.ruling(protocol) {
+        for policy in info.policies_for(protocol) {
             policy.window.clone()?;
         }
-        let mut groups = member.policies.iter().filter_map(|policy| policy.own());
+        let mut groups = info.policies.iter().filter_map(|policy| policy.own());
         match groups
             .find(|group| group.spec.suspend)
             .map(View::object_ref)
         {
-            Some(group) => Err(member
+            Some(group) => Err(info
                 .wait(&reasons::SUSPENDED, format!("{group} is suspended"))
                 .behind(group)),
             None => Ok(()),
         }
     }
 
-    /// Deckhouse's gates, which hold back only a node that is Ready.
-    fn check_node_group(&self, member: &Member<'_>) -> Result<(), Wait> {
-        self.check_groups(member, Protocol::Deckhouse)?;
-        for policy in member
-            .ruling(Protocol::Deckhouse)
-            .filter(|_| member.is_up())
+    /// Deckhouse's conditions for `approved`. They hold back only a node that is Ready.
+    fn check_node_group(&self, info: &NodeInfo<'_>) -> Result<(), Wait> {
+        self.check_groups(info, Protocol::Deckhouse)?;
+        for policy in info
+            .policies_for(Protocol::Deckhouse)
+            .filter(|_| info.is_ready_and_unfenced())
         {
-            let not_ready = |message: String| member.wait(&reasons::GROUP_NOT_READY, message);
-            if let Some(other) = self.usage[policy.index].not_up {
+            let not_ready = |message: String| info.wait(&reasons::GROUP_NOT_READY, message);
+            if let Some(other) = self.usage[policy.index].first_not_ready {
                 let blocker = Node::KIND.object(&Key::cluster(other));
                 return Err(not_ready(format!("{other} is not Ready")).behind(blocker));
             }
@@ -359,4 +352,16 @@ impl<'a> Planner<'a> {
         }
         Ok(())
     }
+}
+
+/// Reports that the agent has stopped asking for reboots. It cannot write Events or metrics itself.
+fn check_reboot_loop(info: &NodeInfo<'_>) -> Result<(), Wait> {
+    let futile = handshake::futile_reboots(info.node);
+    if futile < handshake::MAX_FUTILE_REBOOTS {
+        return Ok(());
+    }
+    let message = format!(
+        "its agent asks for no more reboots, since {futile} in a row did not clear the sentinel"
+    );
+    Err(info.wait(&reasons::REBOOT_LOOP, message))
 }

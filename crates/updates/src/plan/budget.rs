@@ -1,106 +1,43 @@
-//! Who counts against each group's budget.
-
-use std::collections::BTreeSet;
+//! Checks a node against its groups' `maxUnavailable`, and against the ledger's capacity.
 
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::updates::{BadProgress, Phase, Protocol};
+use holdkeeper_api::updates::Protocol;
 use holdkeeper_api::{Key, View, Wait};
 
-use super::{Member, Planner, Policy};
-use crate::observe::Fleet;
-use crate::protocol::Request;
+use super::node_info::NodeInfo;
+use super::planner::Planner;
 use crate::reasons;
 
-/// One group's nodes, by name.
-#[derive(Default)]
-pub struct Usage<'a> {
-    /// How many were down before this pass admitted any.
-    pub unavailable: usize,
-    /// Reserved, or further.
-    holders: BTreeSet<&'a str>,
-    /// The holders, and the nodes that are unavailable for any other cause.
-    pub down: BTreeSet<&'a str>,
-    /// A node that is NotReady or fenced.
-    pub not_up: Option<&'a str>,
-}
-
-impl<'a> Usage<'a> {
-    pub(super) fn count(
-        policies: &[Policy<'_>],
-        members: &[Member<'a>],
-        fleet: &'a Fleet,
-    ) -> Vec<Self> {
-        let mut all: Vec<_> = policies.iter().map(|_| Self::default()).collect();
-        for member in members {
-            let holds = holds_slot(member);
-            for policy in &member.policies {
-                let usage = &mut all[policy.index];
-                if holds {
-                    usage.hold(member.name());
-                }
-                if member.is_unavailable() {
-                    usage.down.insert(member.name());
-                }
-                if !member.is_up() {
-                    usage.not_up.get_or_insert(member.name());
-                }
-            }
+impl<'a> Planner<'a> {
+    /// Counts the node against its groups' budgets and the ledger's capacity, for the rest of this plan.
+    pub(super) fn take_place(&mut self, info: &NodeInfo<'a>) {
+        for policy in &info.policies {
+            self.usage[policy.index].hold(info.name());
         }
-        // Relabelling frees nothing.
-        for (name, slot) in fleet.ledger.iter().flat_map(|ledger| &ledger.slots) {
-            for policy in policies
-                .iter()
-                .filter(|policy| slot.groups.contains(&policy.object))
-            {
-                all[policy.index].hold(name);
-            }
+        if info.entry.is_none() {
+            self.room -= info.weight();
         }
-        for usage in &mut all {
-            usage.unavailable = usage.down.len();
-        }
-        all
     }
 
-    pub fn hold(&mut self, node: &'a str) {
-        self.holders.insert(node);
-        self.down.insert(node);
-    }
-}
-
-/// Trusts neither the ledger nor the record alone: either may have been deleted.
-fn holds_slot(member: &Member<'_>) -> bool {
-    let is_granted = |protocol| {
-        Request::of(member.node, protocol).is_some_and(|request| request.phase != Phase::Waiting)
-    };
-    member.entry.is_some()
-        || member.progress == Err(BadProgress::Unknown)
-        || member
-            .record()
-            .is_some_and(|progress| progress.phase != Phase::Waiting)
-        || is_granted(Protocol::Holdkeeper)
-        || is_granted(Protocol::Deckhouse)
-}
-
-impl Planner<'_> {
     /// Whether the ledger can take the node's slot.
-    pub(super) fn check_room(&self, member: &Member<'_>) -> Result<(), Wait> {
-        if member.has_slot() || member.weight() <= self.room {
+    pub(super) fn check_room(&self, info: &NodeInfo<'_>) -> Result<(), Wait> {
+        if info.has_slot() || info.weight() <= self.room {
             return Ok(());
         }
-        Err(member.wait(
+        Err(info.wait(
             &reasons::LEDGER_FULL,
             "the ledger holds as many slots as it can",
         ))
     }
 
     /// Whether every group of the node has room for it. Its own slot is not held against it.
-    pub(super) fn check_budget(&self, member: &Member<'_>) -> Result<(), Wait> {
-        let name = member.name();
-        for policy in &member.policies {
+    pub(super) fn check_budget(&self, info: &NodeInfo<'_>) -> Result<(), Wait> {
+        let name = info.name();
+        for policy in &info.policies {
             let usage = &self.usage[policy.index];
             let limit = policy.limit.of(policy.size);
             // Deckhouse counts only approved nodes, and a node that is down already adds nothing.
-            let counted = if policy.protocol() == Protocol::Deckhouse || member.is_unavailable() {
+            let counted = if policy.protocol() == Protocol::Deckhouse || info.is_unavailable() {
                 &usage.holders
             } else {
                 &usage.down
@@ -108,7 +45,8 @@ impl Planner<'_> {
             if counted.len() - usize::from(counted.contains(name)) < limit {
                 continue;
             }
-            // A holder moves on by itself, so any other node is the better one to name.
+            // Prefer to name a node without a slot, since it may need repair. A slot holder finishes by
+            // itself.
             let mut others = counted.iter().filter(|other| **other != name);
             let mut broken_nodes = others.clone().filter(|it| !usage.holders.contains(*it));
             let broken = broken_nodes.clone().next();
@@ -130,7 +68,7 @@ impl Planner<'_> {
                 "{} allows {limit} at a time, and {other} is {state}",
                 policy.object
             );
-            let wait = member.wait(&reason, message);
+            let wait = info.wait(&reason, message);
             return Err(wait.behind(Node::KIND.object(&Key::cluster(other))));
         }
         Ok(())

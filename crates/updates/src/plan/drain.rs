@@ -1,4 +1,4 @@
-//! Which pods must leave a node, and what keeps them.
+//! Which pods a drain evicts, and when it has finished.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,18 +9,20 @@ use holdkeeper_api::updates::{DrainOptions, Evictions, Progress, Protocol};
 use holdkeeper_api::{Kind, Notice, ObjectRef, Text, View, Wait, digest};
 use jiff::Timestamp;
 
-use super::replicas::is_replica_of;
-use super::{Member, Planner};
+use super::node_info::NodeInfo;
+use super::planner::Planner;
 use crate::protocol::has;
 use crate::reasons;
-use crate::step::{Action, Edit, Move};
+use crate::step::{Action, NodePatch, Purpose};
+use crate::workloads::is_replica_of;
 
 const DAEMON_SET: Kind = Kind::namespaced("apps", &["v1"], "DaemonSet", "daemonsets");
-/// A pod may slip in with the cordon. One that arrives again and again ignores it.
+/// How many rounds of evictions a drain makes. A pod may be scheduled just as the node is cordoned, but
+/// pods that keep arriving ignore the cordon.
 const MAX_ROUNDS: u32 = 3;
 
 pub(super) enum Drain {
-    /// Nothing is left that has to go. The notices tell of pods that were spared or skipped.
+    /// No pod or volume is left to wait for. The notices name the pods that were spared or skipped.
     Empty(Vec<Notice>),
     Pending(Wait, Vec<Action>),
     Failed(Wait),
@@ -28,24 +30,24 @@ pub(super) enum Drain {
 
 /// A node's pods, by what a drain does with them.
 #[derive(Default)]
-pub(super) struct Pods {
+pub(super) struct DrainPods {
     leaving: Vec<Arc<Pod>>,
-    /// Holdkeeper's own, which go last.
+    /// Holdkeeper's own, which are evicted last.
     last: Vec<Arc<Pod>>,
-    /// Holdkeeper's own, which have nowhere to go.
+    /// Holdkeeper's own, which stay because no other node could run them.
     spared: Vec<Arc<Pod>>,
     staying: Vec<Arc<Pod>>,
-    /// Terminating for longer than the groups wait.
+    /// Terminating for longer than `drain.skipTerminatingAfter`.
     skipped: Vec<Arc<Pod>>,
 }
 
-impl Pods {
+impl DrainPods {
     pub(super) fn to_evict(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.leaving.iter().chain(&self.last)
     }
 
-    fn notices(&self, member: &Member<'_>) -> Vec<Notice> {
-        let node = &**member.node;
+    fn notices(&self, info: &NodeInfo<'_>) -> Vec<Notice> {
+        let node = &**info.node;
         let spared = self.spared.first().map(|pod| {
             let name = pod.object_ref();
             let message = format!("{name} stays, because Holdkeeper may fit on no other node");
@@ -61,21 +63,21 @@ impl Pods {
 }
 
 impl Planner<'_> {
-    /// The most careful combination of the rules of the node's groups.
-    pub(super) fn drain_rules(&self, member: &Member<'_>, protocol: Protocol) -> DrainOptions {
-        let all = member
-            .ruling(protocol)
-            .filter_map(|policy| policy.drain(member.node, self.fleet));
+    /// The drain options of the node's groups, combined by [`DrainOptions::combine`].
+    pub(super) fn drain_rules(&self, info: &NodeInfo<'_>, protocol: Protocol) -> DrainOptions {
+        let all = info
+            .policies_for(protocol)
+            .filter_map(|policy| policy.drain(info.node, self.cluster));
         all.reduce(DrainOptions::combine).unwrap_or_default()
     }
 
-    /// Starts a round of evictions: notes the pods that it covers, and those to await afterwards.
+    /// Starts a round of evictions: records the pods to evict, and those to await while settling.
     pub(super) fn list_pods(
         &self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &mut Progress,
     ) -> Result<(), Wait> {
-        let pods = self.sort_pods(member, self.drain_rules(member, progress.protocol))?;
+        let pods = self.classify_node_pods(info, self.drain_rules(info, progress.protocol))?;
         let round = progress
             .evictions
             .as_ref()
@@ -84,35 +86,34 @@ impl Planner<'_> {
             round: round.saturating_add(1),
             pods: pods.to_evict().map(|pod| short_uid(pod)).collect(),
         });
-        note_awaited(member, &pods, progress);
+        note_awaited(info, &pods, progress);
         Ok(())
     }
 
-    pub(super) fn drain(&self, member: &Member<'_>, progress: &Progress) -> Drain {
-        let interrupted =
-            |message| Drain::Failed(member.wait(&reasons::DRAIN_INTERRUPTED, message));
-        if !member.node.unschedulable {
+    pub(super) fn drain(&self, info: &NodeInfo<'_>, progress: &Progress) -> Drain {
+        let interrupted = |message| Drain::Failed(info.wait(&reasons::DRAIN_INTERRUPTED, message));
+        if !info.node.unschedulable {
             return interrupted("someone uncordoned the node during its drain");
         }
-        // Deckhouse's own drainer swaps one for the other, even if it has timed out.
-        let is_marked = has(member.node, DRAINING) || has(member.node, DRAINED);
+        // Deckhouse's own drainer replaces `draining` with `drained`, even if it has timed out.
+        let is_marked = has(info.node, DRAINING) || has(info.node, DRAINED);
         if progress.protocol == Protocol::Deckhouse && !is_marked {
             return interrupted("someone removed the draining annotation");
         }
-        self.empty(member, progress)
+        self.plan_evictions(info, progress)
             .unwrap_or_else(|wait| Drain::Pending(wait, Vec::new()))
     }
 
-    fn empty(&self, member: &Member<'_>, progress: &Progress) -> Result<Drain, Wait> {
-        let rules = self.drain_rules(member, progress.protocol);
+    fn plan_evictions(&self, info: &NodeInfo<'_>, progress: &Progress) -> Result<Drain, Wait> {
+        let rules = self.drain_rules(info, progress.protocol);
         if !rules.enabled {
             return Ok(Drain::Empty(Vec::new()));
         }
-        let pods = self.sort_pods(member, rules)?;
-        // No pod is evicted for the sake of a drain that cannot end.
-        self.check_pods(member, &pods, rules)?;
-        self.check_attachments(member, rules)?;
-        if let Some(drain) = self.next_round(member, progress, &pods)? {
+        let pods = self.classify_node_pods(info, rules)?;
+        // Evict nothing if the drain could not finish.
+        self.check_pods(info, &pods, rules)?;
+        self.check_attachments(info, rules)?;
+        if let Some(drain) = self.next_round(info, progress, &pods)? {
             return Ok(drain);
         }
 
@@ -123,50 +124,49 @@ impl Planner<'_> {
         };
         let (mut held, mut evictions) = (None, Vec::new());
         for pod in due.iter().filter(|pod| !pod.meta.is_terminating()) {
-            let budgets = self.fleet.workloads.budgets_of(pod)?;
-            let spent = budgets
+            let budgets = self.cluster.workloads.budgets_of(pod)?;
+            let exhausted = budgets
                 .iter()
                 .find(|budget| pod.readiness.ready && budget.disruptions_allowed <= 0);
-            held = held.or(spent.map(|budget| (pod, budget.object_ref())));
+            held = held.or(exhausted.map(|budget| (pod, budget.object_ref())));
             // Some operators move a pod only when they see an attempt to evict it.
-            if spent.is_none() || !rules.preflight {
+            if exhausted.is_none() || !rules.preflight {
                 evictions.push(Action::Evict(pod.clone()));
             }
         }
         let wait = match (held, due.first()) {
             (Some((pod, budget)), _) => {
                 let message = format!("{budget} does not let {} go yet", pod.object_ref());
-                member
-                    .wait(&reasons::DISRUPTION_BUDGET, message)
+                info.wait(&reasons::DISRUPTION_BUDGET, message)
                     .behind(pod.object_ref())
             }
             (None, Some(pod)) => {
                 let message = format!("{} is still on the node", pod.object_ref());
-                member
-                    .wait(&reasons::DRAINING, message)
+                info.wait(&reasons::DRAINING, message)
                     .behind(pod.object_ref())
             }
             (None, None) => {
-                self.check_detached(member, &pods)?;
-                return Ok(Drain::Empty(pods.notices(member)));
+                self.check_detached(info, &pods)?;
+                return Ok(Drain::Empty(pods.notices(info)));
             }
         };
         Ok(Drain::Pending(wait, evictions))
     }
 
     /// When the drain next stops waiting for a pod.
-    pub(super) fn next_skip(&self, member: &Member<'_>, rules: DrainOptions) -> Option<Timestamp> {
+    pub(super) fn next_skip(&self, info: &NodeInfo<'_>, rules: DrainOptions) -> Option<Timestamp> {
         rules.skip_terminating_after?;
-        let pods = self.sort_pods(member, rules).ok()?;
+        let pods = self.classify_node_pods(info, rules).ok()?;
         pods.to_evict().filter_map(|pod| rules.skips_at(pod)).min()
     }
 
-    /// Records whatever the present round does not cover, before it is evicted.
+    /// Records a pod that arrived or became Ready since the round began. That must precede its
+    /// eviction.
     fn next_round(
         &self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
-        pods: &Pods,
+        pods: &DrainPods,
     ) -> Result<Option<Drain>, Wait> {
         let (round, listed) = match &progress.evictions {
             Some(evictions) => (evictions.round, evictions.pods.as_slice()),
@@ -176,9 +176,9 @@ impl Planner<'_> {
         let Some(arrival) = running.find(|pod| !listed.contains(&short_uid(pod))) else {
             // A listed pod may have become Ready since.
             let mut next = progress.clone();
-            note_awaited(member, pods, &mut next);
-            let wait = || member.wait(&reasons::DRAINING, "a pod became Ready during the drain");
-            return Ok((next.awaited != progress.awaited).then(|| noting(&next, wait())));
+            note_awaited(info, pods, &mut next);
+            let wait = || info.wait(&reasons::DRAINING, "a pod became Ready during the drain");
+            return Ok((next.awaited != progress.awaited).then(|| record_pods(&next, wait())));
         };
         if round >= MAX_ROUNDS {
             let owner = arrival.meta.controller().map_or_else(
@@ -191,60 +191,64 @@ impl Planner<'_> {
             );
             let message = format!("{owner} keeps putting pods on the cordoned node");
             return Ok(Some(Drain::Failed(
-                member.wait(&reasons::POD_RETURNS, message).behind(owner),
+                info.wait(&reasons::POD_RETURNS, message).behind(owner),
             )));
         }
         let mut next = progress.clone();
-        self.list_pods(member, &mut next)?;
+        self.list_pods(info, &mut next)?;
         let message = format!("{} arrived during the drain", arrival.object_ref());
-        let wait = member
+        let wait = info
             .wait(&reasons::DRAINING, message)
             .behind(arrival.object_ref());
-        Ok(Some(noting(&next, wait)))
+        Ok(Some(record_pods(&next, wait)))
     }
 
-    pub(super) fn sort_pods(&self, member: &Member<'_>, rules: DrainOptions) -> Result<Pods, Wait> {
-        if !rules.enabled {
-            return Ok(Pods::default());
-        }
-        Ok(self.sort(member, self.fleet.workloads.pods_on(member.node)?, rules))
-    }
-
-    pub(super) fn sort(
+    pub(super) fn classify_node_pods(
         &self,
-        member: &Member<'_>,
-        unsorted: Vec<Arc<Pod>>,
+        info: &NodeInfo<'_>,
         rules: DrainOptions,
-    ) -> Pods {
-        let mut pods = Pods::default();
-        for pod in unsorted {
+    ) -> Result<DrainPods, Wait> {
+        if !rules.enabled {
+            return Ok(DrainPods::default());
+        }
+        Ok(self.classify(info, self.cluster.workloads.pods_on(info.node)?, rules))
+    }
+
+    pub(super) fn classify(
+        &self,
+        info: &NodeInfo<'_>,
+        all: &[Arc<Pod>],
+        rules: DrainOptions,
+    ) -> DrainPods {
+        let mut pods = DrainPods::default();
+        for pod in all {
             let own = self
-                .fleet
+                .cluster
                 .own_pod
                 .as_deref()
-                .filter(|own| is_replica_of(&pod, own));
+                .filter(|own| is_replica_of(pod, own));
             let list = match own {
-                _ if stays(&pod) || is_spent(&pod, member.record()) => &mut pods.staying,
-                _ if rules.skips_at(&pod).is_some_and(|time| time <= self.now) => &mut pods.skipped,
+                _ if stays(pod) || has_ended(pod, info.record()) => &mut pods.staying,
+                _ if rules.skips_at(pod).is_some_and(|time| time <= self.now) => &mut pods.skipped,
                 None => &mut pods.leaving,
-                Some(own) if self.can_move(own, member) => &mut pods.last,
+                Some(own) if self.can_move(own, info) => &mut pods.last,
                 Some(_) => &mut pods.spared,
             };
-            list.push(pod);
+            list.push(pod.clone());
         }
         pods
     }
 
     /// Waits for every volume but those of the pods that stay.
-    fn check_detached(&self, member: &Member<'_>, pods: &Pods) -> Result<(), Wait> {
+    fn check_detached(&self, info: &NodeInfo<'_>, pods: &DrainPods) -> Result<(), Wait> {
         let kept = self.kept_volumes(pods)?;
-        for attachment in self.fleet.workloads.attachments_on(member.node)? {
+        for (attachment, _) in self.cluster.workloads.attachments_on(info.node)? {
             if let Some(volume) = attachment
                 .volume
                 .as_ref()
                 .filter(|volume| !kept.contains(*volume))
             {
-                let wait = member.wait(
+                let wait = info.wait(
                     &reasons::DETACHING,
                     format!("the volume {volume} is still attached"),
                 );
@@ -255,7 +259,7 @@ impl Planner<'_> {
     }
 
     /// The volumes of the pods that stay.
-    pub(super) fn kept_volumes(&self, pods: &Pods) -> Result<BTreeSet<Text>, Wait> {
+    pub(super) fn kept_volumes(&self, pods: &DrainPods) -> Result<BTreeSet<Text>, Wait> {
         let remaining = pods.staying.iter().chain(&pods.spared);
         let running = remaining.filter(|pod| !pod.is_finished());
         let mut kept = BTreeSet::new();
@@ -263,21 +267,21 @@ impl Planner<'_> {
             .chain(&pods.skipped)
             .flat_map(|pod| pod.claim_keys())
         {
-            kept.extend(self.fleet.workloads.volume_of(&claim)?);
+            kept.extend(self.cluster.workloads.volume_of(&claim)?);
         }
         Ok(kept)
     }
 }
 
-fn noting(progress: &Progress, wait: Wait) -> Drain {
-    let write = Action::Write(Move::ListPods, Edit::default().record(progress));
+fn record_pods(progress: &Progress, wait: Wait) -> Drain {
+    let write = Action::Write(Purpose::ListPods, NodePatch::default().record(progress));
     Drain::Pending(wait, vec![write])
 }
 
-fn note_awaited(member: &Member<'_>, pods: &Pods, progress: &mut Progress) {
-    // Only a NodeUpdateGroup settles.
-    if member.settle().is_some() {
-        let ready = pods.to_evict().filter(|pod| is_to_await(pod));
+fn note_awaited(info: &NodeInfo<'_>, pods: &DrainPods, progress: &mut Progress) {
+    // Only a node in a NodeUpdateGroup waits for its evicted pods.
+    if info.settle().is_some() {
+        let ready = pods.to_evict().filter(|pod| is_awaited_after_eviction(pod));
         progress.awaited.extend(ready.map(|pod| name_of(pod)));
         progress.awaited.sort();
         progress.awaited.dedup();
@@ -296,7 +300,7 @@ pub(super) fn stays(pod: &Pod) -> bool {
 ///
 /// An evicted pod turns Succeeded or Failed first, and goes once its kubelet has cleaned up. One that
 /// had ended by itself is deleted at once, so only a finalizer keeps it Terminating.
-fn is_spent(pod: &Pod, progress: Option<&Progress>) -> bool {
+fn has_ended(pod: &Pod, progress: Option<&Progress>) -> bool {
     let is_listed = || {
         let evictions = progress.and_then(|progress| progress.evictions.as_ref());
         evictions.is_some_and(|evictions| evictions.pods.contains(&short_uid(pod)))
@@ -305,7 +309,7 @@ fn is_spent(pod: &Pod, progress: Option<&Progress>) -> bool {
     pod.is_finished() && (!pod.meta.is_terminating() || (has_finalizers && !is_listed()))
 }
 
-pub fn is_to_await(pod: &Pod) -> bool {
+pub fn is_awaited_after_eviction(pod: &Pod) -> bool {
     pod.readiness.ready
         && pod
             .meta

@@ -1,4 +1,4 @@
-//! Proof that nodes live. A dead one stays Ready for most of a minute.
+//! Checks that nodes are alive, since a dead one stays Ready for most of a minute.
 //!
 //! Before a step that counts on a node, the newest version among the Leases is recorded. The step
 //! follows once that node's Lease has a later one. A node with no Lease is judged by Ready alone.
@@ -8,23 +8,25 @@ use std::time::Duration;
 use holdkeeper_api::updates::{Progress, Protocol};
 use holdkeeper_api::{TimeSpan, View, Wait};
 
-use super::{Member, Planner, Policy};
+use super::node_info::NodeInfo;
+use super::planner::Planner;
+use super::policy::GroupPolicy;
 use crate::reasons;
 use crate::step::Action;
 
-/// Readings grow rarer as a check goes on, up to this.
+/// The pause between readings of the Leases grows during a check, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 impl<'a> Planner<'a> {
     /// Whether the nodes that the groups count as available are alive.
-    pub(super) fn check_peers_live(
+    pub(super) fn check_peer_heartbeats(
         &mut self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
     ) -> Result<(), Wait> {
-        let limits: Vec<_> = (member.policies.iter())
+        let limits: Vec<_> = (info.policies.iter())
             .filter_map(|policy| {
-                let spare = self.spare_nodes(member, policy, progress.protocol)?;
+                let spare = self.spare_nodes(info, policy, progress.protocol)?;
                 let down = self.usage[policy.index].down.clone();
                 (spare + 1 < policy.size).then_some((*policy, spare, down))
             })
@@ -32,11 +34,11 @@ impl<'a> Planner<'a> {
         if limits.is_empty() {
             return Ok(());
         }
-        self.await_heartbeats(member, progress, "the group's other nodes", |silent| {
+        self.await_heartbeats(info, progress, "the group's other nodes", |silent| {
             limits.iter().find_map(|(policy, spare, down)| {
                 let is_counted = |name| policy.own().is_some() && down.contains(name);
                 let missing: Vec<_> = (silent.iter().copied())
-                    .filter(|other| other.name() != member.name() && policy.contains(other.node))
+                    .filter(|other| other.name() != info.name() && policy.contains(other.node))
                     .filter(|other| !is_counted(other.name()))
                     .collect();
                 missing.first().copied().filter(|_| missing.len() > *spare)
@@ -44,25 +46,26 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// How many more of a group's nodes could be down without holding `member` back, unless any number.
+    /// How many more of a group's nodes could be down without blocking this one. `None` means any
+    /// number.
     fn spare_nodes(
         &self,
-        member: &Member<'_>,
-        policy: &Policy<'_>,
+        info: &NodeInfo<'_>,
+        policy: &GroupPolicy<'_>,
         protocol: Protocol,
     ) -> Option<usize> {
         if policy.protocol() == Protocol::Deckhouse {
-            return (protocol == Protocol::Deckhouse && member.is_up()).then_some(0);
+            return (protocol == Protocol::Deckhouse && info.is_ready_and_unfenced()).then_some(0);
         }
         let down = &self.usage[policy.index].down;
-        let taken = down.len() + usize::from(!down.contains(member.name()));
-        (!member.is_unavailable()).then(|| policy.limit.of(policy.size).saturating_sub(taken))
+        let taken = down.len() + usize::from(!down.contains(info.name()));
+        (!info.is_unavailable()).then(|| policy.limit.of(policy.size).saturating_sub(taken))
     }
 
     /// Whether the node is alive, and with it the nodes named in `hosts`.
-    pub(super) fn check_lives(
+    pub(super) fn check_heartbeat(
         &mut self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
         hosts: &[&str],
     ) -> Result<(), Wait> {
@@ -70,37 +73,37 @@ impl<'a> Planner<'a> {
             [] => "the node",
             _ => "the node, and from those that its pods moved to",
         };
-        self.await_heartbeats(member, progress, whose, |silent| {
+        self.await_heartbeats(info, progress, whose, |silent| {
             let mut silent = silent.iter().copied();
-            silent.find(|other| other.name() == member.name() || hosts.contains(&other.name()))
+            silent.find(|other| other.name() == info.name() || hosts.contains(&other.name()))
         })
     }
 
-    /// Waits until `missing` finds nobody among the nodes that have not renewed their Lease since the
-    /// wait began. It gets them in the order of their last renewal.
+    /// Waits until `missing` returns `None`. It is given the nodes that have not renewed their Lease
+    /// since the wait began, oldest renewal first.
     pub(super) fn await_heartbeats(
         &mut self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
         whose: &str,
-        missing: impl FnOnce(&[&'a Member<'a>]) -> Option<&'a Member<'a>>,
+        missing: impl FnOnce(&[&'a NodeInfo<'a>]) -> Option<&'a NodeInfo<'a>>,
     ) -> Result<(), Wait> {
         let message = format!("waits for a heartbeat from {whose}");
-        let waiting = member.wait(&reasons::AWAITING_HEARTBEAT, message);
+        let waiting = info.wait(&reasons::AWAITING_HEARTBEAT, message);
         let check = progress.heartbeat_check;
         let current = check.filter(|check| self.now < check.expires);
         if current.is_none() {
-            self.step(member, Action::CheckHeartbeats);
+            self.step(info, Action::CheckHeartbeats);
         }
-        let (check, heartbeats) = match (check, &self.fleet.heartbeats) {
+        let (check, heartbeats) = match (check, &self.cluster.heartbeats) {
             (Some(check), Some(Ok(heartbeats))) => (check, heartbeats),
             (_, reading) => {
                 self.plan.wake_by(TimeSpan(LONGEST_PAUSE).after(self.now));
                 return Err(reading.clone().and_then(Result::err).unwrap_or(waiting));
             }
         };
-        let version = |node: &Member<'_>| heartbeats.versions.get(node.name()).copied();
-        let mut silent: Vec<_> = (self.members.iter())
+        let version = |node: &NodeInfo<'_>| heartbeats.versions.get(node.name()).copied();
+        let mut silent: Vec<_> = (self.nodes.iter())
             .filter(|other| version(other).is_some_and(|version| version <= check.after))
             .collect();
         silent.sort_by_key(|other| version(other));
@@ -109,13 +112,15 @@ impl<'a> Planner<'a> {
         };
 
         let elapsed = Duration::try_from(self.now.duration_since(check.since)).unwrap_or_default();
-        let pause = (elapsed / 2).min(LONGEST_PAUSE).max(heartbeats.pause());
+        let pause = (elapsed / 2)
+            .min(LONGEST_PAUSE)
+            .max(heartbeats.read_interval());
         self.plan.wake_by(TimeSpan(pause).after(self.now));
         if current.is_some() && version(other) > check.previous {
             return Err(waiting);
         }
         let message = format!("{} is Ready, but does not renew its Lease", other.name());
-        let wait = member.wait(&reasons::NODE_SILENT, message);
+        let wait = info.wait(&reasons::NODE_SILENT, message);
         Err(wait.behind(other.node.object_ref()))
     }
 }

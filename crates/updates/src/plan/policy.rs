@@ -1,4 +1,4 @@
-//! A NodeUpdateGroup or a Deckhouse NodeGroup, as the engine sees both.
+//! One type for the rules of a NodeUpdateGroup and of a Deckhouse NodeGroup.
 
 use std::sync::Arc;
 
@@ -12,25 +12,26 @@ use holdkeeper_calendar::{Window, WindowState, Windows, parse_zone};
 use jiff::Timestamp;
 
 use crate::flags::MAX_NODES;
-use crate::observe::{Deckhouse, Fleet};
+use crate::observed::{ClusterState, Deckhouse};
 use crate::reasons;
 
-pub struct Policy<'a> {
+pub struct GroupPolicy<'a> {
     /// Its position among all policies.
     pub index: usize,
     pub object: ObjectRef,
-    pub source: Source<'a>,
+    pub source: GroupSource<'a>,
     /// How many nodes it has.
     pub size: usize,
     pub limit: Limit,
-    /// Set if it has too many. It then reserves no slot, but those that it has reserved stand.
+    /// Set if it has more than `updates.max-nodes`. It then reserves no slot, but keeps those that it
+    /// has.
     pub oversize: Option<Wait>,
     /// An error if the group cannot serve requests at all.
     pub window: Result<WindowState, Wait>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Source<'a> {
+pub enum GroupSource<'a> {
     Own(&'a UpdateGroup),
     /// `None` if it cannot be read.
     Deckhouse(Option<&'a NodeGroup>),
@@ -38,14 +39,14 @@ pub enum Source<'a> {
 
 pub fn all<'a>(
     groups: &'a [Arc<UpdateGroup>],
-    fleet: &'a Fleet,
+    cluster: &'a ClusterState,
     flags: &Flags,
     now: Timestamp,
-) -> Vec<Policy<'a>> {
+) -> Vec<GroupPolicy<'a>> {
     let mut policies = Vec::new();
     let mut add = |object: ObjectRef, source, limit, window| {
-        let size = fleet.sizes.get(&object).copied().unwrap_or(0);
-        policies.push(Policy {
+        let size = cluster.sizes.get(&object).copied().unwrap_or(0);
+        policies.push(GroupPolicy {
             index: policies.len(),
             oversize: check_size(&object, size, flags).err(),
             object,
@@ -56,30 +57,21 @@ pub fn all<'a>(
         });
     };
     for group in groups {
-        let window = window_state(group.object_ref(), &group.spec.windows, now, |window| {
-            let zone = parse_zone(&window.time_zone)?;
-            Ok(Window::parse(
-                &window.days,
-                &window.from,
-                &window.to,
-                &zone,
-            )?)
+        let window = window_state(group.object_ref(), &group.spec.windows, now, |it| {
+            let zone = parse_zone(&it.time_zone)?;
+            Ok(Window::parse(&it.days, &it.from, &it.to, &zone)?)
         });
-        add(
-            group.object_ref(),
-            Source::Own(group),
-            group.spec.max_unavailable,
-            window,
-        );
+        let limit = group.spec.max_unavailable;
+        add(group.object_ref(), GroupSource::Own(group), limit, window);
     }
-    if let Some(deckhouse) = &fleet.deckhouse {
+    if let Some(deckhouse) = &cluster.deckhouse {
         for (name, group) in &deckhouse.groups {
             let group = group.as_deref().map_err(Wait::clone);
             let readable = group.as_ref().ok().copied();
             let limit = readable.map(|group| group.spec.update.max_concurrent);
             add(
                 NodeGroup::KIND.object(&Key::cluster(name.clone())),
-                Source::Deckhouse(readable),
+                GroupSource::Deckhouse(readable),
                 limit.unwrap_or_default(),
                 group.and_then(|group| deckhouse_window(group, deckhouse, now)),
             );
@@ -113,18 +105,9 @@ fn deckhouse_window(
         let message = format!("nothing is approved while {secret} is missing");
         return Err(reasons::NO_CHECKSUMS.wait(secret, message));
     }
-    window_state(
-        group.object_ref(),
-        &disruptions.automatic.windows,
-        now,
-        |window| {
-            Ok(Window::parse_deckhouse(
-                &window.days,
-                &window.from,
-                &window.to,
-            )?)
-        },
-    )
+    let parse = |it: &WindowSpec| Ok(Window::parse_deckhouse(&it.days, &it.from, &it.to)?);
+    let windows = &disruptions.automatic.windows;
+    window_state(group.object_ref(), windows, now, parse)
 }
 
 fn window_state(
@@ -135,59 +118,54 @@ fn window_state(
 ) -> Result<WindowState, Wait> {
     let parse =
         |(position, window)| parse(window).map_err(|error| format!("windows[{position}]: {error}"));
-    match windows
-        .iter()
-        .enumerate()
-        .map(parse)
-        .collect::<Result<Windows, _>>()
-    {
-        Ok(windows) => Ok(windows.state(now)),
-        Err(message) => Err(reasons::INVALID_GROUP.wait(group, message)),
-    }
+    let windows: Result<Windows, _> = windows.iter().enumerate().map(parse).collect();
+    let windows = windows.map_err(|message| reasons::INVALID_GROUP.wait(group, message))?;
+    Ok(windows.state(now))
 }
 
-impl<'a> Policy<'a> {
+impl<'a> GroupPolicy<'a> {
     pub fn protocol(&self) -> Protocol {
         match self.source {
-            Source::Own(_) => Protocol::Holdkeeper,
-            Source::Deckhouse(_) => Protocol::Deckhouse,
+            GroupSource::Own(_) => Protocol::Holdkeeper,
+            GroupSource::Deckhouse(_) => Protocol::Deckhouse,
         }
     }
 
     /// What is wrong with the group itself.
-    pub fn faults(&self) -> impl Iterator<Item = &Wait> {
+    pub fn errors(&self) -> impl Iterator<Item = &Wait> {
         self.oversize.iter().chain(self.window.as_ref().err())
     }
 
     pub fn own(&self) -> Option<&'a UpdateGroup> {
         match self.source {
-            Source::Own(group) => Some(group),
-            Source::Deckhouse(_) => None,
+            GroupSource::Own(group) => Some(group),
+            GroupSource::Deckhouse(_) => None,
         }
     }
 
     pub fn node_group(&self) -> Option<&'a NodeGroup> {
         match self.source {
-            Source::Own(_) => None,
-            Source::Deckhouse(group) => group,
+            GroupSource::Own(_) => None,
+            GroupSource::Deckhouse(group) => group,
         }
     }
 
     pub fn contains(&self, node: &Node) -> bool {
         match self.source {
-            Source::Own(group) => group.spec.selects(node),
-            Source::Deckhouse(_) => deckhouse::group_of(node) == Some(&self.object.name),
+            GroupSource::Own(group) => group.spec.selects(node),
+            GroupSource::Deckhouse(_) => deckhouse::group_of(node) == Some(&self.object.name),
         }
     }
 
     /// How this group drains `node`.
-    pub fn drain(&self, node: &Node, fleet: &Fleet) -> Option<DrainOptions> {
+    pub fn drain(&self, node: &Node, cluster: &ClusterState) -> Option<DrainOptions> {
         let group = match self.source {
-            Source::Own(group) => return Some(group.spec.drain),
-            Source::Deckhouse(group) => group?,
+            GroupSource::Own(group) => return Some(group.spec.drain),
+            GroupSource::Deckhouse(group) => group?,
         };
-        // Deckhouse drains neither the only master nor, if it has nowhere to go, itself.
-        let own_node = fleet.deckhouse.as_ref()?.own_node.as_deref();
+        // As in Deckhouse: do not drain the only master, or Deckhouse's own node while its group has no
+        // other Ready node.
+        let own_node = cluster.deckhouse.as_ref()?.own_node.as_deref();
         let spared = (group.name() == "master" && group.status.nodes == 1)
             || (own_node == Some(node.name()) && group.status.ready < 2);
         let timeout = group

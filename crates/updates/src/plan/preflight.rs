@@ -1,4 +1,4 @@
-//! What can be known to stop a drain, before it evicts anything.
+//! Finds the pods and attachments that would stop a drain, before anything is evicted.
 
 use std::sync::Arc;
 
@@ -7,92 +7,117 @@ use holdkeeper_api::k8s::{DisruptionBudget, Pod, PodPhase};
 use holdkeeper_api::updates::{DrainOptions, Progress, Protocol, UnmanagedPods};
 use holdkeeper_api::{Key, Meta, View, Wait};
 
-use super::drain::{Pods, stays};
-use super::{Member, Planner};
+use super::drain::{DrainPods, stays};
+use super::node_info::NodeInfo;
+use super::planner::Planner;
 use crate::reasons;
-use crate::step::{Edit, Move};
+use crate::step::Purpose;
 
-/// A pass stops searching once it has found this many blocked nodes. Noting them causes the next.
+/// A plan checks no more nodes once it has found this many new blocking pods. Recording them on their
+/// Nodes causes the next reconcile, which goes on.
 const MAX_OBSTACLES: usize = 32;
 
-impl Planner<'_> {
-    /// Refuses a node whose drain could not end.
+impl<'a> Planner<'a> {
+    /// Refuses a node whose drain could not end, or whose pods have not been read.
     ///
-    /// The pod in the way is noted in the node's record and looked at first from then on, so that a
-    /// fleet of blocked nodes does not cost a scan of all its pods in every pass.
+    /// An unread node is listed in `unread`. If it `has_budget` it also takes its place, so that the
+    /// nodes behind it are not listed too. Each node that was read and is blocked exempts one unread
+    /// node from that, so a run of blocked nodes is read in rounds that double in size.
     pub(super) fn preflight(
         &mut self,
-        member: &Member<'_>,
+        info: &NodeInfo<'a>,
         progress: &Progress,
+        has_budget: bool,
     ) -> Result<(), Wait> {
-        let mut rules = self.drain_rules(member, Protocol::Holdkeeper);
+        self.check_drainable(info, progress).inspect_err(|wait| {
+            if self.cluster.workloads.is_read(info.node) {
+                self.extra_reads += 1;
+            } else if wait.is(&reasons::RESERVING) && self.obstacles_found < MAX_OBSTACLES {
+                self.unread.push(info.node.clone());
+                if has_budget && self.extra_reads > 0 {
+                    self.extra_reads -= 1;
+                } else if has_budget {
+                    self.take_place(info);
+                }
+            }
+        })
+    }
+
+    /// Looks for a pod or an attachment that would stop the node's drain.
+    ///
+    /// A blocking pod is recorded in `progress.obstacle` and checked first from then on, so that
+    /// blocked nodes do not have all their pods read in every reconcile.
+    fn check_drainable(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
+        let mut rules = self.drain_rules(info, Protocol::Holdkeeper);
         if !rules.enabled || !rules.preflight {
             return Ok(());
         }
-        // Its pods have no owner for the moment, and the interlock says why.
+        // The pods of a StatefulSet that is being re-created have no owner. The interlock reports that.
         if DRAIN_FOR_VOLUME.applies(self.flags, progress.held_since, self.now)
-            && self.fleet.workloads.is_being_recreated(member.node)
+            && self.cluster.workloads.is_being_recreated(info.node)?
         {
             rules.unmanaged_pods = UnmanagedPods::Evict;
         }
-        self.check_attachments(member, rules)?;
+        self.check_attachments(info, rules)?;
         if let Some((namespace, name)) = progress.obstacle.clone()
-            && let Ok(Some(pod)) = self.fleet.workloads.pod(&Key::new(namespace, name))
-            && pod.node.as_deref() == Some(member.name())
+            && let Ok(Some(pod)) = self.cluster.workloads.pod(&Key::new(namespace, name))
+            && pod.node.as_deref() == Some(info.name())
         {
-            self.check_pods(member, &self.sort(member, vec![pod], rules), rules)?;
+            self.check_pods(info, &self.classify(info, &[pod], rules), rules)?;
         }
         if self.obstacles_found >= MAX_OBSTACLES {
-            return Err(member.wait(&reasons::RESERVING, "its pods are yet to be checked"));
+            return Err(reasons::not_checked(info.node.object_ref()));
         }
-        let verdict = self.check_pods(member, &self.sort_pods(member, rules)?, rules);
+        let verdict = self.check_pods(info, &self.classify_node_pods(info, rules)?, rules);
         if let Some(pod) = verdict.as_ref().err().and_then(|wait| wait.blocker.clone()) {
             self.obstacles_found += 1;
-            // Any other node gets another write in this pass.
-            if member.record().is_some() && !member.has_slot() {
+            // A node with no `progress`, or with a slot, already gets a write in this plan. A second
+            // would conflict.
+            if info.record().is_some() && !info.has_slot() {
                 let mut noted = progress.clone();
                 noted.obstacle = Some((pod.namespace, pod.name));
-                self.write(member, Move::NoteObstacle, Edit::default().record(&noted));
+                self.record(info, Purpose::NoteObstacle, &noted);
             }
         }
         verdict
     }
 
-    /// Names a pod that may not be evicted or, under the preflight, one that will not go.
+    /// Fails on a pod that may not be evicted or, with `drain.preflight`, one whose eviction cannot
+    /// succeed.
     pub(super) fn check_pods(
         &self,
-        member: &Member<'_>,
-        pods: &Pods,
+        info: &NodeInfo<'_>,
+        pods: &DrainPods,
         rules: DrainOptions,
     ) -> Result<(), Wait> {
         for pod in pods.to_evict() {
-            let verdict = self.check_pod(member, pod, rules);
+            let verdict = self.check_pod(info, pod, rules);
             verdict.map_err(|wait| wait.behind(pod.object_ref()))?;
         }
         Ok(())
     }
 
-    fn check_pod(&self, member: &Member<'_>, pod: &Pod, rules: DrainOptions) -> Result<(), Wait> {
+    fn check_pod(&self, info: &NodeInfo<'_>, pod: &Pod, rules: DrainOptions) -> Result<(), Wait> {
         let name = pod.object_ref();
         if pod.meta.is_terminating() {
             if !rules.preflight || !self.outlasts_drain(&pod.meta, rules) {
                 return Ok(());
             }
             let message = format!("{name} has been terminating for over {}", rules.timeout);
-            let wait = member.wait(&reasons::POD_STUCK, message);
+            let wait = info.wait(&reasons::POD_STUCK, message);
             return Err(rules.skips_at(pod).into_iter().fold(wait, Wait::until));
         }
         if pod.meta.controller().is_none() && rules.unmanaged_pods == UnmanagedPods::Block {
             let message = format!("{name} has no controller to replace it");
-            return Err(member.wait(&reasons::UNMANAGED_POD, message));
+            return Err(info.wait(&reasons::UNMANAGED_POD, message));
         }
         if !rules.preflight {
             return Ok(());
         }
-        match self.fleet.workloads.budgets_of(pod)?.as_slice() {
+        match self.cluster.workloads.budgets_of(pod)?.as_slice() {
             [budget] if pod.readiness.ready && budget.is_impossible() => {
                 let message = format!("{} never lets {name} go", budget.object_ref());
-                Err(member.wait(&reasons::IMPOSSIBLE_BUDGET, message))
+                Err(info.wait(&reasons::IMPOSSIBLE_BUDGET, message))
             }
             budgets @ [_, _, ..] if pod.phase != PodPhase::Pending => {
                 let names: Vec<_> = budgets.iter().map(|budget| budget.name()).collect();
@@ -100,38 +125,37 @@ impl Planner<'_> {
                     "{name} cannot be evicted while it has several PodDisruptionBudgets: {}",
                     names.join(", ")
                 );
-                Err(member.wait(&reasons::OVERLAPPING_BUDGETS, message))
+                Err(info.wait(&reasons::OVERLAPPING_BUDGETS, message))
             }
             _ => Ok(()),
         }
     }
 
-    /// Under the preflight, names an attachment that the grant would wait for in vain.
+    /// With `drain.preflight`, fails on an attachment that will not detach.
     pub(super) fn check_attachments(
         &self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         rules: DrainOptions,
     ) -> Result<(), Wait> {
         if !rules.preflight {
             return Ok(());
         }
-        let workloads = &self.fleet.workloads;
-        for attachment in workloads.attachments_on(member.node)? {
+        for (attachment, is_volume_gone) in self.cluster.workloads.attachments_on(info.node)? {
             let Some(volume) = &attachment.volume else {
                 continue;
             };
             // The attacher cannot detach a volume without its PersistentVolume.
-            let cause = if workloads.is_volume_gone(volume) {
+            let cause = if *is_volume_gone {
                 "its PersistentVolume is gone".to_owned()
             } else if self.outlasts_drain(&attachment.meta, rules) {
                 format!("it has been detaching for over {}", rules.timeout)
             } else {
                 continue;
             };
-            let kept = self.kept_volumes(&self.sort_pods(member, rules)?)?;
+            let kept = self.kept_volumes(&self.classify_node_pods(info, rules)?)?;
             if !kept.contains(volume) {
                 let message = format!("the volume {volume} stays attached: {cause}");
-                let wait = member.wait(&reasons::ATTACHMENT_STUCK, message);
+                let wait = info.wait(&reasons::ATTACHMENT_STUCK, message);
                 return Err(wait.behind(attachment.object_ref()));
             }
         }

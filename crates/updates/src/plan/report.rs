@@ -1,34 +1,33 @@
-//! From the nodes' waits to each group's status, or to the runtime where there is no such group.
+//! Builds each NodeUpdateGroup's status from its nodes' waits. Waits of other nodes become Events.
 
 use holdkeeper_api::updates::{GroupDetails, Phase, Protocol, Setback, Update, UpdateGroup};
 use holdkeeper_api::{ConditionStatus, Plan, Report, View, Wait};
 use holdkeeper_calendar::WindowState;
 
-use super::{Member, Planner, Policy};
+use super::node_info::NodeInfo;
+use super::planner::Planner;
+use super::policy::GroupPolicy;
 use crate::flags::DECKHOUSE;
-use crate::protocol::Request;
+use crate::protocol::UpdateRequest;
 use crate::reasons;
 use crate::step::Step;
 
 const UPDATED: &str = "Updated";
 const MAX_LISTED: usize = 32;
-/// A whole fleet may wait for one cause.
+/// The most waits that are reported on Nodes, since thousands may wait for one cause.
 const MAX_FOREIGN: usize = 64;
 
 impl Planner<'_> {
     pub(super) fn report(mut self) -> Plan<Step> {
         let mut waits = vec![Vec::new(); self.policies.len()];
         let mut unreported = Vec::new();
-        for (member, wait) in &self.waits {
-            for policy in member.ruling(Protocol::Holdkeeper) {
-                waits[policy.index].push((*member, wait));
+        for (info, wait) in &self.waits {
+            for policy in info.policies_for(Protocol::Holdkeeper) {
+                waits[policy.index].push((*info, wait));
             }
-            if !member.is_served(Protocol::Holdkeeper) {
-                unreported.push((&**member.node, wait.clone()));
-                unreported.extend(
-                    self.retry(member, wait)
-                        .map(|retry| (&**member.node, retry)),
-                );
+            if !info.is_served(Protocol::Holdkeeper) {
+                unreported.push((&**info.node, wait.clone()));
+                unreported.extend(self.retry(info, wait).map(|retry| (&**info.node, retry)));
             }
         }
         unreported.sort_by_key(|(_, wait)| (!wait.needs_person(self.now), wait.severity));
@@ -49,13 +48,13 @@ impl Planner<'_> {
                     .reports
                     .push(self.group_report(policy, group, &waits));
             } else if let Some(group) = policy.node_group() {
-                let faults = policy.faults();
-                foreign.extend(faults.map(|wait| Report::foreign(group, wait.clone())));
+                let errors = policy.errors();
+                foreign.extend(errors.map(|wait| Report::foreign(group, wait.clone())));
             }
         }
         if let Err(wait) = self.flags.get(&DECKHOUSE) {
-            let asking = self.members.iter().filter(|member| member.asks_deckhouse());
-            let nodes = asking.take(MAX_FOREIGN).map(|member| &**member.node);
+            let asking = self.nodes.iter().filter(|info| info.asks_deckhouse());
+            let nodes = asking.take(MAX_FOREIGN).map(|info| &**info.node);
             foreign.extend(nodes.map(|node| Report::foreign(node, wait.clone())));
         }
         self.plan.reports.extend(foreign);
@@ -64,15 +63,12 @@ impl Planner<'_> {
 
     fn group_report(
         &self,
-        policy: &Policy<'_>,
+        policy: &GroupPolicy<'_>,
         group: &UpdateGroup,
-        waits: &[(&Member<'_>, &Wait)],
+        waits: &[(&NodeInfo<'_>, &Wait)],
     ) -> Report {
         let usage = &self.usage[policy.index];
-        let updating: Vec<_> = waits
-            .iter()
-            .filter_map(|(member, _)| member.update())
-            .collect();
+        let updating: Vec<_> = waits.iter().filter_map(|(info, _)| info.update()).collect();
         let (window_opens, window_closes) = match policy.window {
             Ok(WindowState::Closed { opens }) => (opens, None),
             Ok(WindowState::Open { closes }) => (None, closes),
@@ -96,41 +92,41 @@ impl Planner<'_> {
         let report = self.with_rollout(Report::new(group, &details), policy);
         report
             .with_waits(
-                self.fleet
-                    .gap
+                self.cluster
+                    .undecodable
                     .clone()
-                    .map(|gap| gap.holding_up(group.object_ref())),
+                    .map(|undecodable| undecodable.holding_up(group.object_ref())),
             )
-            .with_waits(policy.faults().cloned())
+            .with_waits(policy.errors().cloned())
             .with_waits(selector.and_then(|it| it.size_warning(group.object_ref())))
             .with_waits(waits.iter().map(|(_, wait)| (*wait).clone()))
             .with_waits(
                 waits
                     .iter()
-                    .filter_map(|(member, wait)| self.retry(member, wait)),
+                    .filter_map(|(info, wait)| self.retry(info, wait)),
             )
             .when_ready(reason, message)
     }
 
-    /// Keeps a failed drain in sight while it is tried again, which may take most of the time.
-    fn retry(&self, member: &Member<'_>, wait: &Wait) -> Option<Wait> {
-        let setback @ Setback { count, wait: last } = member.record()?.setback.as_ref()?;
+    /// Reports the last failed drain during its retry, which would otherwise hide it most of the time.
+    fn retry(&self, info: &NodeInfo<'_>, wait: &Wait) -> Option<Wait> {
+        let setback @ Setback { count, wait: last } = info.record()?.setback.as_ref()?;
         let retry = self.past_failure(setback).unwrap_or_else(|| {
             let message = format!("drain {count} failed: {}", last.message);
-            let retry = member.wait(&reasons::DRAIN_RETRIED, message);
+            let retry = info.wait(&reasons::DRAIN_RETRIED, message);
             last.blocker.iter().cloned().fold(retry, Wait::behind)
         });
         (wait.reason != last.reason && wait.reason != retry.reason).then_some(retry)
     }
 
     /// Adds the count `done`, and the condition `Updated` for `kubectl wait`.
-    fn with_rollout(&self, report: Report, policy: &Policy<'_>) -> Report {
-        let open = self.members.iter().filter(|member| {
-            let mut policies = member.policies.iter();
-            policies.any(|other| other.index == policy.index) && member.has_open_update()
+    fn with_rollout(&self, report: Report, policy: &GroupPolicy<'_>) -> Report {
+        let open = self.nodes.iter().filter(|info| {
+            let mut policies = info.policies.iter();
+            policies.any(|other| other.index == policy.index) && info.has_open_update()
         });
         let done = policy.size.saturating_sub(open.count());
-        let (status, reason) = match (done == policy.size, &self.fleet.gap) {
+        let (status, reason) = match (done == policy.size, &self.cluster.undecodable) {
             (false, _) => (ConditionStatus::False, "UpdatesOpen"),
             (true, Some(_)) => (ConditionStatus::Unknown, "NodeUnreadable"),
             (true, None) => (ConditionStatus::True, "AllDone"),
@@ -142,7 +138,7 @@ impl Planner<'_> {
     }
 }
 
-impl Member<'_> {
+impl NodeInfo<'_> {
     fn update(&self) -> Option<Update> {
         let progress = self
             .record()
@@ -155,10 +151,11 @@ impl Member<'_> {
     }
 
     fn has_open_update(&self) -> bool {
-        !matches!(self.progress, Ok(None)) || Request::of(self.node, Protocol::Holdkeeper).is_some()
+        !matches!(self.progress, Ok(None))
+            || UpdateRequest::of(self.node, Protocol::Holdkeeper).is_some()
     }
 
     fn asks_deckhouse(&self) -> bool {
-        Request::of(self.node, Protocol::Deckhouse).is_some()
+        UpdateRequest::of(self.node, Protocol::Deckhouse).is_some()
     }
 }

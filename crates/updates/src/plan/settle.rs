@@ -1,21 +1,23 @@
-//! The probation between a node's return and the freeing of its slot.
+//! The Settling phase: the node and its evicted StatefulSet pods must stay Ready before the slot is
+//! freed.
 
 use holdkeeper_api::k8s::Pod;
 use holdkeeper_api::updates::{Progress, Steady};
 use holdkeeper_api::{Key, Text, View, Wait, digest};
 
-use super::{Member, Planner};
-use crate::step::{Action, Edit, Move, SeenPod};
+use super::node_info::NodeInfo;
+use super::planner::Planner;
+use crate::step::{Action, Purpose, SeenPod};
 use crate::{protocol, reasons};
 
 impl Planner<'_> {
-    pub(super) fn settle(&mut self, member: &Member<'_>, progress: &Progress) -> Result<(), Wait> {
+    pub(super) fn settle(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
         let mut pods = Vec::new();
-        let mark = match self.readiness_mark(member, progress, &mut pods) {
+        let mark = match self.readiness_digest(info, progress, &mut pods) {
             Ok(mark) => mark,
             Err(wait) => {
-                self.track(member, progress, None);
-                return Err(self.or_stalled(member, progress, wait));
+                self.track(info, progress, None);
+                return Err(self.or_stalled(info, progress, wait));
             }
         };
         let unbroken = progress
@@ -23,52 +25,53 @@ impl Planner<'_> {
             .as_ref()
             .filter(|steady| steady.mark == mark);
         let since = unbroken.map_or(self.now, |steady| steady.since);
-        let settle = member.settle().unwrap_or(progress.settle);
+        let settle = info.settle().unwrap_or(progress.settle);
         let ends = settle.after(since);
         if unbroken.is_some() && self.now >= ends {
-            // A pod on a dead node stays Ready as long as the node does.
+            // A pod stays Ready for as long as its dead node does, so check those nodes' Leases too.
             let hosts: Vec<_> = (pods.iter())
                 .filter_map(|(_, pod)| pod.as_ref().filter(|pod| pod.readiness.ready))
                 .filter_map(|pod| pod.node.as_deref())
                 .collect();
-            self.check_lives(member, progress, &hosts)
-                .map_err(|wait| self.or_stalled(member, progress, wait))?;
-            self.spread_replicas(member);
-            let edit = protocol::close(member.node, progress.protocol, &progress.token);
-            self.step(member, Action::EndSettling(pods, edit));
+            self.check_heartbeat(info, progress, &hosts)
+                .map_err(|wait| self.or_stalled(info, progress, wait))?;
+            self.spread_replicas(info)?;
+            let edit = protocol::close(info.node, progress.protocol, &progress.token);
+            self.step(info, Action::EndSettling(pods, edit));
         } else {
-            self.track(member, progress, Some(Steady { since, mark }));
+            self.track(info, progress, Some(Steady { since, mark }));
         }
-        Err(member
+        Err(info
             .wait(&reasons::SETTLING, format!("must stay Ready for {settle}"))
             .until(ends))
     }
 
-    /// Records a change of the spell. Only heartbeats after its end count.
-    fn track(&mut self, member: &Member<'_>, progress: &Progress, steady: Option<Steady>) {
+    /// Records `steady` if it has changed. Clears `heartbeat_check`, since only renewals after the
+    /// settling time count.
+    fn track(&mut self, info: &NodeInfo<'_>, progress: &Progress, steady: Option<Steady>) {
         if progress.steady != steady || progress.heartbeat_check.is_some() {
             let mut next = progress.clone();
             next.steady = steady;
             next.heartbeat_check = None;
-            self.write(member, Move::Track, Edit::default().record(&next));
+            self.record(info, Purpose::Track, &next);
         }
     }
 
-    /// Sums up when the node and its pods became Ready, or names one that is not. Adds each awaited
-    /// pod to `seen`.
-    fn readiness_mark(
+    /// A digest of when the node and its awaited pods became Ready, or a wait for one that is not. Adds
+    /// each awaited pod to `seen`.
+    fn readiness_digest(
         &self,
-        member: &Member<'_>,
+        info: &NodeInfo<'_>,
         progress: &Progress,
         seen: &mut Vec<SeenPod>,
     ) -> Result<Text, Wait> {
-        if !member.is_up() {
-            return Err(member.wait(&reasons::SETTLING, "is NotReady or fenced again"));
+        if !info.is_ready_and_unfenced() {
+            return Err(info.wait(&reasons::SETTLING, "is NotReady or fenced again"));
         }
-        let mut changes = vec![(member.node.meta.uid.clone(), member.node.readiness.since())];
+        let mut changes = vec![(info.node.meta.uid.clone(), info.node.readiness.since())];
         for (namespace, name) in &progress.awaited {
             let key = Key::new(namespace.clone(), name.clone());
-            let pod = self.fleet.workloads.pod(&key)?;
+            let pod = self.cluster.workloads.pod(&key)?;
             seen.push((key.clone(), pod.clone()));
             if !self.is_wanted(&key)? {
                 continue;
@@ -76,7 +79,7 @@ impl Planner<'_> {
             let Some(pod) = pod.filter(|pod| pod.readiness.ready && !pod.meta.is_terminating())
             else {
                 let pod = Pod::KIND.object(&key);
-                return Err(member
+                return Err(info
                     .wait(
                         &reasons::SETTLING,
                         format!("the evicted {pod} is not Ready"),
@@ -94,7 +97,7 @@ impl Planner<'_> {
         let Some((set, ordinal)) = pod.name.rsplit_once('-') else {
             return Ok(false);
         };
-        let set = self.fleet.workloads.stateful_set(&pod.sibling(set))?;
+        let set = self.cluster.workloads.stateful_set(&pod.sibling(set))?;
         Ok(set.is_some_and(|set| {
             !set.meta.is_terminating()
                 && ordinal

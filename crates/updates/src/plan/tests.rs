@@ -1,4 +1,4 @@
-//! The engine against a model of a cluster, on an injected clock.
+//! The planner against a model of a cluster, on an injected clock.
 
 mod budget;
 mod deckhouse;
@@ -10,4 +10,5 @@ mod preflight;
 mod replicas;
 mod scale;
 mod simulation;
+mod unread;
 mod world;

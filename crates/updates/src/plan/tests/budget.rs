@@ -244,7 +244,7 @@ fn while_an_object_is_unreadable_nothing_starts_and_granted_nodes_finish() {
         world.request(node);
     }
     let unreadable = world.nodes.remove("c").unwrap();
-    world.gap = Some(Reason::UNREADABLE.wait(unreadable.object_ref(), "malformed"));
+    world.undecodable = Some(Reason::UNREADABLE.wait(unreadable.object_ref(), "malformed"));
     world.workloads.pods.clear();
     world.request("d");
     let plan = world.finish("a");

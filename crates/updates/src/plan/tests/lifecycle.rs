@@ -6,7 +6,7 @@ use holdkeeper_api::updates::handshake::{DONE, GRANTED, KEEP_CORDONED, REQUESTED
 use serde_json::{Value, json};
 
 use super::world::{World, cause, object};
-use crate::requester::Turn;
+use crate::requester::HandshakeState;
 
 /// The node `a` in the middle of its drain.
 fn draining(spec: Value) -> World {
@@ -83,9 +83,12 @@ fn a_request_that_is_withdrawn_after_the_grant_does_not_find_the_grant_again() {
     let mut world = World::new(&["a"], json!({"settle": "1m"}));
     world.request("a");
     world.unannotate("a", REQUESTED);
-    assert_eq!(Turn::of(&world.nodes["a"]), Turn::Closing);
+    assert_eq!(
+        HandshakeState::of(&world.nodes["a"]),
+        HandshakeState::Closing
+    );
     world.converge();
-    assert_eq!(Turn::of(&world.nodes["a"]), Turn::Free);
+    assert_eq!(HandshakeState::of(&world.nodes["a"]), HandshakeState::Free);
     world.request("a");
     assert_eq!((world.granted().len(), world.cordoned().len()), (0, 0));
     world.after(60);

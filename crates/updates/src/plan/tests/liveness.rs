@@ -141,7 +141,7 @@ fn deckhouse_approves_no_ready_node_beside_a_silent_one() {
 }
 
 #[test]
-fn slow_passes_end_in_a_grant_although_no_node_has_a_lease() {
+fn slow_reconciles_end_in_a_grant_although_no_node_has_a_lease() {
     let mut world = World::new(&["a", "b"], json!({}));
     world.annotate("a", holdkeeper_api::updates::handshake::REQUESTED, "t");
     for _ in 0..20 {

@@ -1,4 +1,4 @@
-//! What a large fleet costs.
+//! What a large cluster costs.
 
 use std::sync::atomic::Ordering;
 
@@ -11,7 +11,7 @@ use super::world::{World, cause, wait_of};
 use crate::step::{Action, Step};
 
 /// Nodes that all ask for an update, with names of this length.
-fn fleet(nodes: usize, name_length: usize, spec: Value) -> World {
+fn requesting(nodes: usize, name_length: usize, spec: Value) -> World {
     let mut world = World::new(&[], spec);
     for number in 0..nodes {
         let name = format!("{number:0>name_length$}");
@@ -30,7 +30,7 @@ fn new_slots(plan: &Plan<Step>) -> impl Iterator<Item = (Text, Slot)> {
     })
 }
 
-/// How many nodes one pass searches for pods.
+/// For how many nodes one reconcile reads all pods.
 fn searches(world: &World) -> usize {
     world.workloads.searches.store(0, Ordering::Relaxed);
     world.plan();
@@ -39,7 +39,7 @@ fn searches(world: &World) -> usize {
 
 #[test]
 fn five_thousand_requests_keep_the_ledger_and_the_status_small() {
-    let mut world = fleet(5000, 253, json!({"maxUnavailable": "100%"}));
+    let mut world = requesting(5000, 253, json!({"maxUnavailable": "100%"}));
     for group in 0..4 {
         world.set_group(&format!("{group:0>253}"), json!({"maxUnavailable": "100%"}));
     }
@@ -62,7 +62,7 @@ fn five_thousand_requests_keep_the_ledger_and_the_status_small() {
 
 #[test]
 fn the_ledger_takes_512_slots_even_if_more_nodes_were_granted_by_hand() {
-    let mut world = fleet(600, 3, json!({}));
+    let mut world = requesting(600, 3, json!({}));
     for node in world.names() {
         world.annotate(&node, GRANTED, "t");
     }
@@ -71,23 +71,79 @@ fn the_ledger_takes_512_slots_even_if_more_nodes_were_granted_by_hand() {
 }
 
 #[test]
-fn a_pass_searches_only_the_nodes_that_could_start() {
-    assert_eq!(searches(&fleet(5000, 4, json!({}))), 32);
+fn a_reconcile_searches_only_the_nodes_that_could_start() {
+    assert_eq!(searches(&requesting(5000, 4, json!({}))), 32);
     assert_eq!(
-        searches(&fleet(5000, 4, json!({"maxUnavailable": "100%"}))),
+        searches(&requesting(5000, 4, json!({"maxUnavailable": "100%"}))),
         512
     );
 }
 
 #[test]
 fn blocked_nodes_are_searched_once_and_hold_up_no_other() {
-    let mut world = fleet(200, 3, json!({}));
+    let mut world = requesting(200, 3, json!({}));
     for node in &world.names()[..199] {
         world.add_pod(node, node, "");
     }
     assert_eq!(searches(&world), 32);
     assert_eq!(cause(&world.converge(), "000"), ("UnmanagedPod", "000"));
     assert_eq!((world.granted(), searches(&world)), (vec!["199"], 0));
+}
+
+#[test]
+fn a_node_behind_hundreds_of_blocked_ones_gets_its_turn_and_each_says_what_blocks_it() {
+    let reasons = [
+        "UnmanagedPod",
+        "PodCannotBeEvicted",
+        "VolumeAttachmentStuck",
+    ];
+    let mut world = requesting(302, 3, json!({}));
+    let names = world.names();
+    let blocked = || names[..300].iter().zip(reasons.into_iter().cycle());
+    for (node, reason) in blocked() {
+        match reason {
+            "UnmanagedPod" => {
+                world.add_pod(node, node, "");
+            }
+            "PodCannotBeEvicted" => {
+                world.add_pod(node, node, "ReplicaSet/web");
+                world.add_budget(node, node, 1);
+            }
+            _ => {
+                world.attach(node).node = node.as_str().into();
+                world.workloads.lost_volumes.insert(node.clone());
+            }
+        }
+    }
+    let plan = world.converge();
+    assert_eq!(world.granted(), ["300"]);
+    assert_eq!(cause(&plan, "301"), ("BudgetFull", "300"));
+
+    world.workloads.pods.retain(|pod| pod.name() != "298");
+    world.finish("300");
+    assert_eq!(world.granted(), ["298"]);
+    world.finish("298");
+    assert_eq!(world.granted(), ["301"]);
+
+    // While the budget is free, every blocked node is reached, and reports its own obstacle.
+    let plan = world.finish("301");
+    for (node, reason) in blocked().filter(|(node, _)| node.as_str() != "298") {
+        assert_eq!(cause(&plan, node), (reason, node.as_str()));
+    }
+}
+
+#[test]
+fn each_group_with_room_adds_only_its_next_node_to_the_search() {
+    let mut world = requesting(500, 3, json!({"maxUnavailable": "100%"}));
+    for (number, node) in world.names().iter().enumerate() {
+        let rack = (number / 50).to_string();
+        world.label(node, "rack", &rack);
+        world.set_group(
+            &rack,
+            json!({"nodeSelector": {"matchLabels": {"rack": rack}}}),
+        );
+    }
+    assert_eq!(searches(&world), 32 + 9);
 }
 
 #[test]
@@ -143,7 +199,7 @@ fn a_reserved_slot_stands_when_its_group_outgrows_the_limit() {
 
 #[test]
 fn the_limit_is_the_largest_cluster_that_kubernetes_supports() {
-    let plan = fleet(5001, 4, json!({})).plan();
+    let plan = requesting(5001, 4, json!({})).plan();
     let wait = wait_of(&plan, "db");
     assert_eq!(
         wait.message,

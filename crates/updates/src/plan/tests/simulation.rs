@@ -1,7 +1,7 @@
 //! Random histories of requests, failures, stale views and leaders that freeze or die.
 //!
-//! Each step is split into the requests that `apply` makes, and any of them may be delayed for as
-//! long as chance has it. So any number of former leaders are at work at once.
+//! Each step is split into the requests that `apply` makes, and any of them may be delayed for a random
+//! time. So any number of former leaders are at work at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,8 +19,8 @@ use serde_json::json;
 use super::world::World;
 use crate::plan::{confirmation, reservations};
 use crate::protocol::has;
-use crate::requester::Turn;
-use crate::step::{Action, Edit, Step};
+use crate::requester::HandshakeState;
+use crate::step::{Action, NodePatch, Step};
 
 const SEEDS: usize = 200;
 /// A seed's histories branch off one trunk, so that each gets far without the cost of a whole one.
@@ -40,7 +40,7 @@ enum Task {
     ReadNodes(Step, SeenLedger),
     /// With the nodes that were NotReady or fenced at the read.
     WriteLedger(SeenLedger, BTreeMap<Text, Slot>, BTreeSet<Text>),
-    WriteNode(Box<Node>, Edit),
+    WriteNode(Box<Node>, NodePatch),
 }
 
 #[derive(Clone)]
@@ -175,7 +175,7 @@ impl Simulation {
     fn ask(&mut self, name: &str) {
         let node = self.world.nodes[name].clone();
         if self.world.node_groups.is_empty() || self.random.bool() {
-            if Turn::of(&node) == Turn::Free {
+            if HandshakeState::of(&node) == HandshakeState::Free {
                 self.tokens += 1;
                 self.world
                     .annotate(name, REQUESTED, &self.tokens.to_string());
@@ -183,7 +183,7 @@ impl Simulation {
         } else if !has(&node, d8::APPROVED) {
             self.world.edit(
                 name,
-                &Edit::default()
+                &NodePatch::default()
                     .set(d8::WAITING, "")
                     .set(d8::CHECKSUM, "old"),
             );
@@ -191,14 +191,17 @@ impl Simulation {
     }
 
     fn withdraw(&mut self, name: &str) {
-        if matches!(Turn::of(&self.world.nodes[name]), Turn::Requested(_)) {
+        if matches!(
+            HandshakeState::of(&self.world.nodes[name]),
+            HandshakeState::Requested(_)
+        ) {
             self.world.unannotate(name, REQUESTED);
         }
     }
 
     fn play_requester(&mut self, name: &str) {
         let node = self.world.nodes[name].clone();
-        if let Turn::Granted(token) = Turn::of(&node) {
+        if let HandshakeState::Granted(token) = HandshakeState::of(&node) {
             self.world.annotate(name, DONE, token);
         } else if has(&node, d8::DISRUPTION_APPROVED) {
             self.world.annotate(name, d8::CHECKSUM, "new");
@@ -388,8 +391,8 @@ impl Simulation {
 }
 
 impl World {
-    /// Nobody repairs anything, and no requester goes on. At rest each open update then has a wait
-    /// with a remedy, and in the end one of them needs a person.
+    /// Lets time pass with no repair and no requester. Each open update must then have a wait with a
+    /// remedy, and in the end one of them must need a person.
     fn check_never_silent(mut self) {
         let since = self.now;
         let mut waits = Vec::new();

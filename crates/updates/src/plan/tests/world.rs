@@ -1,26 +1,30 @@
-//! A cluster as plain values, which takes the engine's steps as the API server would.
+//! A cluster as plain values, which takes the planner's steps as the API server would.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use holdkeeper_api::backups::velero::VeleroBackup;
-use holdkeeper_api::interlock::Surroundings;
-use holdkeeper_api::k8s::{DisruptionBudget, Node, Pod, Readiness, StatefulSet, VolumeAttachment};
+use holdkeeper_api::k8s::{
+    Claim, DisruptionBudget, Node, Pod, Readiness, StatefulSet, VolumeAttachment,
+};
 use holdkeeper_api::updates::deckhouse::{self as d8, Checksums, NodeGroup};
 use holdkeeper_api::updates::handshake::{DONE, GRANTED, REQUESTED};
 use holdkeeper_api::updates::{ASTIR, Ledger, Phase, Progress, Slot, UpdateGroup};
-use holdkeeper_api::{Flags, Key, Plan, Step as _, Text, Version, View, Wait};
+use holdkeeper_api::{Flags, Index, Key, Plan, Step as _, Text, Version, View, Wait};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::census;
+use crate::cache_reader::CacheReader;
+use crate::group_sizes;
 use crate::heartbeats::{self, Heartbeats};
-use crate::observe::{Deckhouse, Fleet, Observed, Workloads};
-use crate::plan::replicas::is_replica_of;
-use crate::step::{Action, Edit, Step};
+use crate::observe::read_workloads;
+use crate::observed::{ClusterState, Deckhouse, Observed};
+use crate::step::{Action, NodePatch, Step};
+use crate::workloads::Workloads;
 
 #[derive(Clone, Default)]
 pub struct World {
@@ -29,7 +33,7 @@ pub struct World {
     pub groups: Vec<Arc<UpdateGroup>>,
     pub nodes: BTreeMap<Text, Arc<Node>>,
     pub ledger: Option<Arc<Ledger>>,
-    pub gap: Option<Wait>,
+    pub undecodable: Option<Wait>,
     pub fenced: BTreeSet<Text>,
     /// A node has no Lease until it first renews one.
     leases: BTreeMap<Text, Version>,
@@ -37,7 +41,7 @@ pub struct World {
     pub checksums: Option<Arc<Checksums>>,
     pub deckhouse_node: Option<Text>,
     pub own_pod: Option<Arc<Pod>>,
-    pub workloads: Things,
+    pub workloads: FakeCache,
     /// The pods that were evicted, in order.
     pub evicted: Vec<Text>,
     /// The pods whose eviction a budget has refused.
@@ -48,7 +52,7 @@ pub struct World {
 }
 
 #[derive(Clone, Default)]
-pub struct Things {
+pub struct FakeCache {
     pub pods: Vec<Arc<Pod>>,
     pub budgets: Vec<Arc<DisruptionBudget>>,
     pub attachments: Vec<Arc<VolumeAttachment>>,
@@ -56,7 +60,7 @@ pub struct Things {
     pub lost_volumes: BTreeSet<Text>,
     pub sets: Vec<Arc<StatefulSet>>,
     pub backups: Vec<Arc<VeleroBackup>>,
-    /// How often the engine has asked for all the pods of a node.
+    /// How often the planner has asked for all the pods of a node.
     pub searches: Arc<AtomicUsize>,
 }
 
@@ -165,7 +169,7 @@ impl World {
         node.meta.version = version;
     }
 
-    pub fn edit(&mut self, name: &str, edit: &Edit) {
+    pub fn edit(&mut self, name: &str, edit: &NodePatch) {
         self.change(name, |node| {
             let kept = node
                 .meta
@@ -182,11 +186,11 @@ impl World {
     }
 
     pub fn annotate(&mut self, node: &str, key: &'static str, value: &str) {
-        self.edit(node, &Edit::default().set(key, value));
+        self.edit(node, &NodePatch::default().set(key, value));
     }
 
     pub fn unannotate(&mut self, node: &str, key: &'static str) {
-        self.edit(node, &Edit::default().remove([key]));
+        self.edit(node, &NodePatch::default().remove([key]));
     }
 
     pub fn label(&mut self, node: &str, key: &str, value: &str) {
@@ -206,7 +210,7 @@ impl World {
         self.converge()
     }
 
-    /// The same, with no pass afterwards.
+    /// The same, with no reconcile afterwards.
     pub fn renew_unseen(&mut self, nodes: &[&str]) {
         for node in nodes {
             let version = self.next_version();
@@ -293,7 +297,7 @@ impl World {
         self.ledger = Some(Arc::new(ledger));
     }
 
-    /// Plans as a pass does, without the nodes that are at rest.
+    /// Plans as a reconcile does, without the nodes that are available and not being updated.
     pub fn plan(&self) -> Plan<Step> {
         self.plan_from(|node| !(ASTIR.keys)(node).is_empty())
     }
@@ -303,13 +307,30 @@ impl World {
         self.plan_from(|_| true)
     }
 
+    /// Plans as if `observe` had read no pod, volume or budget.
+    pub fn plan_without_workloads(&self) -> Plan<Step> {
+        self.plan_for(self.without_workloads(|_| true))
+    }
+
     fn plan_from(&self, pick: fn(&Node) -> bool) -> Plan<Step> {
+        let mut cluster = self.without_workloads(pick);
+        read_workloads(
+            &self.groups,
+            &mut cluster,
+            &self.flags,
+            self.now,
+            &self.workloads,
+        );
+        self.plan_for(cluster)
+    }
+
+    fn without_workloads(&self, pick: fn(&Node) -> bool) -> ClusterState {
         let all: Vec<_> = self.nodes.values().cloned().collect();
-        let mut fleet = Fleet {
+        let mut cluster = ClusterState {
             ledger: self.ledger.clone(),
             nodes: matching(&all, pick),
-            sizes: census::count(&self.groups, &all),
-            gap: self.gap.clone(),
+            sizes: group_sizes::count(&self.groups, &all),
+            undecodable: self.undecodable.clone(),
             fenced: self.fenced.clone(),
             heartbeats: heartbeats::are_awaited(&all, self.now)
                 .then(|| Ok(Arc::new(self.heartbeats()))),
@@ -319,12 +340,16 @@ impl World {
                 own_node: self.deckhouse_node.clone(),
             }),
             own_pod: self.own_pod.clone(),
-            workloads: Box::new(self.workloads.clone()),
+            workloads: Workloads::default(),
         };
-        fleet.complete(|| all, |key| self.nodes.get(&key.name).cloned());
+        cluster.add_needed_nodes(|| all, |key| self.nodes.get(&key.name).cloned());
+        cluster
+    }
+
+    fn plan_for(&self, cluster: ClusterState) -> Plan<Step> {
         let observed = Observed {
             groups: self.groups.clone(),
-            fleet: Ok(fleet),
+            cluster: Ok(cluster),
         };
         crate::plan::plan(&observed, &self.flags, self.now)
     }
@@ -372,24 +397,24 @@ impl World {
         refused
     }
 
-    /// Runs the engine until it has nothing to do, and returns its last plan.
+    /// Runs the planner until it has nothing to do, and returns its last plan.
     pub fn converge(&mut self) -> Plan<Step> {
         for _ in 0..100 {
             let plan = self.plan();
             assert_eq!(
                 plan,
                 self.plan_live(),
-                "a node at rest has made a difference"
+                "leaving out the idle nodes has changed the plan"
             );
             if !self.take(&plan) {
                 return plan;
             }
         }
-        panic!("the engine never rests: {:#?}", self.plan().steps);
+        panic!("the planner never converges: {:#?}", self.plan().steps);
     }
 
     /// A write that is conditional on `seen`.
-    pub fn write(&mut self, seen: &Node, edit: &Edit) {
+    pub fn write(&mut self, seen: &Node, edit: &NodePatch) {
         if self
             .nodes
             .get(seen.name())
@@ -454,54 +479,50 @@ fn matching<T>(all: &[Arc<T>], pick: impl Fn(&T) -> bool) -> Vec<Arc<T>> {
     all.iter().filter(|object| pick(object)).cloned().collect()
 }
 
-impl Workloads for Things {
-    fn is_being_recreated(&self, _: &Node) -> bool {
-        false
+impl FakeCache {
+    fn of_kind<T: View>(&self) -> &[Arc<T>] {
+        let lists: [&dyn Any; 5] = [
+            &self.pods,
+            &self.budgets,
+            &self.attachments,
+            &self.sets,
+            &self.backups,
+        ];
+        let list = lists.iter().find_map(|it| it.downcast_ref::<Vec<Arc<T>>>());
+        list.map_or(&[], Vec::as_slice)
     }
+}
 
-    fn surroundings(&self, node: &Node) -> Surroundings {
-        Surroundings {
-            pods: matching(&self.pods, |pod| pod.node.as_deref() == Some(node.name())),
-            backups: Ok(self.backups.clone()),
-            ..Surroundings::default()
+impl CacheReader for FakeCache {
+    /// Every claim exists, and is bound to a volume of the same name.
+    fn get<T: View>(&self, key: &Key) -> Result<Option<Arc<T>>, Wait> {
+        if T::KIND == Claim::KIND {
+            let metadata = json!({"namespace": key.namespace, "name": key.name});
+            let claim = json!({"metadata": metadata, "spec": {"volumeName": key.name}});
+            return Ok(Some(object(claim)));
         }
+        Ok(matching(self.of_kind(), |it: &T| it.key() == key).pop())
     }
 
-    fn pods_on(&self, node: &Node) -> Result<Vec<Arc<Pod>>, Wait> {
-        self.searches.fetch_add(1, Ordering::Relaxed);
-        Ok(matching(&self.pods, |pod| {
-            pod.node.as_deref() == Some(node.name())
+    fn find<T: View>(&self, index: &Index<T>, key: &Key) -> Result<Vec<Arc<T>>, Wait> {
+        let is_search = T::KIND == Pod::KIND;
+        self.searches.fetch_add(is_search.into(), Ordering::Relaxed);
+        Ok(matching(self.of_kind(), |it| {
+            (index.keys)(it).contains(key)
         }))
     }
 
-    fn attachments_on(&self, node: &Node) -> Result<Vec<Arc<VolumeAttachment>>, Wait> {
-        Ok(matching(&self.attachments, |attachment| {
-            attachment.node == node.name()
+    fn in_namespace<T: View>(&self, namespace: &str) -> Result<Vec<Arc<T>>, Wait> {
+        Ok(matching(self.of_kind(), |it: &T| {
+            it.key().namespace == namespace
         }))
     }
 
-    fn budgets_of(&self, pod: &Pod) -> Result<Vec<Arc<DisruptionBudget>>, Wait> {
-        Ok(matching(&self.budgets, |budget| budget.covers(pod)))
-    }
-
-    /// Every claim has a volume of the same name.
-    fn volume_of(&self, claim: &Key) -> Result<Option<Text>, Wait> {
-        Ok(Some(claim.name.clone()))
+    fn all<T: View>(&self) -> Result<Vec<Arc<T>>, Wait> {
+        Ok(self.of_kind().to_vec())
     }
 
     fn is_volume_gone(&self, name: &str) -> bool {
         self.lost_volumes.contains(name)
-    }
-
-    fn pod(&self, key: &Key) -> Result<Option<Arc<Pod>>, Wait> {
-        Ok(matching(&self.pods, |pod| pod.key() == key).pop())
-    }
-
-    fn replicas_of(&self, own: &Pod) -> Vec<Arc<Pod>> {
-        matching(&self.pods, |pod| is_replica_of(pod, own))
-    }
-
-    fn stateful_set(&self, key: &Key) -> Result<Option<Arc<StatefulSet>>, Wait> {
-        Ok(matching(&self.sets, |set| set.key() == key).pop())
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps count of each group's nodes, so that a pass need not look at those that are at rest.
+//! Counts each group's nodes from watch events, so that a reconcile need not read every Node.
 //!
 //! It serves statuses and first decisions. A reservation or a grant counts every Node again, live.
 
@@ -13,63 +13,63 @@ use holdkeeper_runtime::Change;
 use parking_lot::Mutex;
 
 /// How many nodes each NodeUpdateGroup and each NodeGroup has, if it has any.
-pub type Sizes = BTreeMap<ObjectRef, usize>;
+pub type NodeCounts = BTreeMap<ObjectRef, usize>;
 
 #[derive(Clone, Default)]
-pub struct Census(Arc<Mutex<Option<Rolls>>>);
+pub struct GroupSizes(Arc<Mutex<Option<Membership>>>);
 
-struct Rolls {
+struct Membership {
     /// The groups as they were when the nodes were counted.
     groups: Vec<Arc<UpdateGroup>>,
     members: BTreeMap<ObjectRef, BTreeSet<Text>>,
-    /// The nodes that have changed since they were entered.
+    /// The nodes that have changed since they were counted.
     outdated: BTreeSet<Key>,
 }
 
-/// Counts without a census.
-pub fn count(groups: &[Arc<UpdateGroup>], nodes: &[Arc<Node>]) -> Sizes {
-    Rolls::new(groups, nodes).sizes()
+/// Counts from a full list of Nodes.
+pub fn count(groups: &[Arc<UpdateGroup>], nodes: &[Arc<Node>]) -> NodeCounts {
+    Membership::new(groups, nodes).sizes()
 }
 
-impl Census {
-    /// Takes note of a change that the cache already shows.
-    pub fn note(&self, change: &Change<'_, Node>) {
-        let mut rolls = self.0.lock();
-        match (change, rolls.as_mut()) {
-            (Change::Object { old, new }, Some(rolls)) => {
-                rolls
+impl GroupSizes {
+    /// Marks the changed node for recounting, or all nodes after a relist.
+    pub fn on_change(&self, change: &Change<'_, Node>) {
+        let mut membership = self.0.lock();
+        match (change, membership.as_mut()) {
+            (Change::Object { old, new }, Some(membership)) => {
+                membership
                     .outdated
                     .extend(new.or(*old).map(|node| node.key().clone()));
             }
-            _ => *rolls = None,
+            _ => *membership = None,
         }
     }
 
-    /// Asks for `all` nodes only at first and after a group's selection has changed, and otherwise
-    /// for each `one` that has changed.
+    /// Returns the counts. Calls `all` only at first and after a group's selector has changed, and
+    /// otherwise `one` for each node that has changed.
     pub fn sizes(
         &self,
         groups: &[Arc<UpdateGroup>],
         all: impl FnOnce() -> Vec<Arc<Node>>,
         one: impl Fn(&Key) -> Option<Arc<Node>>,
-    ) -> Sizes {
-        // Held throughout, so that a change which these reads miss is noted after them.
-        let mut kept = self.0.lock();
-        kept.take_if(|rolls| {
-            !rolls
+    ) -> NodeCounts {
+        // The lock is held during the reads, so that a change which they miss is marked after them.
+        let mut guard = self.0.lock();
+        guard.take_if(|membership| {
+            !membership
                 .groups
                 .iter()
                 .map(selection)
                 .eq(groups.iter().map(selection))
         });
-        let rolls = kept.get_or_insert_with(|| Rolls::new(groups, &all()));
-        for key in std::mem::take(&mut rolls.outdated) {
-            rolls.strike(&key.name);
+        let membership = guard.get_or_insert_with(|| Membership::new(groups, &all()));
+        for key in std::mem::take(&mut membership.outdated) {
+            membership.remove(&key.name);
             if let Some(node) = one(&key) {
-                rolls.enter(&node);
+                membership.add(&node);
             }
         }
-        rolls.sizes()
+        membership.sizes()
     }
 }
 
@@ -77,20 +77,20 @@ fn selection(group: &Arc<UpdateGroup>) -> impl PartialEq {
     (group.key(), &group.spec.node_selector, group.spec.all_nodes)
 }
 
-impl Rolls {
+impl Membership {
     fn new(groups: &[Arc<UpdateGroup>], nodes: &[Arc<Node>]) -> Self {
-        let mut rolls = Self {
+        let mut membership = Self {
             groups: groups.to_vec(),
             members: BTreeMap::new(),
             outdated: BTreeSet::new(),
         };
         for node in nodes {
-            rolls.enter(node);
+            membership.add(node);
         }
-        rolls
+        membership
     }
 
-    fn enter(&mut self, node: &Node) {
+    fn add(&mut self, node: &Node) {
         let own = self.groups.iter().filter(|group| group.spec.selects(node));
         let named = deckhouse::group_of(node).filter(|name| !name.is_empty());
         let named = named.map(|name| NodeGroup::KIND.object(&Key::cluster(name)));
@@ -100,14 +100,14 @@ impl Rolls {
         }
     }
 
-    fn strike(&mut self, node: &str) {
+    fn remove(&mut self, node: &str) {
         self.members.retain(|_, members| {
             members.remove(node);
             !members.is_empty()
         });
     }
 
-    fn sizes(&self) -> Sizes {
+    fn sizes(&self) -> NodeCounts {
         let members = self.members.iter();
         members
             .map(|(group, members)| (group.clone(), members.len()))
@@ -124,14 +124,14 @@ mod tests {
     use super::*;
 
     #[derive(Default)]
-    struct Cluster {
-        census: Census,
+    struct Fixture {
+        group_sizes: GroupSizes,
         groups: Vec<Arc<UpdateGroup>>,
         nodes: BTreeMap<Key, Arc<Node>>,
         reads: Cell<usize>,
     }
 
-    impl Cluster {
+    impl Fixture {
         fn select(&mut self, pool: &str) {
             let spec = json!({"nodeSelector": {"matchLabels": {"pool": pool}}});
             let group = json!({"metadata": {"name": "db"}, "spec": spec});
@@ -146,7 +146,7 @@ mod tests {
             let old = self.nodes.remove(&Key::cluster(name));
             self.nodes
                 .extend(new.clone().map(|node| (Key::cluster(name), node)));
-            self.census.note(&Change::Object {
+            self.group_sizes.on_change(&Change::Object {
                 old: old.as_deref(),
                 new: new.as_deref(),
             });
@@ -159,7 +159,7 @@ mod tests {
             };
             let all = || self.nodes.values().map(read).collect();
             let sizes = self
-                .census
+                .group_sizes
                 .sizes(&self.groups, all, |key| self.nodes.get(key).map(read));
             let nodes: Vec<_> = self.nodes.values().cloned().collect();
             assert_eq!(sizes, count(&self.groups, &nodes));
@@ -173,7 +173,7 @@ mod tests {
     #[test]
     fn the_sizes_follow_nodes_and_selectors() {
         let [own, named] = ["NodeUpdateGroup db", "NodeGroup x"].map(String::from);
-        let mut cluster = Cluster::default();
+        let mut cluster = Fixture::default();
         cluster.select("db");
         cluster.set("a", &json!({"pool": "db"}));
         assert_eq!(cluster.sizes(), [(own.clone(), 1)]);
@@ -191,13 +191,13 @@ mod tests {
         assert_eq!(cluster.sizes(), [(own, 2)]);
 
         cluster.nodes.clear();
-        cluster.census.note(&Change::Everything);
+        cluster.group_sizes.on_change(&Change::Everything);
         assert_eq!(cluster.sizes(), []);
     }
 
     #[test]
     fn a_change_to_one_node_reads_no_other() {
-        let mut cluster = Cluster::default();
+        let mut cluster = Fixture::default();
         cluster.select("db");
         for number in 0..100 {
             cluster.set(&number.to_string(), &json!({"pool": "db"}));

@@ -1,0 +1,51 @@
+//! Repairs the ledger: frees the slots of ended attempts and deleted Nodes, and restores lost ones.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use holdkeeper_api::k8s::Node;
+use holdkeeper_api::updates::Phase;
+use holdkeeper_api::{Key, View};
+
+use super::planner::Planner;
+use crate::step::{Action, Step};
+
+impl Planner<'_> {
+    pub(super) fn correct_ledger(&mut self) {
+        let mut orphans: BTreeMap<_, _> = self
+            .cluster
+            .ledger
+            .iter()
+            .flat_map(|ledger| &ledger.slots)
+            .collect();
+        for info in self.nodes {
+            orphans.remove(&info.node.key().name);
+            match (info.entry, info.record()) {
+                (Some(slot), _) if slot.is_spent(Some(info.node)) => {
+                    self.step(info, Action::Free);
+                }
+                // If the ledger is full, the node's `progress` still counts against the budget.
+                (None, Some(progress))
+                    if progress.phase != Phase::Waiting && info.weight() <= self.room =>
+                {
+                    self.room -= info.weight();
+                    self.step(info, Action::Restore(info.slot(progress, self.now)));
+                }
+                _ => {}
+            }
+        }
+        if self.cluster.undecodable.is_some() {
+            // A slot's Node may be the one that cannot be decoded.
+            return;
+        }
+        for (name, slot) in orphans {
+            let mut node = Node::default();
+            (node.meta.key, node.meta.uid) = (Key::cluster(name.clone()), slot.uid.clone());
+            self.plan.steps.push(Step {
+                node: Arc::new(node),
+                group: Key::default(),
+                action: Action::Free,
+            });
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A Node together with its `progress` annotation, its slot and its groups.
+
+use std::sync::Arc;
+
+use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE};
+use holdkeeper_api::updates::handshake::KEEP_CORDONED;
+use holdkeeper_api::updates::{BadProgress, Ledger, Phase, Progress, Protocol, Slot};
+use holdkeeper_api::{Reason, View, Wait};
+use jiff::Timestamp;
+
+use super::policy::GroupPolicy;
+use crate::observed::ClusterState;
+use crate::protocol::{self, UpdateRequest};
+use crate::reasons;
+use crate::step::NodePatch;
+
+pub struct NodeInfo<'a> {
+    pub node: &'a Arc<Node>,
+    pub progress: Result<Option<Progress>, BadProgress>,
+    /// The ledger's slot under the node's name. It may belong to an earlier attempt.
+    pub entry: Option<&'a Slot>,
+    pub policies: Vec<&'a GroupPolicy<'a>>,
+    pub fenced: bool,
+}
+
+impl<'a> NodeInfo<'a> {
+    pub fn new(
+        node: &'a Arc<Node>,
+        cluster: &'a ClusterState,
+        policies: &'a [GroupPolicy<'a>],
+    ) -> Self {
+        Self {
+            node,
+            progress: Progress::of(node),
+            entry: cluster
+                .ledger
+                .as_ref()
+                .and_then(|ledger| ledger.slots.get(node.name())),
+            policies: policies
+                .iter()
+                .filter(|policy| policy.contains(node))
+                .collect(),
+            fenced: cluster.fenced.contains(node.name()) || node.taint(OUT_OF_SERVICE).is_some(),
+        }
+    }
+
+    pub fn name(&self) -> &'a str {
+        self.node.name()
+    }
+
+    pub fn record(&self) -> Option<&Progress> {
+        self.progress.as_ref().ok()?.as_ref()
+    }
+
+    /// The groups that set the rules for a protocol's requests. The budgets of all groups apply.
+    pub fn policies_for(&self, protocol: Protocol) -> impl Iterator<Item = &'a GroupPolicy<'a>> {
+        self.policies
+            .iter()
+            .copied()
+            .filter(move |policy| policy.protocol() == protocol)
+    }
+
+    pub fn is_served(&self, protocol: Protocol) -> bool {
+        self.policies_for(protocol).next().is_some()
+    }
+
+    pub fn has_slot(&self) -> bool {
+        let attempt = self
+            .record()
+            .map(|progress| (&self.node.meta.uid, progress.ticket));
+        self.entry
+            .is_some_and(|slot| Some((&slot.uid, slot.ticket)) == attempt)
+    }
+
+    pub fn is_ready_and_unfenced(&self) -> bool {
+        self.node.is_ready() && !self.fenced
+    }
+
+    /// Whether the node is out of service for another cause than our cordon.
+    pub fn is_unavailable(&self) -> bool {
+        let ours = self.record().is_some_and(|progress| progress.cordoned);
+        !self.is_ready_and_unfenced()
+            || self.node.meta.is_terminating()
+            || (self.node.unschedulable && !ours)
+    }
+
+    /// The one request to serve: a node is updated for one requester at a time.
+    pub fn request(&self, cluster: &ClusterState) -> Option<UpdateRequest<'a>> {
+        let deckhouse = cluster.deckhouse.as_ref().map(|_| Protocol::Deckhouse);
+        let protocols = [Protocol::Holdkeeper].into_iter().chain(deckhouse);
+        protocols
+            .filter_map(|protocol| UpdateRequest::of(self.node, protocol))
+            .min_by_key(|request| {
+                (
+                    !self.is_served(request.protocol),
+                    request.phase == Phase::Waiting,
+                )
+            })
+    }
+
+    pub fn wait(&self, reason: &Reason, message: impl Into<String>) -> Wait {
+        reason.wait(self.node.object_ref(), message)
+    }
+
+    pub fn slot(&self, progress: &Progress, now: Timestamp) -> Slot {
+        Slot {
+            uid: self.node.meta.uid.clone(),
+            ticket: progress.ticket,
+            groups: self
+                .policies
+                .iter()
+                .map(|policy| policy.object.clone())
+                .collect(),
+            since: now,
+        }
+    }
+
+    /// What a slot for the node takes of the ledger's capacity.
+    pub fn weight(&self) -> usize {
+        Ledger::weight(
+            self.name(),
+            self.policies.iter().map(|policy| &policy.object),
+        )
+    }
+
+    /// Adds an uncordon to `edit` if the cordon is ours, and clears `progress.cordoned`.
+    pub fn uncordon(
+        &self,
+        progress: &mut Progress,
+        mut edit: NodePatch,
+    ) -> Result<NodePatch, Wait> {
+        if progress.cordoned && self.node.unschedulable && !protocol::has(self.node, KEEP_CORDONED)
+        {
+            if self.fenced {
+                return Err(self.wait(&reasons::FENCED, "stays cordoned while it is fenced"));
+            }
+            edit.unschedulable = Some(false);
+        }
+        progress.cordoned = false;
+        Ok(edit)
+    }
+}
