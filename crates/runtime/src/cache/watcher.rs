@@ -144,7 +144,7 @@ impl Watcher {
                 return Failure::Transient;
             }
             _ => {
-                warn!(%kind, %error, "cannot list or watch a kind; retrying");
+                warn!(%kind, %error, "cannot follow a kind; retrying");
                 if before == Availability::Syncing {
                     self.informer.reset(Availability::Failing);
                 }

@@ -1,0 +1,211 @@
+//! Annotates snapshots, deletes those that were never cut, and warns of problems with them. This
+//! happens with or without `spec.retention`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, Progress, keys};
+use holdkeeper_api::{TimeSpan, View, whole_second};
+
+use super::draft::Draft;
+use crate::flaw::Flaw;
+use crate::observe::History;
+use crate::reasons;
+use crate::retention::deleted_claims::{DeletedClaim, claim_is_gone, gone_since};
+use crate::retention::is_created_by_run;
+use crate::step::{SnapshotPatch, Step};
+
+/// The most steps in one plan. Their writes trigger another reconcile, which plans the rest.
+const MAX_STEPS: usize = 100;
+const STUCK_AFTER: TimeSpan = TimeSpan::from_secs(600);
+/// The snapshot controller keeps it on a claim while any snapshot of that name is unready.
+const SOURCE_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+
+pub fn plan(draft: &mut Draft<'_>) {
+    let (observed, schedule) = (draft.observed, draft.schedule);
+    let Some(Ok(history)) = &observed.history else {
+        return;
+    };
+    let keep_for = observed.durations.deleted_claims.as_ref();
+    let keep_for = keep_for.and_then(|text| TimeSpan::try_from(text.to_string()).ok());
+
+    warn_of_stuck_deletions(draft, history);
+    let deleted = DeletedClaim::all(schedule, history);
+    // These lose their `claim-gone-since`, or deleting the new claim would expire them at once.
+    let is_paused = |snapshot: &Backup| {
+        let mut paused = deleted.iter().filter(|claim| claim.awaits_new_backup);
+        paused.any(|claim| snapshot.claim.as_ref() == Some(claim.name))
+    };
+
+    let mut steps = Vec::new();
+    let mut flawed = BTreeMap::<_, Vec<_>>::new();
+    for backup in &history.backups {
+        if backup.kind == BackupKind::VeleroBackup || backup.progress == Progress::Leaving {
+            continue;
+        }
+        warn_of_blocked_claim_deletion(draft, backup, history);
+        steps.extend(label_members(backup, history));
+        if is_awaited(backup, schedule) {
+            continue;
+        }
+        if backup.progress == Progress::Running {
+            steps.extend(delete_uncut(draft, backup, history));
+            continue;
+        }
+        let mut add_patch = |patch| {
+            let snapshot = backup.clone();
+            steps.push(Step::PatchSnapshot { snapshot, patch });
+        };
+        let flaw = Flaw::of(backup, schedule, &history.related);
+        // Record the flaw, since the re-created claim that shows it may be deleted too.
+        if flaw == Some(Flaw::ClaimReplaced) && Flaw::recorded_on(backup) != flaw {
+            add_patch(SnapshotPatch::Flaw(Flaw::ClaimReplaced));
+        }
+        let is_ageing = claim_is_gone(backup, history) && !is_paused(backup);
+        match (is_ageing, gone_since(backup)) {
+            (true, None) if keep_for.is_some() => {
+                add_patch(SnapshotPatch::ClaimGone(Some(whole_second(draft.now))));
+            }
+            (false, Some(_)) => add_patch(SnapshotPatch::ClaimGone(None)),
+            _ => {}
+        }
+        if let Some(flaw) = flaw.filter(|_| backup.progress == Progress::Good) {
+            flawed.entry(flaw).or_default().push(backup);
+        }
+    }
+    steps.truncate(MAX_STEPS);
+    draft.plan.steps.extend(steps);
+
+    for (flaw, backups) in flawed {
+        warn_of_flaw(draft, flaw, &backups);
+    }
+    for claim in &deleted {
+        report_deleted_claim(draft, claim, keep_for);
+    }
+}
+
+/// Whether a recorded run still waits for `backup`.
+pub fn is_awaited(backup: &Backup, schedule: &BackupSchedule) -> bool {
+    let runs = schedule.status.details.runs.iter();
+    runs.filter(|run| Some(run.slot) == backup.slot())
+        .flat_map(|run| &run.parts)
+        .any(|part| part.name == *backup.name())
+}
+
+/// Deletes an uncut snapshot that no run waits for. The snapshot controller would retry for ever,
+/// block the claim's deletion meanwhile, and finally store later data under this slot.
+fn delete_uncut(draft: &mut Draft<'_>, snapshot: &Arc<Backup>, history: &History) -> Option<Step> {
+    let schedule = draft.schedule;
+    if !is_created_by_run(snapshot) || history.is_needed(snapshot) {
+        return None;
+    }
+    let details = &schedule.status.details;
+    let open = details.runs.iter().map(|run| run.slot);
+    let mut recorded = open.chain(details.last_run.as_ref().map(|run| run.slot));
+    let created = snapshot.meta.created.time();
+    let deadline = schedule.spec.run_timeout.after(created);
+    if draft.now < deadline && !recorded.any(|slot| Some(slot) == snapshot.slot()) {
+        draft.plan.wake_by(deadline);
+        return None;
+    }
+    Some(Step::DeleteUncut {
+        schedule: schedule.key().clone(),
+        snapshot: snapshot.clone(),
+    })
+}
+
+/// Labels a group's members, which the snapshot controller creates without labels.
+fn label_members<'a>(
+    group: &'a Arc<Backup>,
+    history: &'a History,
+) -> impl Iterator<Item = Step> + 'a {
+    let members = history.related.members_of(group).iter();
+    members
+        .filter(|member| member.progress != Progress::Leaving && member.slot().is_none())
+        .filter(|_| group.slot().is_some() && group.meta.labels.contains(keys::SCHEDULE))
+        .map(|member| Step::PatchSnapshot {
+            snapshot: member.clone(),
+            patch: SnapshotPatch::MemberOf(group.clone()),
+        })
+}
+
+fn warn_of_blocked_claim_deletion(draft: &mut Draft<'_>, snapshot: &Backup, history: &History) {
+    if snapshot.is_unfinished()
+        && let Some(claim) = history.related.claim_of(snapshot)
+        && claim.meta.is_terminating()
+        && claim.meta.has_finalizer(SOURCE_FINALIZER)
+    {
+        let message = format!(
+            "its deletion waits for the unready snapshot {}",
+            snapshot.name()
+        );
+        let wait = reasons::CLAIM_HELD.wait(claim.object_ref(), message);
+        draft.waits.push(wait.behind(snapshot.object_ref()));
+    }
+}
+
+/// Warns of snapshots that stay terminating, as they do until the driver has deleted their data.
+fn warn_of_stuck_deletions(draft: &mut Draft<'_>, history: &History) {
+    let mut stuck = Vec::new();
+    for snapshot in &history.backups {
+        let deleted = snapshot.meta.lifecycle.deleted;
+        let Some(deleted) = deleted.filter(|_| snapshot.kind != BackupKind::VeleroBackup) else {
+            continue;
+        };
+        let overdue = STUCK_AFTER.after(deleted.time());
+        if draft.now < overdue {
+            draft.plan.wake_by(overdue);
+        } else {
+            stuck.push(snapshot);
+        }
+    }
+    if let Some(oldest) = stuck.iter().min_by_key(|it| it.meta.lifecycle.deleted) {
+        let others = match stuck.len() {
+            1 => String::new(),
+            count => format!(", like {} others", count - 1),
+        };
+        let message = format!("has been terminating for over {STUCK_AFTER}{others}");
+        let wait = reasons::DELETION_STUCK.wait(oldest.object_ref(), message);
+        draft.waits.push(wait);
+    }
+}
+
+fn warn_of_flaw(draft: &mut Draft<'_>, flaw: Flaw, backups: &[&Arc<Backup>]) {
+    if let Some(newest) = backups.iter().max_by_key(|backup| backup.slot()) {
+        let others = match backups.len() {
+            1 => String::new(),
+            count => format!(", like {} older ones", count - 1),
+        };
+        let message = format!("{flaw}{others}, and does not count as good");
+        let wait = flaw.reason().wait(newest.object_ref(), message);
+        draft.waits.push(wait);
+    }
+}
+
+fn report_deleted_claim(
+    draft: &mut Draft<'_>,
+    claim: &DeletedClaim<'_>,
+    keep_for: Option<TimeSpan>,
+) {
+    let Some(newest) = claim.snapshots.iter().max_by_key(|it| it.slot()) else {
+        return;
+    };
+    let (name, count) = (claim.name, claim.snapshots.len());
+    let expiry = match keep_for {
+        None => "the last of them never ages".to_owned(),
+        Some(_) if claim.awaits_new_backup => {
+            "they age once the new claim has a good backup".to_owned()
+        }
+        Some(span) => format!("they are kept for {span}"),
+    };
+    let message = format!("the deleted claim {name} has {count} snapshots; {expiry}");
+    let wait = reasons::DELETED_CLAIM
+        .wait(draft.schedule.object_ref(), message)
+        .behind(newest.object_ref());
+    let expiries = keep_for.iter().flat_map(|span| claim.expiries(*span));
+    let last = expiries.map(|(time, _)| time).max();
+    draft.waits.push(match last {
+        Some(last) => wait.until(last),
+        None => wait,
+    });
+}
