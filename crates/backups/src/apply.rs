@@ -86,7 +86,7 @@ async fn create_batch(batch: &CreateBatch, context: &Context) -> Result<(), Erro
                 let wait = Reason::REFUSED.wait(subject, format!("cannot be created: {error}"));
                 outcome = outcome.and(Err(wait.into()));
                 // A ResourceQuota covers the namespace, so it would refuse the others too.
-                if error.to_string().contains("exceeded quota") {
+                if error.is_quota_exceeded() {
                     break;
                 }
             }

@@ -1,7 +1,7 @@
 //! The decision, as a pure function.
 
 pub mod backlog;
-mod draft;
+mod builder;
 mod interlock;
 mod large_runs;
 mod manifest;
@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdkeeper_api::backups::{Backup, keys};
-use holdkeeper_api::{Flags, Notice, Plan, Tone};
+use holdkeeper_api::{Event, EventType, Flags, Plan};
 use jiff::Timestamp;
 
 pub use self::large_runs::pause_during_runs;
@@ -47,16 +47,16 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
 }
 
 /// One Event for each former schedule, on its newest backup.
-fn unowned(backups: &[Arc<Backup>]) -> Vec<Notice> {
+fn unowned(backups: &[Arc<Backup>]) -> Vec<Event> {
     let mut by_slot: Vec<_> = backups.iter().collect();
     by_slot.sort_by_key(|backup| backup.slot());
     let newest: BTreeMap<_, _> = by_slot
         .into_iter()
         .map(|backup| (backup.creator(), backup))
         .collect();
-    let notice = |backup: &Arc<Backup>| Notice {
+    let notice = |backup: &Arc<Backup>| Event {
         about: backup.target(),
-        tone: Tone::Warning,
+        tone: EventType::Warning,
         reason: reasons::UNOWNED.name.into(),
         message: format!(
             "no BackupSchedule owns this and the other backups of the former schedule {}, so none of them is pruned. {}",

@@ -9,7 +9,7 @@ use holdkeeper_api::fencing::{
 };
 use holdkeeper_api::interlock::automatic_fence;
 use holdkeeper_api::k8s::{Claim, Node, OUT_OF_SERVICE, Pod, Taint, Volume, VolumeAttachment};
-use holdkeeper_api::{Key, Meta, Notice, Text, Uid, View};
+use holdkeeper_api::{Event, Key, Meta, Text, Uid, View};
 use holdkeeper_runtime::{Client, Context, Error, Query, Write};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -225,11 +225,11 @@ async fn save_record(client: &Client, save: &RecordWrite) -> Result<Write, Error
 }
 
 /// The Event to record after `step` has been applied, if any.
-pub fn event_for(step: &Step) -> Option<Notice> {
+pub fn event_for(step: &Step) -> Option<Event> {
     match step {
         Step::CreateFence { node, name, .. } => {
             let message = format!("created the NodeFence {name}");
-            Some(Notice::normal(&**node, "FenceRequested", message))
+            Some(Event::normal(&**node, "FenceRequested", message))
         }
         Step::Taint {
             node,
@@ -238,7 +238,7 @@ pub fn event_for(step: &Step) -> Option<Notice> {
             ..
         } => {
             let message = format!("set the out-of-service taint for the NodeFence {fence}");
-            Some(Notice::normal(&**node, "OutOfService", message))
+            Some(Event::normal(&**node, "OutOfService", message))
         }
         _ => None,
     }

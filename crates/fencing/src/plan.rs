@@ -19,7 +19,7 @@ mod timer;
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{NodeFence, Phase, Trigger};
-use holdkeeper_api::{ConditionStatus, Flags, Notice, Plan, Report, View, Wait};
+use holdkeeper_api::{ConditionStatus, Event, Flags, Plan, Report, View, Wait};
 use jiff::Timestamp;
 
 pub use self::names::next_name;
@@ -92,7 +92,7 @@ fn fence_tainted_node(state: &NodeState, plan: &mut Plan<Step>) {
         });
     } else {
         let message = "the node uses no volume whose driver Holdkeeper can fence";
-        let notice = Notice::normal(&**node, NO_FENCE_NEEDED, message);
+        let notice = Event::normal(&**node, NO_FENCE_NEEDED, message);
         plan.notices.push(notice);
     }
 }

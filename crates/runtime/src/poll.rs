@@ -73,15 +73,15 @@ struct Inner<S: PollSource, K> {
     source: S,
     permits: Semaphore,
     /// Each entry has one task that polls for it.
-    targets: Mutex<BTreeMap<S::Target, Entry<S::Value, K>>>,
+    targets: Mutex<BTreeMap<S::Target, Entry<S, K>>>,
     enqueue: Mutex<Option<Enqueue<K>>>,
 }
 
-struct Entry<V, K> {
+struct Entry<S: PollSource, K> {
     timing: PollTiming,
     /// The keys that have asked since the last poll ended.
     waiting: BTreeSet<K>,
-    value: Option<Arc<Polled<V>>>,
+    value: Option<Arc<Polled<S::Value>>>,
     /// The error of the last poll.
     error: Option<Wait>,
 }
@@ -167,7 +167,11 @@ impl<S: PollSource, K: Ord> Inner<S, K> {
 
     /// Waits at least one interval, until a key has asked again. Forgets the target if none does
     /// within `max_age`: the result must outlast the time that a key spends in its queue.
-    async fn wait_until_asked_again(&self, target: &S::Target, timing: PollTiming) -> Option<PollTiming> {
+    async fn wait_until_asked_again(
+        &self,
+        target: &S::Target,
+        timing: PollTiming,
+    ) -> Option<PollTiming> {
         let idle_since = Instant::now();
         loop {
             sleep(timing.interval).await;

@@ -13,7 +13,7 @@ use holdkeeper_api::k8s::{Claim, Pod};
 use holdkeeper_api::volumes::{
     RecreationPhase, VolumePolicy, VolumePolicyDetails, VolumePolicySpec,
 };
-use holdkeeper_api::{Notice, Target, Text, Tone, View};
+use holdkeeper_api::{Event, EventType, Target, Text, View};
 use holdkeeper_runtime::{Client, Context, Error, Write};
 use serde_json::json;
 
@@ -59,7 +59,7 @@ pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
                     let message = format!(
                         "re-created with new claim templates, for the VolumePolicy {policy}"
                     );
-                    context.announce(Notice::normal(&set, "Recreated", message));
+                    context.announce(Event::normal(&set, "Recreated", message));
                 }
             }
             JournalAction::Confirm => journal::confirm(client, journal).await?,
@@ -74,9 +74,9 @@ pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
         }
         Step::DeleteClaim { claim } => {
             client.write(Write::delete(claim.clone())).await?;
-            context.announce(Notice {
+            context.announce(Event {
                 about: claim.clone(),
-                tone: Tone::Normal,
+                tone: EventType::Normal,
                 reason: "ClaimDeleted".into(),
                 message: "deleted with its VolumePolicy".to_owned(),
             });

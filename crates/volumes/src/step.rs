@@ -7,7 +7,7 @@ use std::sync::Arc;
 use holdkeeper_api::interlock::Intent;
 use holdkeeper_api::k8s::{ClaimTemplate, StatefulSet};
 use holdkeeper_api::volumes::{Journal, Recreation, Request, Restart, Synced, VolumePolicy};
-use holdkeeper_api::{Effect, Notice, Quantity, Target, Text, Version, View};
+use holdkeeper_api::{Effect, Event, Quantity, Target, Text, Version, View};
 
 #[derive(Clone, Debug, PartialEq)]
 #[expect(
@@ -54,7 +54,7 @@ pub enum Step {
     /// `notices` name the claims that are kept. They are recorded only if the write succeeds.
     RemoveFinalizer {
         policy: Arc<VolumePolicy>,
-        notices: Vec<Notice>,
+        notices: Vec<Event>,
     },
     DeleteClaim {
         claim: Target,

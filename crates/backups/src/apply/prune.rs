@@ -2,7 +2,7 @@
 
 use holdkeeper_api::backups::velero::DeleteBackupRequest;
 use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule};
-use holdkeeper_api::{Key, Notice, Reason, View};
+use holdkeeper_api::{Event, Key, Reason, View};
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
@@ -54,7 +54,7 @@ pub async fn prune(
             Write::delete(backup.target())
         };
         match context.client.write(write).await {
-            Ok(_) => context.announce(Notice::normal(
+            Ok(_) => context.announce(Event::normal(
                 &schedule,
                 "Pruning",
                 format!("deleting {}, {cause}", backup.name()),
@@ -89,6 +89,6 @@ pub async fn delete_uncut(
         .write(Write::delete(snapshot.target()))
         .await?;
     let message = format!("deleting {}, which was never cut", snapshot.name());
-    context.announce(Notice::normal(&schedule, "Pruning", message));
+    context.announce(Event::normal(&schedule, "Pruning", message));
     Ok(())
 }

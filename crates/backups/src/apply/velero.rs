@@ -2,7 +2,7 @@
 
 use holdkeeper_api::backups::velero::{Schedule, ScheduleStatus};
 use holdkeeper_api::backups::{BackupKind, keys};
-use holdkeeper_api::{Notice, Target, View};
+use holdkeeper_api::{Event, Target, View};
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 use serde_json::json;
@@ -65,7 +65,7 @@ async fn report_name_taken(
             "the slot is passed over, since a Backup {} exists that this Schedule did not create",
             backup.key.name
         );
-        context.announce(Notice::warning(schedule, "NameTaken", message));
+        context.announce(Event::warning(schedule, "NameTaken", message));
     }
     Ok(())
 }

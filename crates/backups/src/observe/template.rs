@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::backups::velero::VeleroBackup;
-use holdkeeper_api::{Extent, Key, Kind, Meta, Text, View};
+use holdkeeper_api::{Key, Kind, Meta, Text, View, WatchScope};
 use holdkeeper_runtime::Cache;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -26,7 +26,7 @@ impl View for VeleroBackupCrd {
         "CustomResourceDefinition",
         "customresourcedefinitions",
     );
-    const EXTENT: Extent = Extent::Named("", NAME);
+    const EXTENT: WatchScope = WatchScope::Named("", NAME);
 
     fn meta(&self) -> &Meta {
         &self.metadata

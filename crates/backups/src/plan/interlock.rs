@@ -6,18 +6,18 @@ use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::{View, Wait, whole_second};
 use jiff::Timestamp;
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 
 /// Clears `status.heldSince` once none of the claims is being expanded. It is not cleared earlier,
 /// so an expansion that never ends delays only one run.
-pub fn reset(draft: &mut Draft<'_>) {
-    let (observed, now) = (draft.observed, draft.now);
+pub fn reset(builder: &mut PlanBuilder<'_>) {
+    let (observed, now) = (builder.observed, builder.now);
     let Ok(claims) = &observed.claims else {
         return;
     };
-    let selection = draft.schedule.spec.output().and_then(Output::claims);
+    let selection = builder.schedule.spec.output().and_then(Output::claims);
     let is_ours = |claim: &Claim| {
-        let parts = draft.details.runs.iter().flat_map(|run| &run.parts);
+        let parts = builder.details.runs.iter().flat_map(|run| &run.parts);
         let mut planned = parts
             .filter(|part| part.state == PartState::Planned)
             .flat_map(|part| &part.claims);
@@ -26,39 +26,39 @@ pub fn reset(draft: &mut Draft<'_>) {
     };
     let is_growing =
         |claim: &Claim| against_run(claim, observed.mounted.contains(claim.name()), now).is_some();
-    if draft.details.held_since.is_some()
+    if builder.details.held_since.is_some()
         && !claims
             .iter()
             .any(|claim| is_growing(claim) && is_ours(claim))
     {
-        draft.details.held_since = None;
+        builder.details.held_since = None;
     }
 }
 
 /// Fails if `against` finds an obstacle on one of `wanted`, until `backups.wait-for-expansion`
 /// ends.
 pub fn check(
-    draft: &mut Draft<'_>,
+    builder: &mut PlanBuilder<'_>,
     wanted: &[ClaimRef],
     against: fn(&Claim, bool, Timestamp) -> Option<Obstacle>,
 ) -> Result<(), Wait> {
-    let (observed, now) = (draft.observed, draft.now);
+    let (observed, now) = (builder.observed, builder.now);
     let obstacle = wanted.iter().find_map(|wanted| {
         let mounted = observed.mounted.contains(&wanted.name);
         against(observed.claim(&wanted.name)?, mounted, now)
     });
-    if obstacle.is_some() && RUN_FOR_EXPANSION.is_on(draft.flags) {
-        draft.details.held_since.get_or_insert(whole_second(now));
+    if obstacle.is_some() && RUN_FOR_EXPANSION.is_on(builder.flags) {
+        builder.details.held_since.get_or_insert(whole_second(now));
     }
-    let (subject, since) = (draft.schedule.object_ref(), draft.details.held_since);
-    let result = RUN_FOR_EXPANSION.check(&subject, obstacle, draft.flags, since, now);
+    let (subject, since) = (builder.schedule.object_ref(), builder.details.held_since);
+    let result = RUN_FOR_EXPANSION.check(&subject, obstacle, builder.flags, since, now);
     if let Some(deadline) = result.as_ref().err().and_then(|wait| wait.deadline) {
-        draft.plan.wake_by(deadline);
+        builder.plan.wake_by(deadline);
     }
     result
 }
 
 /// Whether a snapshot's claims are still to be read live before it is created.
-pub fn applies(draft: &Draft<'_>) -> bool {
-    RUN_FOR_EXPANSION.applies(draft.flags, draft.details.held_since, draft.now)
+pub fn applies(builder: &PlanBuilder<'_>) -> bool {
+    RUN_FOR_EXPANSION.applies(builder.flags, builder.details.held_since, builder.now)
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use holdkeeper_api::TimeSpan;
 use holdkeeper_api::backups::{BackupSchedule, Run};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 
 /// With no more parts than this, each change is written at once.
 const FEW_PARTS: usize = 32;
@@ -34,8 +34,8 @@ pub fn pause_during_runs(schedule: &BackupSchedule) -> Duration {
 }
 
 /// Leaves `status.runs` as stored if few parts have changed and no periodic write is due.
-pub fn defer_progress(draft: &mut Draft<'_>) {
-    let (stored, current) = (&draft.schedule.status.details.runs, &draft.details.runs);
+pub fn defer_progress(builder: &mut PlanBuilder<'_>) {
+    let (stored, current) = (&builder.schedule.status.details.runs, &builder.details.runs);
     let recorded: usize = stored.iter().map(|run| run.parts.len()).sum();
     let summary = |run: &Run| (run.slot, run.started, run.failed);
     let Some(oldest) = stored.first().filter(|_| recorded > FEW_PARTS) else {
@@ -50,11 +50,11 @@ pub fn defer_progress(draft: &mut Draft<'_>) {
     let changed = parts.filter(|part| states.get(&part.name) != Some(&part.state));
 
     let period = (recorded / PARTS_PER_SECOND) as u64;
-    let elapsed = draft.now.as_second().abs_diff(oldest.started.as_second());
+    let elapsed = builder.now.as_second().abs_diff(oldest.started.as_second());
     let until_write = period - 1 - elapsed % period;
     if until_write > 0 && (1..recorded / CHANGED_DIVISOR).contains(&changed.count()) {
         let due = TimeSpan::from_secs(elapsed + until_write).after(oldest.started);
-        draft.plan.wake_by(due);
-        draft.details.runs.clone_from(stored);
+        builder.plan.wake_by(due);
+        builder.details.runs.clone_from(stored);
     }
 }

@@ -4,7 +4,7 @@ use holdkeeper_api::backups::Retention;
 use holdkeeper_api::{Area, Mode, View, Wait};
 use holdkeeper_calendar::{self as calendar, Keep};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::timetable::Timetable;
 use super::{units, warnings};
 use crate::retention::{self, RetentionPolicy};
@@ -14,36 +14,36 @@ use crate::{flags, reasons};
 /// The most deletions that follow one live read.
 const MAX_DELETIONS: usize = 100;
 
-pub fn plan(draft: &mut Draft<'_>, timetable: &Timetable) {
-    let (observed, spec) = (draft.observed, &draft.schedule.spec);
+pub fn plan(builder: &mut PlanBuilder<'_>, timetable: &Timetable) {
+    let (observed, spec) = (builder.observed, &builder.schedule.spec);
     let (Some(retention), Some(history), false) =
         (&spec.retention, &observed.history, spec.suspend)
     else {
         return;
     };
-    if warnings::has_ignored_expressions(draft.schedule) {
+    if warnings::has_ignored_expressions(builder.schedule) {
         return;
     }
-    let (policy, history) = match (parse_policy(draft, retention, timetable), history) {
+    let (policy, history) = match (parse_policy(builder, retention, timetable), history) {
         (Ok(policy), Ok(history)) => (policy, history),
-        (Err(wait), _) => return draft.wait_on(wait),
-        (_, Err(wait)) => return draft.wait_on(wait.clone()),
+        (Err(wait), _) => return builder.wait_on(wait),
+        (_, Err(wait)) => return builder.wait_on(wait.clone()),
     };
-    let evaluation = retention::evaluate(&policy, draft.schedule, history, draft.now);
-    draft.waits.extend(evaluation.waits);
+    let evaluation = retention::evaluate(&policy, builder.schedule, history, builder.now);
+    builder.waits.extend(evaluation.waits);
     for time in evaluation.requeue_at {
-        draft.plan.wake_by(time);
+        builder.plan.wake_by(time);
     }
 
-    let batches: Vec<_> = match Area::Backups.mode(draft.flags) {
+    let batches: Vec<_> = match Area::Backups.mode(builder.flags) {
         // One step for each deletion, so that the status names every backup.
         Mode::DryRun => evaluation.deletions.chunks(1).collect(),
         // A new run's backups come first. Its status write triggers another reconcile.
-        _ if matches!(draft.plan.steps.first(), Some(Step::StartRun { .. })) => Vec::new(),
+        _ if matches!(builder.plan.steps.first(), Some(Step::StartRun { .. })) => Vec::new(),
         _ => evaluation.deletions.chunks(MAX_DELETIONS).take(1).collect(),
     };
     for deletions in batches {
-        draft.plan.steps.push(Step::Prune {
+        builder.plan.steps.push(Step::Prune {
             schedule: observed.schedule.clone(),
             policy: policy.clone(),
             deletions: deletions.to_vec(),
@@ -52,15 +52,15 @@ pub fn plan(draft: &mut Draft<'_>, timetable: &Timetable) {
 }
 
 fn parse_policy(
-    draft: &Draft<'_>,
+    builder: &PlanBuilder<'_>,
     retention: &Retention,
     timetable: &Timetable,
 ) -> Result<RetentionPolicy, Wait> {
     let refuse = |cause: String| {
         let message = format!("retention.{cause}, so nothing is pruned");
-        reasons::RETENTION_REFUSED.wait(draft.schedule.object_ref(), message)
+        reasons::RETENTION_REFUSED.wait(builder.schedule.object_ref(), message)
     };
-    let written = &draft.observed.durations;
+    let written = &builder.observed.durations;
     units::check_retention(retention, written, timetable.interval).map_err(refuse)?;
     let at_least_a_second = |text| {
         flags::at_least_a_second(text).map_err(|cause| refuse(format!("deletedClaims: {cause}")))
@@ -81,6 +81,6 @@ fn parse_policy(
         failures_kept: retention.failed.into(),
         deleted_claims: deleted_claims.transpose()?,
         zone: timetable.zone().clone(),
-        retry: draft.flags.get(&flags::DELETE_RETRY)?,
+        retry: builder.flags.get(&flags::DELETE_RETRY)?,
     })
 }

@@ -5,9 +5,9 @@ use holdkeeper_api::backups::{
     RunResult,
 };
 use holdkeeper_api::interlock::against_snapshot;
-use holdkeeper_api::{Notice, View, truncate, whole_second};
+use holdkeeper_api::{Event, View, truncate, whole_second};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::{interlock, manifest};
 use crate::flaw::{Flaw, is_recreated, recorded_deadline};
 use crate::reasons;
@@ -27,10 +27,10 @@ enum PartOutcome {
 }
 
 /// Brings the runs in the status up to date with their backups.
-pub fn update(draft: &mut Draft<'_>) {
-    for mut run in std::mem::take(&mut draft.details.runs) {
+pub fn update(builder: &mut PlanBuilder<'_>) {
+    for mut run in std::mem::take(&mut builder.details.runs) {
         for part in std::mem::take(&mut run.parts) {
-            match part_outcome(draft, &run, &part) {
+            match part_outcome(builder, &run, &part) {
                 PartOutcome::Open(state) => run.parts.push(Part { state, ..part }),
                 PartOutcome::Succeeded => run.succeeded = run.succeeded.saturating_add(1),
                 PartOutcome::Failed(cause) => {
@@ -43,33 +43,33 @@ pub fn update(draft: &mut Draft<'_>) {
             }
         }
         if run.parts.is_empty() {
-            finish(draft, run);
+            finish(builder, run);
         } else {
-            let deadline = draft.schedule.deadline_of(&run);
+            let deadline = builder.schedule.deadline_of(&run);
             let message = format!("the run of {} is under way", run.slot);
-            let wait = reasons::RUNNING.wait(draft.schedule.object_ref(), message);
-            draft.waits.push(wait.until(deadline));
-            draft.plan.wake_by(deadline);
-            draft.details.runs.push(run);
+            let wait = reasons::RUNNING.wait(builder.schedule.object_ref(), message);
+            builder.waits.push(wait.until(deadline));
+            builder.plan.wake_by(deadline);
+            builder.details.runs.push(run);
         }
     }
 }
 
-fn part_outcome(draft: &mut Draft<'_>, run: &Run, part: &Part) -> PartOutcome {
-    let (schedule, deadline) = (draft.schedule, draft.schedule.deadline_of(run));
+fn part_outcome(builder: &mut PlanBuilder<'_>, run: &Run, part: &Part) -> PartOutcome {
+    let (schedule, deadline) = (builder.schedule, builder.schedule.deadline_of(run));
     let failed = |cause: &str| PartOutcome::Failed(cause.to_owned());
-    let found = draft.observed.parts.get(&part.name);
+    let found = builder.observed.parts.get(&part.name);
     if let Some(Ok(Some(backup))) = found
-        && let Some(flaw) = flaw_of_cut(draft, run, part, backup)
+        && let Some(flaw) = flaw_of_cut(builder, run, part, backup)
     {
         // A group can only be late, which its deadline annotation already shows.
         if backup.kind == BackupKind::VolumeSnapshot && Flaw::recorded_on(backup).is_none() {
-            draft.plan.steps.push(Step::PatchSnapshot {
+            builder.plan.steps.push(Step::PatchSnapshot {
                 snapshot: backup.clone(),
                 patch: SnapshotPatch::Flaw(flaw),
             });
             // Keep the part open until the patch has succeeded, since nothing else would retry it.
-            if draft.now < deadline {
+            if builder.now < deadline {
                 return PartOutcome::Open(part.state);
             }
         }
@@ -85,7 +85,7 @@ fn part_outcome(draft: &mut Draft<'_>, run: &Run, part: &Part) -> PartOutcome {
             Progress::Partial | Progress::Failed => {
                 return PartOutcome::Failed(with_error("failed", Some(backup)));
             }
-            Progress::Running if part_claim_is_gone(draft, part) => {
+            Progress::Running if part_claim_is_gone(builder, part) => {
                 return failed("was given up, since the claim is gone");
             }
             Progress::Running => (PartState::Created, Some(&**backup)),
@@ -95,23 +95,23 @@ fn part_outcome(draft: &mut Draft<'_>, run: &Run, part: &Part) -> PartOutcome {
         Some(Ok(None)) if schedule.spec.kind() != Some(run.kind) => {
             return failed("was not created, since the schedule's output changed");
         }
-        Some(Ok(None)) if part_claim_is_gone(draft, part) => {
+        Some(Ok(None)) if part_claim_is_gone(builder, part) => {
             return failed("was not created, since the claim is gone");
         }
         Some(Err(wait)) => {
-            draft.wait_on(wait.clone());
+            builder.wait_on(wait.clone());
             (part.state, None)
         }
         Some(Ok(None)) | None => (part.state, None),
     };
-    if deadline <= draft.now {
+    if deadline <= builder.now {
         // `runTimeout` was shortened, so the deadline annotation alone would accept a late cut.
         if let Some(Ok(Some(snapshot))) = found
             && (snapshot.kind, state) == (BackupKind::VolumeSnapshot, PartState::Created)
             && recorded_deadline(snapshot) > Some(deadline)
             && Flaw::recorded_on(snapshot).is_none()
         {
-            draft.plan.steps.push(Step::PatchSnapshot {
+            builder.plan.steps.push(Step::PatchSnapshot {
                 snapshot: snapshot.clone(),
                 patch: SnapshotPatch::Flaw(Flaw::CutLate),
             });
@@ -127,34 +127,39 @@ fn part_outcome(draft: &mut Draft<'_>, run: &Run, part: &Part) -> PartOutcome {
     if let Some(backup) = backup.filter(|backup| backup.error.is_some()) {
         let message = with_error(&format!("{} is not ready", describe(part)), Some(backup));
         let wait = reasons::BACKUP_ERROR.wait(backup.object_ref(), message);
-        draft.waits.push(wait.until(deadline));
+        builder.waits.push(wait.until(deadline));
     }
     PartOutcome::Open(state)
 }
 
 /// Checks a snapshot for a flaw when its cut is first observed, which may be long after the cut.
-fn flaw_of_cut(draft: &Draft<'_>, run: &Run, part: &Part, snapshot: &Backup) -> Option<Flaw> {
-    let is_ours = snapshot.creator().as_ref() == Some(&draft.schedule.meta.uid);
+fn flaw_of_cut(
+    builder: &PlanBuilder<'_>,
+    run: &Run,
+    part: &Part,
+    snapshot: &Backup,
+) -> Option<Flaw> {
+    let is_ours = snapshot.creator().as_ref() == Some(&builder.schedule.meta.uid);
     let is_new_cut =
         is_ours && run.kind != BackupKind::VeleroBackup && part.state != PartState::Cut;
     let cut = snapshot.began.filter(|_| is_new_cut)?;
     let name = snapshot.claim.as_ref();
-    let claim = name.and_then(|name| draft.observed.claim(name));
+    let claim = name.and_then(|name| builder.observed.claim(name));
     if claim.is_some_and(|claim| is_recreated(claim, snapshot) && claim.meta.created.time() <= cut)
     {
         return Some(Flaw::ClaimReplaced);
     }
     // The storage's clock may be ahead, so a cut observed before the deadline is not late.
-    (draft.schedule.deadline_of(run) <= cut.min(draft.now)).then_some(Flaw::CutLate)
+    (builder.schedule.deadline_of(run) <= cut.min(builder.now)).then_some(Flaw::CutLate)
 }
 
-fn part_claim_is_gone(draft: &Draft<'_>, part: &Part) -> bool {
-    let (Ok(_), [wanted]) = (&draft.observed.claims, part.claims.as_slice()) else {
+fn part_claim_is_gone(builder: &PlanBuilder<'_>, part: &Part) -> bool {
+    let (Ok(_), [wanted]) = (&builder.observed.claims, part.claims.as_slice()) else {
         return false;
     };
-    match draft.observed.claim(&wanted.name) {
+    match builder.observed.claim(&wanted.name) {
         Some(claim) => claim.meta.uid != wanted.uid,
-        None => draft.observed.unreadable_claim.is_none(),
+        None => builder.observed.unreadable_claim.is_none(),
     }
 }
 
@@ -172,7 +177,7 @@ fn with_error(text: &str, backup: Option<&Backup>) -> String {
     }
 }
 
-fn finish(draft: &mut Draft<'_>, run: Run) {
+fn finish(builder: &mut PlanBuilder<'_>, run: Run) {
     let total = run.succeeded.saturating_add(run.failed);
     let (result, message) = match (run.failed, total) {
         (0, _) => (
@@ -187,11 +192,11 @@ fn finish(draft: &mut Draft<'_>, run: Run) {
     };
     let text = format!("the run of {}: {message}", run.slot);
     // A first failure gets its Event from the wait that it leaves.
-    let last = draft.details.last_run.as_ref().map(|last| last.result);
-    draft.plan.notices.extend(match (result, last) {
-        (RunResult::Succeeded, _) => Some(Notice::normal(draft.schedule, "RunSucceeded", text)),
-        (RunResult::Failed, Some(RunResult::Failed)) => Some(Notice::warning(
-            draft.schedule,
+    let last = builder.details.last_run.as_ref().map(|last| last.result);
+    builder.plan.notices.extend(match (result, last) {
+        (RunResult::Succeeded, _) => Some(Event::normal(builder.schedule, "RunSucceeded", text)),
+        (RunResult::Failed, Some(RunResult::Failed)) => Some(Event::warning(
+            builder.schedule,
             reasons::RUN_FAILED.name,
             text,
         )),
@@ -201,11 +206,11 @@ fn finish(draft: &mut Draft<'_>, run: Run) {
         slot: run.slot,
         request: run.request,
         started: run.started,
-        finished: whole_second(draft.now),
+        finished: whole_second(builder.now),
         result,
         message,
     };
-    record(&mut draft.details, outcome);
+    record(&mut builder.details, outcome);
 }
 
 fn record(details: &mut BackupScheduleDetails, outcome: Outcome) {
@@ -225,8 +230,8 @@ fn record(details: &mut BackupScheduleDetails, outcome: Outcome) {
 }
 
 /// Creates what the recorded runs still lack, within `maxConcurrent`.
-pub fn create(draft: &mut Draft<'_>, output: Output<'_>) {
-    let (observed, recorded) = (draft.observed, draft.details.runs.clone());
+pub fn create(builder: &mut PlanBuilder<'_>, output: Output<'_>) {
+    let (observed, recorded) = (builder.observed, builder.details.runs.clone());
     let runs = recorded.iter().filter(|run| run.kind == output.kind());
     let parts = runs.flat_map(|run| run.parts.iter().map(move |part| (run, part)));
     let found = |part: &Part| observed.parts.get(&part.name);
@@ -243,40 +248,40 @@ pub fn create(draft: &mut Draft<'_>, output: Output<'_>) {
 
     let mut missing = Vec::new();
     for (run, part) in parts.filter(|(_, part)| matches!(found(part), Some(Ok(None)))) {
-        match interlock::check(draft, &part.claims, against_snapshot) {
+        match interlock::check(builder, &part.claims, against_snapshot) {
             Ok(()) => missing.push((run, part)),
-            Err(wait) => draft.wait_on(wait),
+            Err(wait) => builder.wait_on(wait),
         }
     }
-    let batch = batch(draft, output, missing.into_iter(), limit);
+    let batch = batch(builder, output, missing.into_iter(), limit);
     if limit > 0 && !batch.candidates.is_empty() {
-        draft.plan.steps.push(Step::Create {
-            schedule: draft.schedule.target(),
+        builder.plan.steps.push(Step::Create {
+            schedule: builder.schedule.target(),
             batch,
         });
     }
 }
 
 /// The first backups of a new run, when no other run is unfinished.
-pub fn first_batch(draft: &Draft<'_>, output: Output<'_>, run: &Run) -> CreateBatch {
+pub fn first_batch(builder: &PlanBuilder<'_>, output: Output<'_>, run: &Run) -> CreateBatch {
     let parts = run.parts.iter().map(|part| (run, part));
-    batch(draft, output, parts, max_unready(output))
+    batch(builder, output, parts, max_unready(output))
 }
 
 fn batch<'a>(
-    draft: &Draft<'_>,
+    builder: &PlanBuilder<'_>,
     output: Output<'_>,
     missing: impl Iterator<Item = (&'a Run, &'a Part)>,
     limit: usize,
 ) -> CreateBatch {
     let candidates = missing
         .take(limit.saturating_add(SPARE_CANDIDATES))
-        .map(|(run, part)| manifest::part(draft.schedule, output, run, part))
+        .map(|(run, part)| manifest::part(builder.schedule, output, run, part))
         .collect();
     CreateBatch {
         candidates,
         limit,
-        check_expansions: interlock::applies(draft),
+        check_expansions: interlock::applies(builder),
     }
 }
 

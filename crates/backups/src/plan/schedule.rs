@@ -2,10 +2,10 @@
 
 use holdkeeper_api::backups::{BackupSchedule, Output};
 use holdkeeper_api::interlock::RUN_FOR_EXPANSION;
-use holdkeeper_api::{Flags, Notice, Plan, Report, TimeSpan, View, Wait, whole_second};
+use holdkeeper_api::{Event, Flags, Plan, Report, TimeSpan, View, Wait, whole_second};
 use jiff::Timestamp;
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::timetable::Timetable;
 use super::{interlock, large_runs, prune, runs, snapshots, start, warnings};
 use crate::observe::ObservedSchedule;
@@ -17,7 +17,7 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
     if schedule.meta.is_terminating() {
         return Plan::default();
     }
-    let mut draft = Draft {
+    let mut builder = PlanBuilder {
         observed,
         schedule,
         flags,
@@ -26,30 +26,30 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
         waits: Vec::new(),
         plan: Plan::default(),
     };
-    runs::update(&mut draft);
-    interlock::reset(&mut draft);
-    let timetable = update_timetable(&mut draft);
+    runs::update(&mut builder);
+    interlock::reset(&mut builder);
+    let timetable = update_timetable(&mut builder);
     let output = output(schedule, flags);
     if let Ok(output) = output {
-        runs::create(&mut draft, output);
+        runs::create(&mut builder, output);
     }
     match (timetable, output) {
         (Ok(timetable), Ok(output)) => {
-            start::plan(&mut draft, output, &timetable);
-            snapshots::plan(&mut draft);
-            prune::plan(&mut draft, &timetable);
+            start::plan(&mut builder, output, &timetable);
+            snapshots::plan(&mut builder);
+            prune::plan(&mut builder, &timetable);
         }
         (timetable, output) => {
             for wait in [timetable.err(), output.err()].into_iter().flatten() {
-                draft.wait_on(wait);
+                builder.wait_on(wait);
             }
         }
     }
-    warnings::warn(&mut draft);
-    large_runs::defer_progress(&mut draft);
+    warnings::warn(&mut builder);
+    large_runs::defer_progress(&mut builder);
 
-    let mut plan = draft.plan;
-    let report = Report::new(schedule, &draft.details).with_waits(draft.waits);
+    let mut plan = builder.plan;
+    let report = Report::new(schedule, &builder.details).with_waits(builder.waits);
     plan.reports.push(if schedule.spec.suspend {
         report.when_ready("Suspended", "no slot runs, and nothing is pruned")
     } else {
@@ -61,9 +61,9 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
 /// Parses the schedule, sets `status.nextRun` and requeues for the next slot. Moves `status.mark`
 /// to now if `schedule`, `timeZone` or `suspend` changed, and past slots that missed
 /// `startingDeadline`.
-fn update_timetable(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
-    let (schedule, now) = (draft.schedule, draft.now);
-    let (details, plan) = (&mut draft.details, &mut draft.plan);
+fn update_timetable(builder: &mut PlanBuilder<'_>) -> Result<Timetable, Wait> {
+    let (schedule, now) = (builder.schedule, builder.now);
+    let (details, plan) = (&mut builder.details, &mut builder.plan);
     let (meta, spec) = (&schedule.meta, &schedule.spec);
 
     let suspended = if spec.suspend { "suspended" } else { "" };
@@ -80,14 +80,14 @@ fn update_timetable(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
     (details.mark, details.marked_under, details.next_run) = (Some(mark), Some(terms), None);
 
     check_durations(schedule)?;
-    schedule_limit::check(schedule, draft.observed.older_schedules, draft.flags)?;
+    schedule_limit::check(schedule, builder.observed.older_schedules, builder.flags)?;
     let mut timetable = Timetable::parse(
         schedule.object_ref(),
         &spec.schedule,
         &spec.time_zone,
         meta.created.time(),
         mark,
-        draft.flags,
+        builder.flags,
     )?;
     if spec.suspend {
         return Ok(timetable);
@@ -96,7 +96,8 @@ fn update_timetable(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
         // While a run waits for an expansion, `startingDeadline` is checked at `status.heldSince`.
         let began = now.checked_sub(deadline.0).unwrap_or(now);
         let held = schedule.status.details.held_since;
-        let held = held.filter(|since| RUN_FOR_EXPANSION.applies(draft.flags, Some(*since), began));
+        let held =
+            held.filter(|since| RUN_FOR_EXPANSION.applies(builder.flags, Some(*since), began));
         let missed = timetable.skip_late_slots(deadline, held.unwrap_or(now));
         details.missed_slots = details.missed_slots.saturating_add(missed);
         details.mark = Some(timetable.mark);
@@ -106,7 +107,7 @@ fn update_timetable(draft: &mut Draft<'_>) -> Result<Timetable, Wait> {
                 timetable.mark
             );
             plan.notices
-                .push(Notice::warning(schedule, "SlotMissed", message));
+                .push(Event::warning(schedule, "SlotMissed", message));
         }
         if let Some(due) = timetable.due(now).filter(|_| held.is_none()) {
             plan.wake_by(TimeSpan::from_secs(1).after(deadline.after(due.slot)));

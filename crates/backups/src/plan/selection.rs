@@ -4,7 +4,7 @@ use holdkeeper_api::backups::{ClaimRef, Output};
 use holdkeeper_api::k8s::ClaimPhase;
 use holdkeeper_api::{View, Wait};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use crate::reasons;
 
 /// The most claims in all unfinished runs together, which keeps a status under half a megabyte.
@@ -19,8 +19,8 @@ pub struct SelectedClaims {
 }
 
 /// The claims that a run would cover now. Fails if no run can start.
-pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<SelectedClaims, Wait> {
-    let (observed, subject) = (draft.observed, draft.schedule.object_ref());
+pub fn select(builder: &mut PlanBuilder<'_>, output: Output<'_>) -> Result<SelectedClaims, Wait> {
+    let (observed, subject) = (builder.observed, builder.schedule.object_ref());
     observed.backups.as_ref().map_err(Wait::clone)?;
     observed.class.clone()?;
     let mut selected = SelectedClaims::default();
@@ -28,7 +28,7 @@ pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<SelectedClaim
         return Ok(selected);
     };
     if let Some(wait) = &observed.unreadable_claim {
-        draft.wait_on(wait.clone());
+        builder.wait_on(wait.clone());
     }
     let is_group = matches!(output, Output::Group(_));
     let claims = observed.claims.as_ref().map_err(Wait::clone)?.iter();
@@ -42,7 +42,7 @@ pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<SelectedClaim
             }
             let message = "has no volume, so runs leave it out";
             let wait = reasons::CLAIM_NOT_BOUND.wait(claim.object_ref(), message);
-            draft.waits.push(wait);
+            builder.waits.push(wait);
         } else if claim.meta.is_terminating() {
             // The snapshot controller takes no new snapshot of a claim that is being deleted.
         } else if let Some(cause) = observed.unsupported.get(name) {
@@ -51,7 +51,7 @@ pub fn select(draft: &mut Draft<'_>, output: Output<'_>) -> Result<SelectedClaim
                 return Err(reasons::GROUP_NOT_POSSIBLE.wait(claim.object_ref(), message));
             }
             let wait = reasons::CANNOT_SNAPSHOT.wait(claim.object_ref(), &message);
-            draft.waits.push(wait);
+            builder.waits.push(wait);
             selected.failures.push(message);
         } else {
             selected.claims.push(ClaimRef {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, Progress, keys};
 use holdkeeper_api::{TimeSpan, View, whole_second};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use crate::flaw::Flaw;
 use crate::observe::History;
 use crate::reasons;
@@ -21,15 +21,15 @@ const STUCK_AFTER: TimeSpan = TimeSpan::from_secs(600);
 /// The snapshot controller keeps it on a claim while any snapshot of that name is unready.
 const SOURCE_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 
-pub fn plan(draft: &mut Draft<'_>) {
-    let (observed, schedule) = (draft.observed, draft.schedule);
+pub fn plan(builder: &mut PlanBuilder<'_>) {
+    let (observed, schedule) = (builder.observed, builder.schedule);
     let Some(Ok(history)) = &observed.history else {
         return;
     };
     let keep_for = observed.durations.deleted_claims.as_ref();
     let keep_for = keep_for.and_then(|text| TimeSpan::try_from(text.to_string()).ok());
 
-    warn_of_stuck_deletions(draft, history);
+    warn_of_stuck_deletions(builder, history);
     let deleted = DeletedClaim::all(schedule, history);
     // These lose their `claim-gone-since`, or deleting the new claim would expire them at once.
     let is_paused = |snapshot: &Backup| {
@@ -43,13 +43,13 @@ pub fn plan(draft: &mut Draft<'_>) {
         if backup.kind == BackupKind::VeleroBackup || backup.progress == Progress::Leaving {
             continue;
         }
-        warn_of_blocked_claim_deletion(draft, backup, history);
+        warn_of_blocked_claim_deletion(builder, backup, history);
         steps.extend(label_members(backup, history));
         if is_awaited(backup, schedule) {
             continue;
         }
         if backup.progress == Progress::Running {
-            steps.extend(delete_uncut(draft, backup, history));
+            steps.extend(delete_uncut(builder, backup, history));
             continue;
         }
         let mut add_patch = |patch| {
@@ -64,7 +64,7 @@ pub fn plan(draft: &mut Draft<'_>) {
         let is_ageing = claim_is_gone(backup, history) && !is_paused(backup);
         match (is_ageing, gone_since(backup)) {
             (true, None) if keep_for.is_some() => {
-                add_patch(SnapshotPatch::ClaimGone(Some(whole_second(draft.now))));
+                add_patch(SnapshotPatch::ClaimGone(Some(whole_second(builder.now))));
             }
             (false, Some(_)) => add_patch(SnapshotPatch::ClaimGone(None)),
             _ => {}
@@ -74,13 +74,13 @@ pub fn plan(draft: &mut Draft<'_>) {
         }
     }
     steps.truncate(MAX_STEPS);
-    draft.plan.steps.extend(steps);
+    builder.plan.steps.extend(steps);
 
     for (flaw, backups) in flawed {
-        warn_of_flaw(draft, flaw, &backups);
+        warn_of_flaw(builder, flaw, &backups);
     }
     for claim in &deleted {
-        report_deleted_claim(draft, claim, keep_for);
+        report_deleted_claim(builder, claim, keep_for);
     }
 }
 
@@ -94,8 +94,12 @@ pub fn is_awaited(backup: &Backup, schedule: &BackupSchedule) -> bool {
 
 /// Deletes an uncut snapshot that no run waits for. The snapshot controller would retry for ever,
 /// block the claim's deletion meanwhile, and finally store later data under this slot.
-fn delete_uncut(draft: &mut Draft<'_>, snapshot: &Arc<Backup>, history: &History) -> Option<Step> {
-    let schedule = draft.schedule;
+fn delete_uncut(
+    builder: &mut PlanBuilder<'_>,
+    snapshot: &Arc<Backup>,
+    history: &History,
+) -> Option<Step> {
+    let schedule = builder.schedule;
     if !is_created_by_run(snapshot) || history.is_needed(snapshot) {
         return None;
     }
@@ -104,8 +108,8 @@ fn delete_uncut(draft: &mut Draft<'_>, snapshot: &Arc<Backup>, history: &History
     let mut recorded = open.chain(details.last_run.as_ref().map(|run| run.slot));
     let created = snapshot.meta.created.time();
     let deadline = schedule.spec.run_timeout.after(created);
-    if draft.now < deadline && !recorded.any(|slot| Some(slot) == snapshot.slot()) {
-        draft.plan.wake_by(deadline);
+    if builder.now < deadline && !recorded.any(|slot| Some(slot) == snapshot.slot()) {
+        builder.plan.wake_by(deadline);
         return None;
     }
     Some(Step::DeleteUncut {
@@ -129,7 +133,11 @@ fn label_members<'a>(
         })
 }
 
-fn warn_of_blocked_claim_deletion(draft: &mut Draft<'_>, snapshot: &Backup, history: &History) {
+fn warn_of_blocked_claim_deletion(
+    builder: &mut PlanBuilder<'_>,
+    snapshot: &Backup,
+    history: &History,
+) {
     if snapshot.is_unfinished()
         && let Some(claim) = history.related.claim_of(snapshot)
         && claim.meta.is_terminating()
@@ -140,12 +148,12 @@ fn warn_of_blocked_claim_deletion(draft: &mut Draft<'_>, snapshot: &Backup, hist
             snapshot.name()
         );
         let wait = reasons::CLAIM_HELD.wait(claim.object_ref(), message);
-        draft.waits.push(wait.behind(snapshot.object_ref()));
+        builder.waits.push(wait.behind(snapshot.object_ref()));
     }
 }
 
 /// Warns of snapshots that stay terminating, as they do until the driver has deleted their data.
-fn warn_of_stuck_deletions(draft: &mut Draft<'_>, history: &History) {
+fn warn_of_stuck_deletions(builder: &mut PlanBuilder<'_>, history: &History) {
     let mut stuck = Vec::new();
     for snapshot in &history.backups {
         let deleted = snapshot.meta.lifecycle.deleted;
@@ -153,8 +161,8 @@ fn warn_of_stuck_deletions(draft: &mut Draft<'_>, history: &History) {
             continue;
         };
         let overdue = STUCK_AFTER.after(deleted.time());
-        if draft.now < overdue {
-            draft.plan.wake_by(overdue);
+        if builder.now < overdue {
+            builder.plan.wake_by(overdue);
         } else {
             stuck.push(snapshot);
         }
@@ -166,11 +174,11 @@ fn warn_of_stuck_deletions(draft: &mut Draft<'_>, history: &History) {
         };
         let message = format!("has been terminating for over {STUCK_AFTER}{others}");
         let wait = reasons::DELETION_STUCK.wait(oldest.object_ref(), message);
-        draft.waits.push(wait);
+        builder.waits.push(wait);
     }
 }
 
-fn warn_of_flaw(draft: &mut Draft<'_>, flaw: Flaw, backups: &[&Arc<Backup>]) {
+fn warn_of_flaw(builder: &mut PlanBuilder<'_>, flaw: Flaw, backups: &[&Arc<Backup>]) {
     if let Some(newest) = backups.iter().max_by_key(|backup| backup.slot()) {
         let others = match backups.len() {
             1 => String::new(),
@@ -178,12 +186,12 @@ fn warn_of_flaw(draft: &mut Draft<'_>, flaw: Flaw, backups: &[&Arc<Backup>]) {
         };
         let message = format!("{flaw}{others}, and does not count as good");
         let wait = flaw.reason().wait(newest.object_ref(), message);
-        draft.waits.push(wait);
+        builder.waits.push(wait);
     }
 }
 
 fn report_deleted_claim(
-    draft: &mut Draft<'_>,
+    builder: &mut PlanBuilder<'_>,
     claim: &DeletedClaim<'_>,
     keep_for: Option<TimeSpan>,
 ) {
@@ -200,11 +208,11 @@ fn report_deleted_claim(
     };
     let message = format!("the deleted claim {name} has {count} snapshots; {expiry}");
     let wait = reasons::DELETED_CLAIM
-        .wait(draft.schedule.object_ref(), message)
+        .wait(builder.schedule.object_ref(), message)
         .behind(newest.object_ref());
     let expiries = keep_for.iter().flat_map(|span| claim.expiries(*span));
     let last = expiries.map(|(time, _)| time).max();
-    draft.waits.push(match last {
+    builder.waits.push(match last {
         Some(last) => wait.until(last),
         None => wait,
     });

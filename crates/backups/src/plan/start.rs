@@ -7,7 +7,7 @@ use holdkeeper_api::interlock::against_run;
 use holdkeeper_api::{Text, View, Wait, whole_second};
 use holdkeeper_calendar::Due;
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::selection::{self, MAX_CLAIMS, SelectedClaims};
 use super::timetable::Timetable;
 use super::{backlog, interlock, names, runs};
@@ -24,35 +24,35 @@ struct RunTrigger {
     request: Option<Text>,
 }
 
-pub fn plan(draft: &mut Draft<'_>, output: Output<'_>, timetable: &Timetable) {
+pub fn plan(builder: &mut PlanBuilder<'_>, output: Output<'_>, timetable: &Timetable) {
     // Checked even while nothing is due, so that a mistake shows before the first slot.
-    let selected = selection::select(draft, output);
-    let trigger = trigger(draft, timetable);
+    let selected = selection::select(builder, output);
+    let trigger = trigger(builder, timetable);
     let started = selected.and_then(|selected| {
         if let Some(trigger) = trigger {
-            check_concurrency(draft, selected.claims.len())?;
-            interlock::check(draft, &selected.claims, against_run)?;
-            start_run(draft, output, timetable, trigger, selected);
+            check_concurrency(builder, selected.claims.len())?;
+            interlock::check(builder, &selected.claims, against_run)?;
+            start_run(builder, output, timetable, trigger, selected);
         }
         Ok(())
     });
     if let Err(wait) = started {
         if let Some(deadline) = wait.deadline {
-            draft.plan.wake_by(deadline);
+            builder.plan.wake_by(deadline);
         }
-        draft.wait_on(wait);
+        builder.wait_on(wait);
     }
 }
 
-fn trigger(draft: &mut Draft<'_>, timetable: &Timetable) -> Option<RunTrigger> {
-    let (schedule, details) = (draft.schedule, &draft.details);
+fn trigger(builder: &mut PlanBuilder<'_>, timetable: &Timetable) -> Option<RunTrigger> {
+    let (schedule, details) = (builder.schedule, &builder.details);
     let never_ran = details.last_run.is_none() && details.runs.is_empty();
     let first = Due {
         slot: timetable.mark,
         missed: 0,
     };
     let due = timetable
-        .due(draft.now)
+        .due(builder.now)
         .or((schedule.spec.run_on_create && never_ran).then_some(first))
         .filter(|_| !schedule.spec.suspend);
 
@@ -62,7 +62,7 @@ fn trigger(draft: &mut Draft<'_>, timetable: &Timetable) -> Option<RunTrigger> {
         let message =
             format!("the token that asks for a run is longer than {MAX_TOKEN_BYTES} bytes");
         let wait = reasons::INVALID_REQUEST.wait(schedule.object_ref(), message);
-        draft.waits.push(wait);
+        builder.waits.push(wait);
     }
     (due.is_some() || request.is_some()).then(|| RunTrigger {
         due,
@@ -71,8 +71,8 @@ fn trigger(draft: &mut Draft<'_>, timetable: &Timetable) -> Option<RunTrigger> {
 }
 
 /// Fails if unfinished runs or Backups rule out a new run of `claims` claims.
-fn check_concurrency(draft: &Draft<'_>, claims: usize) -> Result<(), Wait> {
-    let (schedule, runs) = (draft.schedule, &draft.details.runs);
+fn check_concurrency(builder: &PlanBuilder<'_>, claims: usize) -> Result<(), Wait> {
+    let (schedule, runs) = (builder.schedule, &builder.details.runs);
     let limit = match schedule.spec.concurrency_policy {
         ConcurrencyPolicy::Forbid => 1,
         ConcurrencyPolicy::Allow => MAX_UNFINISHED,
@@ -95,21 +95,21 @@ fn check_concurrency(draft: &Draft<'_>, claims: usize) -> Result<(), Wait> {
     }
 
     // A run that timed out blocks no other, but its Backup may still be in Velero's queue.
-    let backups = draft.observed.backups.as_deref().unwrap_or_default();
-    backlog::check(backups, schedule.spec.run_timeout, draft.now)
+    let backups = builder.observed.backups.as_deref().unwrap_or_default();
+    backlog::check(backups, schedule.spec.run_timeout, builder.now)
 }
 
 fn start_run(
-    draft: &mut Draft<'_>,
+    builder: &mut PlanBuilder<'_>,
     output: Output<'_>,
     timetable: &Timetable,
     RunTrigger { due, request }: RunTrigger,
     SelectedClaims { claims, failures }: SelectedClaims,
 ) {
-    let (kind, started) = (output.kind(), whole_second(draft.now));
+    let (kind, started) = (output.kind(), whole_second(builder.now));
     let slot = due.map_or(started, |due| due.slot);
     let name =
-        |claim: Option<&ClaimRef>| names::backup(draft.schedule, slot, request.as_deref(), claim);
+        |claim: Option<&ClaimRef>| names::backup(builder.schedule, slot, request.as_deref(), claim);
     let part = |name, claims| Part {
         name,
         state: PartState::Planned,
@@ -124,7 +124,7 @@ fn start_run(
         vec![part(name(None), claims)]
     };
 
-    let mut details = draft.details.clone();
+    let mut details = builder.details.clone();
     if let Some(due) = due {
         details.mark = Some(due.slot);
         details.next_run = timetable.next_after(due.slot);
@@ -142,16 +142,16 @@ fn start_run(
     };
     // Earlier runs use `maxConcurrent` first, so behind them a later reconcile does the creates.
     let first_batch = if details.runs.is_empty() {
-        runs::first_batch(draft, output, &run)
+        runs::first_batch(builder, output, &run)
     } else {
         CreateBatch::default()
     };
     details.runs.push(run);
     let step = Step::StartRun {
-        schedule: draft.observed.schedule.clone(),
+        schedule: builder.observed.schedule.clone(),
         details: Box::new(details),
         first_batch,
     };
     // It goes first, since a refused create holds back all later steps with the same subject.
-    draft.plan.steps.insert(0, step);
+    builder.plan.steps.insert(0, step);
 }

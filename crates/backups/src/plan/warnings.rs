@@ -5,15 +5,15 @@ use std::sync::Arc;
 use holdkeeper_api::View;
 use holdkeeper_api::backups::{BackupSchedule, Output, RunResult};
 
-use super::draft::Draft;
+use super::builder::PlanBuilder;
 use super::{manifest, units};
 use crate::reasons;
 
-pub fn warn(draft: &mut Draft<'_>) {
-    warn_of_spec(draft);
-    let (observed, schedule, waits) = (draft.observed, draft.schedule, &mut draft.waits);
+pub fn warn(builder: &mut PlanBuilder<'_>) {
+    warn_of_spec(builder);
+    let (observed, schedule, waits) = (builder.observed, builder.schedule, &mut builder.waits);
     let (subject, spec) = (|| schedule.object_ref(), &schedule.spec);
-    if let Some(last) = &draft.details.last_run
+    if let Some(last) = &builder.details.last_run
         && last.result == RunResult::Failed
     {
         let message = format!("the run of {} failed: {}", last.slot, last.message);
@@ -57,8 +57,8 @@ pub fn warn(draft: &mut Draft<'_>) {
 }
 
 /// Warns of fields that are valid but probably do not do what their author meant.
-fn warn_of_spec(draft: &mut Draft<'_>) {
-    let (observed, schedule, waits) = (draft.observed, draft.schedule, &mut draft.waits);
+fn warn_of_spec(builder: &mut PlanBuilder<'_>) {
+    let (observed, schedule, waits) = (builder.observed, builder.schedule, &mut builder.waits);
     let subject = || schedule.object_ref();
     waits.extend(units::check_expression(subject(), &schedule.spec.schedule));
     for (field, text) in [

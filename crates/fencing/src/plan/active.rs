@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use holdkeeper_api::fencing::{Block, BlockState, Entry, FENCED_TAINT, Phase, Route};
-use holdkeeper_api::{Notice, Wait, whole_second};
+use holdkeeper_api::{Event, Wait, whole_second};
 
 use super::new_blocks::{BlockPlan, plan_blocks};
 use super::planner::{FencePlanner, FencedCondition, MAX_LISTED};
@@ -125,7 +125,7 @@ impl FencePlanner<'_> {
             let entries = self.details.blocks.iter().flat_map(Block::entries);
             let entries: BTreeSet<_> = entries.collect();
             let message = format!("the backend has confirmed the block of {}", join(entries));
-            let notice = Notice::normal(&**self.stored, "Fenced", message);
+            let notice = Event::normal(&**self.stored, "Fenced", message);
             self.plan.notices.extend(accepted.then_some(notice));
         }
     }

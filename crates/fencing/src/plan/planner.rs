@@ -6,7 +6,7 @@ use holdkeeper_api::fencing::{
     Block, BlockState, Entry, NetworkFence, NodeFence, NodeFenceDetails, Phase, Trigger,
 };
 use holdkeeper_api::{
-    ConditionStatus, Flags, Key, Notice, ObjectRef, Plan, Reason, Report, Severity, Text, View,
+    ConditionStatus, Event, Flags, Key, ObjectRef, Plan, Reason, Report, Severity, Text, View,
     Wait, whole_second,
 };
 use jiff::Timestamp;
@@ -150,7 +150,7 @@ impl<'a> FencePlanner<'a> {
         let message = format!("not blocked in {}: {}", block.storage, join(&missing));
         self.wait(&reasons::AWAITING_BACKEND, &message);
         if block.state == BlockState::Confirmed {
-            let notice = Notice::warning(&**self.stored, "FenceDrifted", message);
+            let notice = Event::warning(&**self.stored, "FenceDrifted", message);
             self.plan.notices.push(notice);
         } else if !self.may_start_blocking() {
             return Vec::new();
@@ -205,7 +205,7 @@ impl<'a> FencePlanner<'a> {
     /// Records a Warning Event on the NodeFence for each wait.
     pub fn warn_of(&mut self, effects: &[Wait]) {
         for effect in effects {
-            let notice = Notice::warning(&**self.stored, &effect.reason, &effect.message);
+            let notice = Event::warning(&**self.stored, &effect.reason, &effect.message);
             self.plan.notices.push(notice);
         }
     }

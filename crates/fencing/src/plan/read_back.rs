@@ -4,7 +4,7 @@
 //! otherwise, so that a failed fence does not count as confirmed when Ceph stops answering.
 
 use holdkeeper_api::fencing::{Block, BlockState, Direction, NetworkFence, Phase, Storage};
-use holdkeeper_api::{Notice, Reason, View, Wait};
+use holdkeeper_api::{Event, Reason, View, Wait};
 
 use super::blocklist::RENEW_BELOW;
 use super::planner::FencePlanner;
@@ -55,7 +55,7 @@ impl<'a> FencePlanner<'a> {
         }
         let finding = format!("Ceph does not block {missing}");
         if block.state == BlockState::Confirmed {
-            let notice = Notice::warning(&**self.stored, "FenceDrifted", &finding);
+            let notice = Event::warning(&**self.stored, "FenceDrifted", &finding);
             self.plan.notices.push(notice);
         }
         Some(self.mismatch(storage, object, &finding))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use holdkeeper_api::fencing::{AddressRecord, NodeFence};
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::{Flags, Notice, Plan, Text, View};
+use holdkeeper_api::{Event, Flags, Plan, Text, View};
 
 use crate::node_facts::NodeFacts;
 use crate::observe::NodeState;
@@ -29,7 +29,7 @@ pub(super) fn plan(state: &NodeState, flags: &Flags, plan: &mut Plan<Step>) {
     };
     let problems = state.address_problems.iter();
     for problem in problems.filter(|problem| problem.is(&reasons::INVALID_ADDRESS)) {
-        let notice = Notice::warning(&**node, &problem.reason, &problem.message);
+        let notice = Event::warning(&**node, &problem.reason, &problem.message);
         plan.notices.push(notice);
     }
 

@@ -1,7 +1,7 @@
 //! When a fence may be lifted, and how: unfence, await confirmation, delete, untaint.
 
 use holdkeeper_api::fencing::{Block, BlockState, FENCED_TAINT, NodeFence, Phase, Route};
-use holdkeeper_api::{Notice, View, Wait};
+use holdkeeper_api::{Event, View, Wait};
 
 use super::planner::{FencePlanner, FencedCondition, is_lifted};
 use crate::flags::{self, Release};
@@ -180,12 +180,12 @@ impl FencePlanner<'_> {
 
     fn announce_release(&mut self) {
         let fence = &**self.stored;
-        let released = Notice::normal(fence, "Released", "the fence is lifted");
+        let released = Event::normal(fence, "Released", "the fence is lifted");
         self.plan.notices.push(released);
         if !self.details.foreign_entries.is_empty() {
             let entries = join(&self.details.foreign_entries);
             let message = format!("others' entries stay on Ceph's blocklist: {entries}");
-            let kept = Notice::warning(fence, "ForeignEntriesKept", message);
+            let kept = Event::warning(fence, "ForeignEntriesKept", message);
             self.plan.notices.push(kept);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use holdkeeper_api::fencing::{Entry, Exclusion, Sighting};
-use holdkeeper_api::{Flags, Notice, Plan, Text, TimeSpan};
+use holdkeeper_api::{Event, Flags, Plan, Text, TimeSpan};
 use jiff::Timestamp;
 
 use crate::flags;
@@ -23,7 +23,7 @@ pub(super) fn plan(survey: &ClientSurvey, flags: &Flags, now: Timestamp) -> Plan
     for (storage, error) in survey.clusters.values().filter_map(|c| c.failure.as_ref()) {
         let wait = error.wait(objects.object_ref(), storage);
         let message = format!("the node could not be fenced: {}", wait.message);
-        let notice = Notice::warning(&**node, &wait.reason, message);
+        let notice = Event::warning(&**node, &wait.reason, message);
         plan.notices.push(notice);
     }
 

@@ -15,7 +15,7 @@ use self::controllers::ControllerStatus;
 use self::problems::Problem;
 use super::cluster_state::{ClusterState, LeaseState, unless_forbidden};
 use super::screen::{DIMMED, HEADING, PLAIN, Screen, Show, style_of};
-use crate::areas::AREAS;
+use crate::areas::{AREAS, AreaInfo};
 
 // These keep the text on one screen, whatever the cluster's size. JSON has everything.
 const MAX_PROBLEMS: usize = 6;
@@ -238,7 +238,7 @@ impl Show for Status {
 
 fn known_flags() -> Vec<&'static dyn AnyFlag> {
     let mut known: Vec<&dyn AnyFlag> = vec![&LOG_LEVEL];
-    known.extend(AREAS.iter().flat_map(|area| area.flags()));
+    known.extend(AREAS.iter().flat_map(AreaInfo::flags));
     known
 }
 

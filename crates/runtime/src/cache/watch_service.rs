@@ -94,10 +94,13 @@ impl WatchService {
         let (started, transport) = (Instant::now(), &self.middleware.transport);
         let lifetime = self.server_timeout + GRACE;
         let open = self.middleware.clone().send(request);
-        let response = transport.with_timeout(self.watch_timeout.min(lifetime), open).await?;
+        let response = transport
+            .with_timeout(self.watch_timeout.min(lifetime), open)
+            .await?;
         let deadline = (Instant::now() + lifetime).min(started + self.watch_timeout);
         self.informer.record_response_time();
-        Ok(response.map(|body| StreamBody::new(self.frames(body, started, deadline)).boxed_unsync()))
+        Ok(response
+            .map(|body| StreamBody::new(self.frames(body, started, deadline)).boxed_unsync()))
     }
 
     /// The frames of a watch, with an error if it is still open at `deadline` or ends too soon.

@@ -112,7 +112,10 @@ impl<C: Controller> Runner<C> {
         loop {
             // Without watches the controller is off, and only empties its queue.
             let can_start = elected
-                && state.watches.as_ref().is_none_or(Watches::first_lists_ended)
+                && state
+                    .watches
+                    .as_ref()
+                    .is_none_or(Watches::first_lists_ended)
                 && state.workers.len() < C::CONCURRENCY;
             // Not while a reconcile runs, since it could still record more work.
             let check_at = match state.filter {

@@ -93,6 +93,8 @@ impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
     }
 
     pub(super) fn first_lists_ended(&self) -> bool {
-        self.subscriptions.iter().all(Subscription::first_list_ended)
+        self.subscriptions
+            .iter()
+            .all(Subscription::first_list_ended)
     }
 }

@@ -187,7 +187,11 @@ async fn a_key_that_changed_during_its_reconcile_goes_behind_those_that_waited()
     started(&queue, &["a"]).await;
     for key in ["a", "b"] {
         queue.add(key);
-        assert!(timeout(Duration::from_secs(1), queue.next(false, lane_of)).await.is_err());
+        assert!(
+            timeout(Duration::from_secs(1), queue.next(false, lane_of))
+                .await
+                .is_err()
+        );
     }
     queue.finish("a", Completion::Done, None);
     assert_eq!(started(&queue, &[]).await, ["b", "a"]);

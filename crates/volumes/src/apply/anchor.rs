@@ -7,7 +7,7 @@
 
 use holdkeeper_api::View;
 use holdkeeper_api::k8s::{Claim, StatefulSet};
-use holdkeeper_api::volumes::{Anchored, Record};
+use holdkeeper_api::volumes::{Anchored, VersionedAnnotation};
 use holdkeeper_runtime::{Client, Error};
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use holdkeeper_api::Target;
 use holdkeeper_api::interlock::Intent;
 use holdkeeper_api::k8s::Claim;
-use holdkeeper_api::volumes::{Record, Request, Synced};
+use holdkeeper_api::volumes::{Request, Synced, VersionedAnnotation};
 use holdkeeper_runtime::{Client, Error, Write};
 use serde_json::{Value, json};
 
@@ -69,7 +69,7 @@ fn patch(spec: Option<&SpecChange>, metadata: Option<&MetadataChange>) -> Value 
     if let Some(change) = metadata {
         patch["metadata"] = json!({"labels": change.labels, "annotations": change.annotations});
         patch["metadata"]["annotations"][Synced::ANNOTATION] =
-            json!(change.record.as_ref().map(Record::encode));
+            json!(change.record.as_ref().map(VersionedAnnotation::encode));
     }
     if let Some(change) = spec {
         patch["metadata"]["annotations"][Request::ANNOTATION] = json!(change.record.encode());

@@ -3,7 +3,7 @@
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::interlock::{EXPANSION_FOR_SNAPSHOT, Intent, Obstacle, Stage, cut_of};
 use holdkeeper_api::k8s::Claim;
-use holdkeeper_api::volumes::Record;
+use holdkeeper_api::volumes::VersionedAnnotation;
 use holdkeeper_api::{Target, View};
 use holdkeeper_runtime::{Client, Error, Query, Write};
 use jiff::Timestamp;
@@ -42,7 +42,7 @@ pub async fn set_and_check(
 }
 
 pub async fn set(client: &Client, claim: Target, intent: Option<Intent>) -> Result<Target, Error> {
-    let patch = json!({"metadata": {"annotations": {Intent::ANNOTATION: intent.as_ref().map(Record::encode)}}});
+    let patch = json!({"metadata": {"annotations": {Intent::ANNOTATION: intent.as_ref().map(VersionedAnnotation::encode)}}});
     let claim: Claim = client.write(Write::patch(claim, patch)).await?.decode()?;
     Ok(claim.target())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdkeeper_api::k8s::{ClaimTemplate, Pod, SECRET, StatefulSet};
-use holdkeeper_api::volumes::{Journal, Record, Recreation, RecreationPhase};
+use holdkeeper_api::volumes::{Journal, Recreation, RecreationPhase, VersionedAnnotation};
 use holdkeeper_api::{Key, Kind, Meta, Reason, Target, View};
 use holdkeeper_runtime::{Client, Context, Error, Query, Write};
 use jiff::Timestamp;
@@ -159,8 +159,7 @@ async fn dry_run_recreation(
     let create = create_request(&target.key, manifest.clone()).dry_run();
     match client.write(create).await {
         // Both errors come after admission has passed. The quota still counts the old StatefulSet.
-        Err(error) if error.is_already_exists() || error.to_string().contains("exceeded quota") => {
-        }
+        Err(error) if error.is_already_exists() || error.is_quota_exceeded() => {}
         Err(error) => return Err(error),
         Ok(_) => return Err(Error::Stale),
     }

@@ -2,7 +2,7 @@
 //! JSON: a typed copy would drop fields that are newer than its types, and so roll the pods.
 
 use holdkeeper_api::k8s::ClaimTemplate;
-use holdkeeper_api::volumes::{ManifestSizes, Record};
+use holdkeeper_api::volumes::{ManifestSizes, VersionedAnnotation};
 use serde_json::{Map, Value, json};
 
 /// The field manager that creates the successor, and is used for nothing else. Its entry in

@@ -1,6 +1,6 @@
 //! Edits the `ownerReferences` of claims and pods.
 
-use holdkeeper_api::volumes::Record;
+use holdkeeper_api::volumes::VersionedAnnotation;
 use holdkeeper_api::{Kind, Meta, Target, Uid};
 use holdkeeper_runtime::{Client, Error, Query, Write};
 use serde::Deserialize;
@@ -62,8 +62,12 @@ impl OwnedObject {
 
     /// Patches the owners and the annotation `R` in one conditional write. `None` removes the
     /// annotation.
-    pub async fn write<R: Record>(&self, client: &Client, record: Option<R>) -> Result<(), Error> {
-        let annotations = json!({R::ANNOTATION: record.as_ref().map(Record::encode)});
+    pub async fn write<R: VersionedAnnotation>(
+        &self,
+        client: &Client,
+        record: Option<R>,
+    ) -> Result<(), Error> {
+        let annotations = json!({R::ANNOTATION: record.as_ref().map(VersionedAnnotation::encode)});
         let patch =
             json!({"metadata": {"ownerReferences": self.owners, "annotations": annotations}});
         let target = Target::new(self.kind, &self.meta);

@@ -6,8 +6,8 @@
 //! journal is closed.
 
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet};
-use holdkeeper_api::volumes::Record;
-use holdkeeper_api::{Kind, Notice, Text, View};
+use holdkeeper_api::volumes::VersionedAnnotation;
+use holdkeeper_api::{Event, Kind, Text, View};
 use holdkeeper_runtime::{Client, Context, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -22,7 +22,7 @@ struct PruneGuard {
     stateful_set: Text,
 }
 
-impl Record for PruneGuard {
+impl VersionedAnnotation for PruneGuard {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/prune-guard";
 }
 
@@ -40,7 +40,7 @@ pub async fn add(
                 let message = format!(
                     "its {kind} have no owner while it is re-created, so Argo CD may prune them: {error}"
                 );
-                context.announce(Notice::warning(set, "PruneGuardRefused", message));
+                context.announce(Event::warning(set, "PruneGuardRefused", message));
             }
             outcome => outcome?,
         }

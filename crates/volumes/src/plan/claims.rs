@@ -1,7 +1,7 @@
 //! Plans the change to each claim: its size, attributes class, labels and annotations.
 
 use holdkeeper_api::k8s::{Claim, ClaimPhase, StorageClass};
-use holdkeeper_api::volumes::{ClaimState, Record, Request, Synced};
+use holdkeeper_api::volumes::{ClaimState, Request, Synced, VersionedAnnotation};
 use holdkeeper_api::{Key, Quantity, View, Wait};
 
 use super::claim_plan::ClaimPlan;
@@ -100,7 +100,7 @@ fn plan_claim(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) -> Result<(), Wait
     Ok(())
 }
 
-fn read_annotation<R: Record>(claim: &Claim) -> Result<Option<R>, Wait> {
+fn read_annotation<R: VersionedAnnotation>(claim: &Claim) -> Result<Option<R>, Wait> {
     R::read(&claim.meta)
         .map_err(|error| reasons::RECORD_UNKNOWN.wait(claim.object_ref(), error.to_string()))
 }

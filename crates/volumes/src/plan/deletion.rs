@@ -2,9 +2,9 @@
 
 use holdkeeper_api::k8s::{Claim, StatefulSet};
 use holdkeeper_api::volumes::{
-    ClaimDeletionPolicy, Record, Synced, VolumePolicy, VolumePolicySpec,
+    ClaimDeletionPolicy, Synced, VersionedAnnotation, VolumePolicy, VolumePolicySpec,
 };
-use holdkeeper_api::{Flags, Moment, Notice, ObjectRef, View};
+use holdkeeper_api::{Event, Flags, Moment, ObjectRef, View};
 
 use super::builder::PlanBuilder;
 use super::input::PlanInput;
@@ -81,7 +81,7 @@ pub fn finalize(input: PlanInput<'_>, users: Option<&ClaimUsers>, builder: &mut 
             };
             let message = format!("every claim is kept, since {cause}");
             let deletes = policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Delete;
-            let notice = deletes.then(|| Notice::warning(&**policy, "ClaimKept", message));
+            let notice = deletes.then(|| Event::warning(&**policy, "ClaimKept", message));
             return builder
                 .plan
                 .steps
@@ -183,7 +183,7 @@ fn user_of(claim: &Claim, policy: &VolumePolicy, users: &ClaimUsers) -> Option<O
     })
 }
 
-fn kept_events(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Notice> {
+fn kept_events(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Event> {
     let listed = || kept.iter().take(MAX_EVENTS);
     let mut notices: Vec<_> = listed()
         .map(|(claim, user)| {
@@ -191,7 +191,7 @@ fn kept_events(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Notic
                 "kept although the VolumePolicy {} is deleted, since {user} uses it",
                 policy.name()
             );
-            Notice::warning(*claim, "ClaimKept", message)
+            Event::warning(*claim, "ClaimKept", message)
         })
         .collect();
     if !kept.is_empty() {
@@ -201,7 +201,7 @@ fn kept_events(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Notic
             kept.len(),
             names.join(", ")
         );
-        notices.push(Notice::warning(policy, "ClaimKept", message));
+        notices.push(Event::warning(policy, "ClaimKept", message));
     }
     notices
 }

@@ -2,7 +2,7 @@
 //! from the `manifest-sizes` annotation, which an old manifest may have left.
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, StatefulSet};
-use holdkeeper_api::volumes::{ManifestSizes, Record};
+use holdkeeper_api::volumes::{ManifestSizes, VersionedAnnotation};
 use holdkeeper_api::{Flags, ObjectRef, Quantity, View, Wait};
 
 use super::input::PlanInput;

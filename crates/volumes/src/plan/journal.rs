@@ -12,7 +12,7 @@
 
 use holdkeeper_api::k8s::StatefulSet;
 use holdkeeper_api::volumes::{Journal, Overruled, Recreation, RecreationPhase, VolumePolicy};
-use holdkeeper_api::{Flags, Notice, View, Wait};
+use holdkeeper_api::{Event, Flags, View, Wait};
 use jiff::Timestamp;
 
 use super::builder::PlanBuilder;
@@ -39,7 +39,7 @@ pub fn advance(
         Ok(recreation) => recreation,
         Err(error) => {
             let wait = reasons::RECORD_UNKNOWN.wait(journal.object_ref(), error.to_string());
-            let notice = Notice::warning(journal, &wait.reason, wait.message.clone());
+            let notice = Event::warning(journal, &wait.reason, wait.message.clone());
             builder.plan.notices.push(notice);
             let set = StatefulSet::KIND.object(&journal.stateful_set);
             builder.waits.push(wait.holding_up(set));
@@ -52,7 +52,7 @@ pub fn advance(
                 "it comes from a backup, so it is dropped and the StatefulSet {} is left as it is",
                 journal.stateful_set
             );
-            let notice = Notice::warning(journal, "RestoredJournalDropped", message);
+            let notice = Event::warning(journal, "RestoredJournalDropped", message);
             builder.plan.notices.push(notice);
             Some(JournalAction::Close)
         }
@@ -134,7 +134,7 @@ fn verify_successor(
             "its revision was {} before its re-creation, and is {} now",
             recreation.revision, set.update_revision
         );
-        let notice = Notice::warning(set, "RevisionChanged", message);
+        let notice = Event::warning(set, "RevisionChanged", message);
         builder.plan.notices.push(notice);
     }
     let as_intended = recreation.templates.iter().all(|wanted| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::volumes::{
-    ClaimDeletionPolicy, ClaimRule, Record, Synced, VolumePolicy, is_reserved_key,
+    ClaimDeletionPolicy, ClaimRule, Synced, VersionedAnnotation, VolumePolicy, is_reserved_key,
 };
 use holdkeeper_api::{Labels, Meta, Text, View, Wait};
 

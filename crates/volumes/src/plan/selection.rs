@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, Pod, StatefulSet};
 use holdkeeper_api::volumes::{
-    ClaimRule, ManifestSizes, Record, Synced, TemplateUpdate, VolumePolicy,
+    ClaimRule, ManifestSizes, Synced, TemplateUpdate, VersionedAnnotation, VolumePolicy,
 };
 use holdkeeper_api::{View, Wait};
 

@@ -1,7 +1,9 @@
 //! `templateUpdate: Recreate`: whether a re-creation may begin.
 
 use holdkeeper_api::k8s::{ClaimTemplate, StatefulSet};
-use holdkeeper_api::volumes::{ClaimState, ManifestSizes, Record, ResourceQuota, TemplateUpdate};
+use holdkeeper_api::volumes::{
+    ClaimState, ManifestSizes, ResourceQuota, TemplateUpdate, VersionedAnnotation,
+};
 use holdkeeper_api::{Area, Mode, Quantity, Reason, View, Wait};
 
 use super::builder::PlanBuilder;

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet, StorageClass};
 use holdkeeper_api::volumes::{
-    ClaimState, Journal, Record, Recreation, RecreationPhase, Request, ResourceQuota, VolumePolicy,
-    VolumePolicyDetails,
+    ClaimState, Journal, Recreation, RecreationPhase, Request, ResourceQuota, VersionedAnnotation,
+    VolumePolicy, VolumePolicyDetails,
 };
 use holdkeeper_api::{Flags, Labels, Meta, Owner, Plan, Quantity, Step as _, View, Wait};
 use jiff::Timestamp;

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, ensure};
 use holdkeeper_api::k8s::SECRET;
-use holdkeeper_api::volumes::Record;
-use holdkeeper_api::{Extent, Key, Kind, Meta, Reason, View, Wait};
+use holdkeeper_api::volumes::VersionedAnnotation;
+use holdkeeper_api::{Key, Kind, Meta, Reason, View, Wait, WatchScope};
 use holdkeeper_runtime::{Error, Service, Write};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan as _};
@@ -51,7 +51,7 @@ impl View for WebhookConfiguration {
         "MutatingWebhookConfiguration",
         "mutatingwebhookconfigurations",
     );
-    const EXTENT: Extent = Extent::Named("", CONFIGURATION);
+    const EXTENT: WatchScope = WatchScope::Named("", CONFIGURATION);
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -68,7 +68,7 @@ struct TlsSecret {
 
 impl View for TlsSecret {
     const KIND: Kind = SECRET;
-    const EXTENT: Extent = Extent::OwnNamed(SECRET_NAME);
+    const EXTENT: WatchScope = WatchScope::OwnNamed(SECRET_NAME);
 
     fn meta(&self) -> &Meta {
         &self.meta
@@ -105,7 +105,7 @@ struct CertificateInfo {
     renew_at: Timestamp,
 }
 
-impl Record for CertificateInfo {
+impl VersionedAnnotation for CertificateInfo {
     const ANNOTATION: &'static str = "volumes.holdkeeper.dev/certificate";
 }
 

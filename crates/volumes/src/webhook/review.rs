@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, StatefulSet};
-use holdkeeper_api::volumes::{Journal, ManifestSizes, Record, TemplateUpdate, VolumePolicy};
+use holdkeeper_api::volumes::{
+    Journal, ManifestSizes, TemplateUpdate, VersionedAnnotation, VolumePolicy,
+};
 use holdkeeper_api::{Quantity, View};
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};

@@ -11,7 +11,7 @@ use holdkeeper_api::fencing::{
 use holdkeeper_api::k8s::{
     Claim, Node, OUT_OF_SERVICE, Pod, Readiness, StorageClass, Taint, Volume, VolumeAttachment,
 };
-use holdkeeper_api::{Flags, Key, Meta, Notice, Plan, Text, TimeSpan, View, Wait};
+use holdkeeper_api::{Event, Flags, Key, Meta, Plan, Text, TimeSpan, View, Wait};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ pub struct World {
     /// Whether Ceph can be read behind a NetworkFence.
     pub reads_back: bool,
     pub own_addresses: BTreeSet<IpAddr>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Event>,
     /// Every wait that was reported on a Node.
     pub node_waits: Vec<Wait>,
     flags: BTreeMap<Text, Text>,

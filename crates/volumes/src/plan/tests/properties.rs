@@ -75,7 +75,7 @@ fn apply_plan(world: &mut World) {
             for (key, value) in &change.labels {
                 put(&mut claim.meta.labels, key, value.as_deref());
             }
-            let record = change.record.as_ref().map(Record::encode);
+            let record = change.record.as_ref().map(VersionedAnnotation::encode);
             put(
                 &mut claim.meta.annotations,
                 Synced::ANNOTATION,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::observe::ObservedSchedule;
 use crate::step::Step;
 
-pub struct Draft<'a> {
+pub struct PlanBuilder<'a> {
     pub observed: &'a ObservedSchedule,
     pub schedule: &'a BackupSchedule,
     pub flags: &'a Flags,
@@ -18,7 +18,7 @@ pub struct Draft<'a> {
     pub plan: Plan<Step>,
 }
 
-impl Draft<'_> {
+impl PlanBuilder<'_> {
     /// Adds `wait` once, with the schedule as its subject. Its former subject becomes the blocker.
     pub fn wait_on(&mut self, wait: Wait) {
         let wait = wait.holding_up(self.schedule.object_ref());
