@@ -6,7 +6,7 @@ use std::sync::Arc;
 use holdkeeper_api::fencing::{self, NodeFence};
 use holdkeeper_api::k8s::{Node, Pod, VolumeAttachment};
 use holdkeeper_api::updates::deckhouse::{Checksums, DISRUPTION_REQUIRED, NodeGroup};
-use holdkeeper_api::updates::{ASTIR, Ledger, Phase, Progress, UpdateGroup};
+use holdkeeper_api::updates::{ASTIR, Ledger, Phase, Progress, Protocol, UpdateGroup};
 use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Context, Error, Found, Observer, Query, Reader, readable};
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ use crate::group_sizes::{self, GroupSizes, NodeCounts};
 use crate::heartbeats::{self, Heartbeats};
 use crate::observed::{ClusterState, Deckhouse, Observed};
 use crate::plan;
-use crate::protocol::has;
+use crate::protocol::{UpdateRequest, has};
 use crate::workloads::Workloads;
 
 /// Where this process runs, as its environment says.
@@ -208,7 +208,12 @@ pub fn read_workloads(
     if may_end_settling && let Some(own) = &cluster.own_pod {
         workloads.read_replicas(own, cache);
     }
-    loop {
+    // Only a node that waits for a grant can be missing. Without one, the planner need not run here.
+    let may_be_missing = |node: &Node, workloads: &Workloads| {
+        let request = UpdateRequest::of(node, Protocol::Holdkeeper);
+        request.is_some_and(|it| it.phase == Phase::Waiting) && !workloads.is_read(node)
+    };
+    while (cluster.nodes.iter()).any(|node| may_be_missing(node, &cluster.workloads)) {
         let unread = plan::unread_nodes(groups, cluster, flags, now);
         if unread.is_empty() {
             return;
