@@ -237,3 +237,18 @@ fn a_controller_that_is_switched_off_finishes_its_run_and_starts_no_other() {
     assert_eq!(cluster.names(SNAPSHOTS).len(), 2);
     assert_eq!(cluster.get(SCHEDULE).text("/status/mark"), LONG_AGO);
 }
+
+#[test]
+fn an_expired_wait_for_an_expansion_does_not_extend_the_starting_deadline() {
+    let cluster = cluster();
+    add_claims(&cluster, &["data"]);
+    cluster.apply(schedule(json!({"startingDeadline": "1m"})));
+    cluster.patch_status(SCHEDULE, json!({"mark": LONG_AGO, "heldSince": LONG_AGO}));
+
+    let holdkeeper = cluster.start_holdkeeper();
+    cluster.wait_until(SCHEDULE, "has dealt with its slots", |schedule| {
+        schedule.text("/status/mark") != LONG_AGO
+    });
+    holdkeeper.settle();
+    assert_eq!(cluster.names(SNAPSHOTS), [""; 0]);
+}

@@ -175,6 +175,15 @@ fn every_probe_allows_for_a_slow_node() {
 }
 
 #[test]
+fn the_webhook_fails_open_and_the_agents_policy_fails_closed() {
+    let objects = render(&OPTIONS);
+    let configuration = pick(&objects, "MutatingWebhookConfiguration", "holdkeeper");
+    assert_eq!(configuration.text("/webhooks/0/failurePolicy"), "Ignore");
+    let policy = pick(&objects, "ValidatingAdmissionPolicy", "holdkeeper-agent");
+    assert_eq!(policy.text("/spec/failurePolicy"), "Fail");
+}
+
+#[test]
 fn everything_is_labelled() {
     for object in render(&everything()) {
         for key in ["name", "instance", "version", "component", "managed-by"] {

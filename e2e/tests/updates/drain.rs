@@ -169,6 +169,37 @@ fn an_uncordon_calls_the_drain_off() {
 }
 
 #[test]
+fn an_uncordon_that_the_cache_has_missed_stops_the_evictions() {
+    let cluster = Cluster::start();
+    let [a] = pool(&cluster, ["a"]);
+    cluster.create(fixtures::pod("web", "a", &[]));
+    cluster.wait_ready("pod/web");
+    cluster.apply(evicting("10m"));
+    let holdkeeper = cluster.start_holdkeeper();
+    let proxy = holdkeeper.proxy();
+    let failing = proxy.answer(Requests::to("create", "pods").subresource("eviction"), 500);
+    request(&cluster, &a);
+    failing.wait_hits(2);
+
+    proxy.freeze_watches("nodes");
+    cluster.patch(&a.id(), json!({"spec": {"unschedulable": false}}));
+    let reads = || proxy.count(Requests::to("get", "nodes"));
+    let wait_retries = || {
+        let (read, sent) = (reads(), evictions(&holdkeeper));
+        eventually("it has read the node again, or evicted", || {
+            reads() >= read + 2 || evictions(&holdkeeper) > sent + 1
+        });
+    };
+    // An eviction whose read came before the uncordon may still be on its way.
+    wait_retries();
+    let sent = evictions(&holdkeeper);
+    wait_retries();
+    assert_eq!(evictions(&holdkeeper), sent, "evicted after the uncordon");
+    proxy.thaw_watches("nodes");
+    cluster.wait_blocked(GROUP, "DrainInterrupted");
+}
+
+#[test]
 fn two_disruption_budgets_on_one_pod_are_both_named() {
     let cluster = Cluster::start();
     let a = serving(&cluster, 1);

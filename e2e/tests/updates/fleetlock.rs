@@ -42,11 +42,15 @@ fn params(id: &str, group: &str) -> String {
     json!({"client_params": {"id": id, "group": group}}).to_string()
 }
 
-/// The status, and the `kind` of an error.
-fn send(holdkeeper: &Holdkeeper, start: &str, header: &str, body: &str) -> String {
+fn connect(holdkeeper: &Holdkeeper) -> TcpStream {
     let line = holdkeeper.wait_log("serving FleetLock");
     let (_, address) = line.split_once("address=").unwrap();
-    let mut stream = TcpStream::connect(address.trim()).unwrap();
+    TcpStream::connect(address.trim()).unwrap()
+}
+
+/// The status, and the `kind` of an error.
+fn send(holdkeeper: &Holdkeeper, start: &str, header: &str, body: &str) -> String {
+    let mut stream = connect(holdkeeper);
     let length = body.len();
     let request = format!(
         "{start} HTTP/1.1\r\nHost: a\r\n{header}\r\nContent-Length: {length}\r\n\r\n{body}"
@@ -169,6 +173,19 @@ fn a_bad_call_gets_the_protocols_error_and_reaches_no_node() {
     eventually("the rate is exceeded", || {
         call(&lenient, "steady-state", "b") == "429 rate_limited"
     });
+}
+
+#[test]
+fn an_address_past_twice_its_rate_gets_no_answer() {
+    let cluster = Cluster::start();
+    let holdkeeper = listening(&cluster, "1").start();
+    let is_answered = || {
+        let mut stream = connect(&holdkeeper);
+        let sent = stream.write_all(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n");
+        sent.and_then(|()| stream.read_exact(&mut [0])).is_ok()
+    };
+    assert!(is_answered());
+    eventually("the listener hangs up", || !is_answered());
 }
 
 #[test]

@@ -330,6 +330,29 @@ fn a_journal_is_finished_although_the_controller_is_off_and_the_policy_gone() {
 }
 
 #[test]
+fn a_journal_of_a_later_format_is_not_acted_on_although_its_fields_are_known() {
+    const RECORD: &str = "volumes.holdkeeper.dev/recreation";
+    let cluster = Cluster::start();
+    run(&cluster, db());
+    let holdkeeper = die_in_the_gap(&cluster);
+    let (system, journal) = (cluster.system(), journals(&cluster).remove(0));
+    let secret = format!("secret/{}", journal.name());
+    let current = journal.annotation(RECORD).unwrap();
+    let record: Value = serde_json::from_str(current).unwrap();
+    let later = record.with(json!({"format": 2})).to_string();
+    system.annotate(&secret, RECORD, &later);
+
+    holdkeeper.restart();
+    holdkeeper.settle();
+    assert!(cluster.find("sts/db").is_none(), "the journal was acted on");
+    cluster.wait_blocked(POLICY, "RecordUnknown");
+    assert_eq!(system.get(&secret).annotation(RECORD), Some(&*later));
+
+    system.annotate(&secret, RECORD, current);
+    cluster.wait_field("sts/db", TEMPLATE_SIZE, "15Gi");
+}
+
+#[test]
 fn a_journal_stays_out_of_backups_and_a_restored_one_brings_nothing_back() {
     const EXCLUDED: &str = "velero.io/exclude-from-backup";
     let cluster = Cluster::start();
