@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use holdkeeper_api::k8s::{Node, Pod};
 use holdkeeper_api::updates::{Ledger, Phase, Progress, Slot};
-use holdkeeper_api::{Key, Notice, Text, View};
+use holdkeeper_api::{Event, Key, Text, View};
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
@@ -160,7 +160,7 @@ async fn spread(node: &Node, pod: &Pod, context: &Context) -> Result<(), Error> 
         "{} shared a node with another replica, and is evicted now that this one has room",
         pod.object_ref()
     );
-    context.announce(Notice::normal(node, "ReplicaMoved", message));
+    context.announce(Event::normal(node, "ReplicaMoved", message));
     Ok(())
 }
 
@@ -235,6 +235,6 @@ async fn write(
         | Purpose::Track
         | Purpose::Close => return Ok(()),
     };
-    context.announce(Notice::normal(node, reason, message));
+    context.announce(Event::normal(node, reason, message));
     Ok(())
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use holdkeeper_api::fencing::{self, NodeFence};
 use holdkeeper_api::k8s::{Node, Pod, VolumeAttachment};
 use holdkeeper_api::updates::deckhouse::{Checksums, DISRUPTION_REQUIRED, NodeGroup};
-use holdkeeper_api::updates::{ASTIR, Ledger, Phase, Progress, Protocol, UpdateGroup};
+use holdkeeper_api::updates::{
+    Ledger, Phase, Progress, Protocol, UPDATING_OR_UNAVAILABLE, UpdateGroup,
+};
 use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Context, Error, Found, Observer, Query, Reader, readable};
 use jiff::Timestamp;
@@ -56,7 +58,9 @@ pub fn cached(
     let cluster = || {
         let bad_group = bad_group?;
         let ledger = cache.get(&ledger_key(live))?;
-        let (nodes, bad_node) = cache.find(&ASTIR, &Key::default())?.split();
+        let (nodes, bad_node) = cache
+            .find(&UPDATING_OR_UNAVAILABLE, &Key::default())?
+            .split();
         let sizes = group_sizes.sizes(&groups, all, one);
         let deckhouse = serves_deckhouse(flags).then(|| Deckhouse {
             groups: node_groups(&sizes)

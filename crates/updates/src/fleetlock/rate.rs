@@ -66,4 +66,15 @@ mod tests {
         );
         assert_eq!(rate.admit(a, now + WINDOW), Serve);
     }
+
+    #[test]
+    fn a_full_table_admits_only_the_addresses_in_it() {
+        let (mut rate, now) = (CallLimiter::new(2), Instant::now());
+        let address = |number: usize| IpAddr::from(u32::try_from(number).unwrap().to_be_bytes());
+        for number in 0..MAX_ADDRESSES {
+            assert_eq!(rate.admit(address(number), now), Serve);
+        }
+        assert_eq!(rate.admit(address(MAX_ADDRESSES), now), Disconnect);
+        assert_eq!(rate.admit(address(0), now), Serve);
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use holdkeeper_api::k8s::{Pod, StatefulSet};
 use holdkeeper_api::updates::deckhouse::{DRAINED, DRAINING};
 use holdkeeper_api::updates::{DrainOptions, Evictions, Progress, Protocol};
-use holdkeeper_api::{Kind, Notice, ObjectRef, Text, View, Wait, digest};
+use holdkeeper_api::{Event, Kind, ObjectRef, Text, View, Wait, digest};
 use jiff::Timestamp;
 
 use super::node_info::NodeInfo;
@@ -23,7 +23,7 @@ const MAX_ROUNDS: u32 = 3;
 
 pub(super) enum Drain {
     /// No pod or volume is left to wait for. The notices name the pods that were spared or skipped.
-    Empty(Vec<Notice>),
+    Empty(Vec<Event>),
     Pending(Wait, Vec<Action>),
     Failed(Wait),
 }
@@ -46,17 +46,17 @@ impl DrainPods {
         self.leaving.iter().chain(&self.last)
     }
 
-    fn notices(&self, info: &NodeInfo<'_>) -> Vec<Notice> {
+    fn notices(&self, info: &NodeInfo<'_>) -> Vec<Event> {
         let node = &**info.node;
         let spared = self.spared.first().map(|pod| {
             let name = pod.object_ref();
             let message = format!("{name} stays, because Holdkeeper may fit on no other node");
-            Notice::normal(node, "OwnPodSpared", message)
+            Event::normal(node, "OwnPodSpared", message)
         });
         let skipped = self.skipped.iter().map(|pod| {
             let name = pod.object_ref();
             let message = format!("{name} is still terminating, and is no longer waited for");
-            Notice::warning(node, "PodSkipped", message)
+            Event::warning(node, "PodSkipped", message)
         });
         spared.into_iter().chain(skipped).collect()
     }

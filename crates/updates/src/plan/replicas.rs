@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::Pod;
 use holdkeeper_api::updates::Progress;
-use holdkeeper_api::{Notice, Wait};
+use holdkeeper_api::{Event, Wait};
 
 use super::node_info::NodeInfo;
 use super::planner::Planner;
@@ -16,7 +16,7 @@ impl<'a> Planner<'a> {
     pub(super) fn can_move(&self, own: &Pod, from: &NodeInfo<'_>) -> bool {
         own.node.as_deref() != Some(from.name())
             || (own.meta.controller().is_some()
-                && !own.choosy
+                && !own.has_node_constraints()
                 && self.destinations(from).next().is_some())
     }
 
@@ -68,14 +68,15 @@ impl<'a> Planner<'a> {
             return Ok(());
         };
         let is_steady = |pod: &Arc<Pod>| pod.readiness.ready && !pod.meta.is_terminating();
-        let may_move = !own.choosy && settled.takes_pods() && replicas.iter().all(is_steady);
+        let may_move =
+            !own.has_node_constraints() && settled.takes_pods() && replicas.iter().all(is_steady);
         match pods.into_iter().find(|pod| pod.meta.uid != own.meta.uid) {
             Some(standby) if may_move => self.step(settled, Action::Spread(standby.clone())),
             _ => {
                 let message = format!(
                     "Holdkeeper's replicas share {crowded}; delete a standby once another node has room for it"
                 );
-                let notice = Notice::warning(&**settled.node, "ReplicasNotSpread", message);
+                let notice = Event::warning(&**settled.node, "ReplicasNotSpread", message);
                 self.plan.notices.push(notice);
             }
         }

@@ -12,7 +12,9 @@ use holdkeeper_api::k8s::{
 };
 use holdkeeper_api::updates::deckhouse::{self as d8, Checksums, NodeGroup};
 use holdkeeper_api::updates::handshake::{DONE, GRANTED, REQUESTED};
-use holdkeeper_api::updates::{ASTIR, Ledger, Phase, Progress, Slot, UpdateGroup};
+use holdkeeper_api::updates::{
+    Ledger, Phase, Progress, Slot, UPDATING_OR_UNAVAILABLE, UpdateGroup,
+};
 use holdkeeper_api::{Flags, Index, Key, Plan, Step as _, Text, Version, View, Wait};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -299,7 +301,7 @@ impl World {
 
     /// Plans as a reconcile does, without the nodes that are available and not being updated.
     pub fn plan(&self) -> Plan<Step> {
-        self.plan_from(|node| !(ASTIR.keys)(node).is_empty())
+        self.plan_from(|node| !(UPDATING_OR_UNAVAILABLE.keys)(node).is_empty())
     }
 
     /// Plans as after a live read, from every node.
