@@ -59,9 +59,9 @@ pub async fn apply(step: &Step, claim_lists: &ClaimLists, context: &Context) -> 
 
 /// Creates a batch. Goes on after an error that concerns one backup, and returns the first such.
 async fn create_batch(batch: &CreateBatch, context: &Context) -> Result<(), Error> {
-    let (mut limit, mut outcome) = (batch.limit, Ok(()));
+    let (mut remaining, mut outcome) = (batch.limit, Ok(()));
     for backup in &batch.candidates {
-        if limit == 0 {
+        if remaining == 0 {
             break;
         }
         if batch.check_expansions {
@@ -75,10 +75,10 @@ async fn create_batch(batch: &CreateBatch, context: &Context) -> Result<(), Erro
             }
         }
         match create(backup, context).await {
-            Ok(()) => limit -= 1,
+            Ok(()) => remaining -= 1,
             // A later reconcile checks who created it, once it is in the cache.
             Err(error) if error.is_already_exists() => {
-                limit -= 1;
+                remaining -= 1;
                 outcome = outcome.and(Err(Error::Stale));
             }
             Err(error) if is_forbidden_or_invalid(&error) => {
@@ -92,7 +92,7 @@ async fn create_batch(batch: &CreateBatch, context: &Context) -> Result<(), Erro
             }
             // The object may have been created despite the error, so it counts.
             Err(error) if matches!(error.code(), Some(500..)) => {
-                limit -= 1;
+                remaining -= 1;
                 outcome = outcome.and(Err(error));
             }
             Err(error) => return Err(error),

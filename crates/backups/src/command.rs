@@ -24,7 +24,7 @@ pub enum BackupCommand {
 }
 
 impl Command {
-    /// Carries the subcommand out.
+    /// Runs the subcommand.
     pub async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
         match self {
             Self::Cron(options) => cron::print(&options, &mut std::io::stdout().lock())?,

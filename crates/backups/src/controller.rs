@@ -1,7 +1,6 @@
 //! What the controller watches, and which keys each change concerns.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use holdkeeper_api::backups::velero::{self, DeleteBackupRequest, Restore, VeleroBackup};
@@ -66,8 +65,8 @@ impl Controller for Backups {
                 .claim_keys()
                 .filter_map(|key| cache.get::<Claim>(&key).ok()?);
             // A file system resize blocks a run only while a pod uses the claim.
-            let growing = claims.filter(|claim| claim.is_expanding() && claim.awaits_node());
-            growing.flat_map(|claim| on_claim(&claim, cache)).collect()
+            let resizing = claims.filter(|claim| claim.is_expanding() && claim.awaits_node());
+            resizing.flat_map(|claim| on_claim(&claim, cache)).collect()
         });
         watches.on(|restore: &Restore, cache| {
             schedule_keys(cache.in_namespace(&restore.key().namespace), |spec| {
@@ -75,11 +74,10 @@ impl Controller for Backups {
             })
         });
         watches.on(|request: &DeleteBackupRequest, cache| {
-            let backup = cache.get::<VeleroBackup>(&request.key().sibling(request.backup()));
-            backup
-                .ok()
-                .flatten()
-                .map_or_else(Vec::new, |backup| on_backup(&*backup, cache))
+            match cache.get::<VeleroBackup>(&request.key().sibling(request.backup())) {
+                Ok(Some(backup)) => on_backup(&*backup, cache),
+                _ => Vec::new(),
+            }
         });
         if flags.get(&flags::SERVE_VELERO_SCHEDULES) == Ok(true) {
             watches.on(|schedule: &velero::Schedule, _| vec![velero_key(schedule)]);
@@ -187,11 +185,8 @@ fn on_schedule_count(
     let Some(schedule) = new.or(old).filter(|_| before != after) else {
         return Vec::new();
     };
-    let moved = schedule_limit::with_outdated_wait(&schedule.key().namespace, limit, cache);
-    moved
-        .iter()
-        .map(|schedule| schedule_key(schedule))
-        .collect()
+    let keys = schedule_limit::with_outdated_wait(&schedule.key().namespace, limit, cache);
+    keys.into_iter().map(ReconcileKey::Schedule).collect()
 }
 
 fn on_backup<T: BackupView>(view: &T, cache: &Cache) -> Vec<ReconcileKey> {
@@ -199,18 +194,18 @@ fn on_backup<T: BackupView>(view: &T, cache: &Cache) -> Vec<ReconcileKey> {
         meta, kind, group, ..
     } = &**view.backup();
     let namespace = &meta.key.namespace;
-    let by = |label| {
+    let by_label = |label| {
         let value = meta.labels.get(label);
         value.map_or_else(Vec::new, |value| {
             schedules_with_label(cache, namespace, label, value)
         })
     };
-    let mut keys = by(keys::SCHEDULE_UID);
+    let mut keys = by_label(keys::SCHEDULE_UID);
     if keys.is_empty() && meta.labels.contains(keys::SCHEDULE_UID) {
         keys.push(ReconcileKey::Unowned(namespace.clone()));
     }
-    keys.extend(by(keys::SCHEDULE));
-    keys.extend(by(keys::HISTORY_ID));
+    keys.extend(by_label(keys::SCHEDULE));
+    keys.extend(by_label(keys::HISTORY_ID));
     if let (BackupKind::VeleroBackup, Some(value)) = (kind, meta.labels.get(keys::VELERO_SCHEDULE))
     {
         let served = cache.find(&velero::Schedule::BY_LABEL_VALUE, &meta.key.sibling(value));
@@ -277,12 +272,9 @@ fn schedule_keys(
     found: Result<Found<BackupSchedule>, Wait>,
     filter: impl Fn(&BackupScheduleSpec) -> bool,
 ) -> Vec<ReconcileKey> {
-    let schedules = readable(found);
-    let schedules = schedules.iter().map(Arc::as_ref);
-    schedules
-        .filter(|schedule| filter(&schedule.spec))
-        .map(schedule_key)
-        .collect()
+    let mut schedules = readable(found);
+    schedules.retain(|schedule| filter(&schedule.spec));
+    schedules.iter().map(|it| schedule_key(it)).collect()
 }
 
 fn schedule_key(schedule: &BackupSchedule) -> ReconcileKey {

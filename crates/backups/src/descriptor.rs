@@ -6,7 +6,7 @@ use holdkeeper_api::{AnyFlag, Area};
 use holdkeeper_runtime::{AnyMetric, ClusterArgs, Descriptor, Manager};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use crate::{Command, FLAGS, METRICS,  install};
+use crate::{Command, FLAGS, METRICS, install};
 
 /// Everything that the backups area adds to the binary.
 #[non_exhaustive]

@@ -6,6 +6,8 @@
 //!
 //! A slot is a time at which a schedule fires. It runs once, because the status write that records
 //! its run is conditional on `resourceVersion`, and the names of its backups derive from the slot.
+//! A run has one part for each backup that it creates. A snapshot is cut, as CSI says, once the
+//! storage has captured its point in time, which may be long before it is ready.
 //! A backup is pruned only if retention selects it both from the cache and from a live read.
 //!
 //! Velero's Schedules have no status field for a run. For them the Backup is created first, and

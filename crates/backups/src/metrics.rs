@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use crate::flaw::is_good;
 use crate::observe::{self, ObservedVeleroSchedule, RelatedObjects, ownership};
 use crate::plan::ScheduleState;
+use crate::plan::backlog::has_result;
 
 /// The age at which a backup is too old if the expression is invalid: two daily slots.
 const FALLBACK_MAX_AGE: TimeSpan = TimeSpan::from_secs(2 * 24 * 3600);
 
-const fn of_schedule(name: &'static str, help: &'static str) -> Metric<3> {
+const fn schedule_metric(name: &'static str, help: &'static str) -> Metric<3> {
     Metric {
         name,
         help,
@@ -21,27 +22,27 @@ const fn of_schedule(name: &'static str, help: &'static str) -> Metric<3> {
     }
 }
 
-const LAST_SUCCESS: Metric<3> = of_schedule(
+const LAST_SUCCESS: Metric<3> = schedule_metric(
     "holdkeeper_backup_last_success_timestamp_seconds",
     "When the schedule's latest successful run started.",
 );
-const LAST_RESULT: Metric<3> = of_schedule(
+const LAST_RESULT: Metric<3> = schedule_metric(
     "holdkeeper_backup_last_run_succeeded",
     "1 if the schedule's latest finished run succeeded, 0 if it failed.",
 );
-const NEXT_RUN: Metric<3> = of_schedule(
+const NEXT_RUN: Metric<3> = schedule_metric(
     "holdkeeper_backup_next_run_timestamp_seconds",
     "The earliest slot that has not been dealt with.",
 );
-const OVERDUE: Metric<3> = of_schedule(
+const OVERDUE: Metric<3> = schedule_metric(
     "holdkeeper_backup_overdue_seconds",
     "How long a run has been due without starting.",
 );
-const TOO_OLD_AT: Metric<3> = of_schedule(
+const TOO_OLD_AT: Metric<3> = schedule_metric(
     "holdkeeper_backup_too_old_timestamp_seconds",
     "When two slots will have passed since the newest good backup that exists, or else since the schedule's creation.",
 );
-const MISSED: Metric<3> = of_schedule(
+const MISSED: Metric<3> = schedule_metric(
     "holdkeeper_backup_missed_slots_total",
     "Slots that passed without a run.",
 );
@@ -137,16 +138,9 @@ impl Summary {
 
     fn of_velero(observed: &ObservedVeleroSchedule, flags: &Flags, now: Timestamp) -> Self {
         let state = ScheduleState::of(observed, flags, now);
-        let finished =
-            observed
-                .backups
-                .iter()
-                .flatten()
-                .filter_map(|backup| match backup.progress {
-                    Progress::Good => Some((backup.started(), true)),
-                    Progress::Partial | Progress::Failed => Some((backup.started(), false)),
-                    Progress::Running | Progress::Cut | Progress::Leaving => None,
-                });
+        let backups = observed.backups.iter().flatten();
+        let finished = backups.filter(|backup| has_result(backup));
+        let finished = finished.map(|backup| (backup.started(), backup.progress == Progress::Good));
         Self {
             last_success: finished
                 .clone()

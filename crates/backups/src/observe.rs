@@ -16,7 +16,7 @@ use holdkeeper_api::backups::{
     Backup, BackupKind, BackupSchedule, Output, Part, PartState, Progress, keys, velero,
 };
 use holdkeeper_api::k8s::{Claim, Pod};
-use holdkeeper_api::{Flags, Key, Text, View, Wait};
+use holdkeeper_api::{Flags, Key, Meta, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Error, Observer, readable};
 
 pub use self::claim_lists::ClaimLists;
@@ -52,10 +52,10 @@ pub struct ObservedSchedule {
     /// Set if a claim cannot be decoded. The others are still backed up, but nothing is pruned.
     pub unreadable_claim: Option<Wait>,
     /// The names of the claims that are being expanded and that a pod uses.
-    pub mounted: BTreeSet<Text>,
+    pub expanding_in_use: BTreeSet<Text>,
     /// A pod that mounts several of the claims that are snapshotted one by one.
     pub multi_claim_pod: Option<Arc<Pod>>,
-    /// Whether the class that it names exists.
+    /// Fails if the snapshot class that it names does not exist.
     pub class: Result<(), Wait>,
     /// The selected claims that cannot be snapshotted, each with the cause.
     pub unsupported: BTreeMap<Text, String>,
@@ -89,7 +89,7 @@ pub async fn observe(key: &ReconcileKey, observer: &Observer<'_>) -> Result<Obse
     Ok(match key {
         ReconcileKey::Schedule(key) => match cache.get(key) {
             Ok(Some(schedule)) => {
-                Observed::Schedule(Box::new(backup_schedule(schedule, observer).await?))
+                Observed::Schedule(Box::new(observe_schedule(schedule, observer).await?))
             }
             _ => Observed::Nothing,
         },
@@ -106,7 +106,7 @@ pub async fn observe(key: &ReconcileKey, observer: &Observer<'_>) -> Result<Obse
     })
 }
 
-async fn backup_schedule(
+async fn observe_schedule(
     schedule: Arc<BackupSchedule>,
     observer: &Observer<'_>,
 ) -> Result<ObservedSchedule, Error> {
@@ -115,7 +115,7 @@ async fn backup_schedule(
     // The two views may differ in generation. The update to the older one queues the key again.
     let durations = cache.get::<RawDurations>(schedule.key())?;
     let durations = durations
-        .filter(|durations| durations.is_same_generation(&schedule))
+        .filter(|durations| is_same_generation(durations.meta(), &schedule.meta))
         .ok_or(Error::Stale)?;
     let output = schedule.spec.output();
     let (claims, unreadable_claim) = match output.and_then(Output::claims) {
@@ -150,7 +150,7 @@ async fn backup_schedule(
             .unwrap_or_default(),
         unknown_fields: template::unknown_fields(&schedule, cache),
         durations,
-        mounted: readable_claims
+        expanding_in_use: readable_claims
             .iter()
             .filter(|claim| claim.is_expanding() && is_mounted(claim.key(), cache))
             .map(|claim| claim.name().into())
@@ -165,6 +165,12 @@ async fn backup_schedule(
     })
 }
 
+/// Whether both describe the same object with the same spec.
+pub fn is_same_generation(a: &Meta, b: &Meta) -> bool {
+    a.uid == b.uid && a.lifecycle.generation == b.lifecycle.generation
+}
+
+/// The namespace's claims, and a wait if one of them cannot be decoded.
 async fn claims(
     schedule: &BackupSchedule,
     observer: &Observer<'_>,
@@ -197,6 +203,7 @@ async fn claims(
     Ok((Ok(claims), unreadable))
 }
 
+/// The backup under the name of each part in `status.runs`.
 async fn parts(
     schedule: &BackupSchedule,
     observer: &Observer<'_>,
@@ -213,7 +220,7 @@ async fn parts(
             if let Ok(Some(group)) = &found
                 && (group.kind, group.progress) == (BackupKind::VolumeGroupSnapshot, Progress::Good)
             {
-                found = with_members(group, part, observer).await?.map(Some);
+                found = check_group_members(group, part, observer).await?.map(Some);
             }
             parts.insert(part.name.clone(), found);
         }
@@ -223,7 +230,7 @@ async fn parts(
 
 /// Returns a ready group as `Progress::Cut` while a member is unready. The group's own `readyToUse`
 /// ignores its members.
-async fn with_members(
+async fn check_group_members(
     group: &Arc<Backup>,
     part: &Part,
     observer: &Observer<'_>,
@@ -252,6 +259,7 @@ async fn with_members(
     }))
 }
 
+/// Whether a pod that has not finished uses the claim.
 pub fn is_mounted(claim: &Key, cache: &Cache) -> bool {
     let pods = readable(cache.find(&Pod::USING_CLAIM, claim));
     pods.iter().any(|pod| !pod.is_finished())

@@ -2,6 +2,7 @@
 
 pub mod backlog;
 mod builder;
+mod duration_checks;
 mod interlock;
 mod large_runs;
 mod manifest;
@@ -15,7 +16,6 @@ mod start;
 #[cfg(test)]
 mod tests;
 mod timetable;
-mod units;
 mod velero;
 mod warnings;
 
@@ -54,7 +54,7 @@ fn unowned(backups: &[Arc<Backup>]) -> Vec<Event> {
         .into_iter()
         .map(|backup| (backup.creator(), backup))
         .collect();
-    let notice = |backup: &Arc<Backup>| Event {
+    let event = |backup: &Arc<Backup>| Event {
         about: backup.target(),
         tone: EventType::Warning,
         reason: reasons::UNOWNED.name.into(),
@@ -64,5 +64,5 @@ fn unowned(backups: &[Arc<Backup>]) -> Vec<Event> {
             reasons::UNOWNED.remedy,
         ),
     };
-    newest.into_values().map(notice).collect()
+    newest.into_values().map(event).collect()
 }

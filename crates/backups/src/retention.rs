@@ -63,8 +63,8 @@ pub fn evaluate(
     let mut by_claim = BTreeMap::<_, BackupSeries<'_>>::new();
     let mut prunable = Vec::new();
     for backup in &history.backups {
-        let considered = is_considered(backup, schedule, requests_for(backup));
-        let Some(slot) = backup.slot().filter(|_| considered) else {
+        let applies = is_subject_to_retention(backup, schedule, requests_for(backup));
+        let Some(slot) = backup.slot().filter(|_| applies) else {
             continue;
         };
         let series = by_claim.entry(&backup.claim).or_default();
@@ -73,7 +73,7 @@ pub fn evaluate(
         match backup.progress {
             Progress::Good => match Flaw::of(backup, schedule, &history.related) {
                 None => series.good.push((slot, backup)),
-                // It may hold either volume, so no other snapshot replaces it.
+                // It may be of the old or of the new volume, so the rules never delete it.
                 Some(Flaw::ClaimReplaced) => {}
                 Some(Flaw::CutLate | Flaw::MembersNotReady) => {
                     series.flawed.push((slot, backup));
@@ -96,7 +96,7 @@ pub fn evaluate(
         for (expiry, snapshot) in claims.iter().flat_map(|claim| claim.expiries(span)) {
             if now < expiry {
                 evaluation.requeue_at.push(expiry);
-            } else if is_considered(snapshot, schedule, &[]) {
+            } else if is_subject_to_retention(snapshot, schedule, &[]) {
                 prunable.push((snapshot, DeletionCause::ClaimDeleted));
             }
         }
@@ -105,7 +105,7 @@ pub fn evaluate(
     prunable.retain(|(backup, _)| !history.is_needed(backup));
     prunable.sort_by_key(|&(backup, _)| (backup.slot(), backup.name()));
     prunable.dedup_by_key(|&mut (backup, _)| backup.name());
-    keep_synced(&mut prunable, &mut evaluation.waits);
+    exclude_synced(&mut prunable, &mut evaluation.waits);
     for (backup, cause) in prunable {
         if let Some(attempt) =
             next_attempt(policy, backup, requests_for(backup), now, &mut evaluation)
@@ -149,8 +149,8 @@ fn next_attempt(
     Some(attempt.saturating_add(1))
 }
 
-/// Whether retention considers `backup`. If not, it is neither deleted nor counted as kept.
-fn is_considered(
+/// If false, `backup` is neither deleted nor counted as kept.
+fn is_subject_to_retention(
     backup: &Backup,
     schedule: &BackupSchedule,
     requests: &[&DeleteBackupRequest],
@@ -164,14 +164,14 @@ fn is_considered(
 
 /// Takes Backups that Velero synced from the bucket out of `prunable`, until someone sets
 /// `holdkeeper.dev/hold` on them. The bucket's copy lacks any hold that the original had.
-fn keep_synced(prunable: &mut Vec<(&Arc<Backup>, DeletionCause)>, waits: &mut Vec<Wait>) {
-    let is_undecided = |backup: &Backup| {
+fn exclude_synced(prunable: &mut Vec<(&Arc<Backup>, DeletionCause)>, waits: &mut Vec<Wait>) {
+    let is_unreviewed = |backup: &Backup| {
         let meta = &backup.meta;
         let has_hold = meta.labels.contains(keys::HOLD) || meta.annotations.contains(keys::HOLD);
         is_synced(backup) && !has_hold
     };
     let kept: Vec<_> = prunable
-        .extract_if(.., |(backup, _)| is_undecided(backup))
+        .extract_if(.., |(backup, _)| is_unreviewed(backup))
         .collect();
     if let Some((oldest, _)) = kept.first() {
         let names: Vec<_> = kept

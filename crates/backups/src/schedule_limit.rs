@@ -1,10 +1,8 @@
 //! Enforces `backups.max-schedules`. Each namespace has its own limit, so none can use up
 //! another's. The oldest schedules run, so creating many new ones stops no existing backup.
 
-use std::sync::Arc;
-
 use holdkeeper_api::backups::BackupSchedule;
-use holdkeeper_api::{Flags, View, Wait};
+use holdkeeper_api::{Flags, Key, View, Wait};
 use holdkeeper_runtime::{Cache, readable};
 
 use crate::{flags, reasons};
@@ -29,11 +27,7 @@ pub fn check(schedule: &BackupSchedule, older_schedules: usize, flags: &Flags) -
 }
 
 /// The schedules whose `TooManySchedules` wait must be added or removed, as after a deletion.
-pub fn with_outdated_wait(
-    namespace: &str,
-    limit: usize,
-    cache: &Cache,
-) -> Vec<Arc<BackupSchedule>> {
+pub fn with_outdated_wait(namespace: &str, limit: usize, cache: &Cache) -> Vec<Key> {
     let mut schedules = readable(cache.in_namespace::<BackupSchedule>(namespace));
     schedules.sort_by(|a, b| creation_order(a).cmp(&creation_order(b)));
     let is_refused = |schedule: &BackupSchedule| {
@@ -43,7 +37,7 @@ pub fn with_outdated_wait(
     let ranked = schedules.into_iter().enumerate();
     ranked
         .filter(|(rank, schedule)| is_refused(schedule) != (*rank >= limit))
-        .map(|(_, schedule)| schedule)
+        .map(|(_, schedule)| schedule.key().clone())
         .collect()
 }
 

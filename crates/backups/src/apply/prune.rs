@@ -7,7 +7,7 @@ use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
 use super::request::is_forbidden_or_invalid;
-use crate::observe::{ClaimLists, History};
+use crate::observe::{ClaimLists, History, is_same_generation};
 use crate::plan::{deletion_request, is_awaited};
 use crate::retention::{self, Deletion, RetentionPolicy};
 
@@ -26,9 +26,7 @@ pub async fn prune(
         .await?;
     let schedule = live
         .filter(|live| {
-            live.meta.uid == planned_for.meta.uid
-                && live.meta.lifecycle.generation == planned_for.meta.lifecycle.generation
-                && !live.meta.is_terminating()
+            is_same_generation(&live.meta, &planned_for.meta) && !live.meta.is_terminating()
         })
         .ok_or(Error::Stale)?;
     let history = History::live(&schedule, claim_lists, &context.client, &context.cache).await?;

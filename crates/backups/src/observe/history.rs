@@ -24,7 +24,7 @@ pub struct History {
     /// The DeleteBackupRequests for these backups, whoever created them.
     pub requests: Vec<Arc<DeleteBackupRequest>>,
     /// How many errors each partial Velero Backup had.
-    pub errors: BTreeMap<Text, u32>,
+    pub error_counts: BTreeMap<Text, u32>,
     pub related: RelatedObjects,
 }
 
@@ -97,9 +97,9 @@ impl History {
         if kind == BackupKind::VolumeGroupSnapshot {
             history.related = RelatedObjects::live_members(namespace, live).await?;
         }
-        let sources = history.backups.iter().filter_map(|it| it.claim.as_ref());
-        let sources = sources.collect();
-        let found = claim_lists.read(namespace, &sources, live, cache).await?;
+        let names = history.backups.iter().filter_map(|it| it.claim.as_ref());
+        let names = names.collect();
+        let found = claim_lists.read(namespace, &names, live, cache).await?;
         for source in found.restoring_from {
             if kind == BackupKind::VolumeGroupSnapshot {
                 history.add_group_in_use(SNAPSHOTS.get_live(live, &source).await?);
@@ -127,11 +127,13 @@ impl History {
             if backup.progress == Progress::Partial
                 && let Ok(Some(view)) = cache.get::<VeleroBackup>(&backup.meta.key)
             {
-                self.errors.insert(backup.name().clone(), view.errors());
+                self.error_counts
+                    .insert(backup.name().clone(), view.errors());
             }
         }
     }
 
+    /// Marks the group of a member snapshot that is being restored from.
     fn add_group_in_use(&mut self, snapshot: Option<Arc<Backup>>) {
         self.in_use
             .extend(snapshot.and_then(|snapshot| snapshot.group.clone()));

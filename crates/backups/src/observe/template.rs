@@ -1,13 +1,11 @@
 //! Checks a Velero template against the schema that the cluster serves.
 
-use std::collections::BTreeMap;
-
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::backups::velero::VeleroBackup;
-use holdkeeper_api::{Key, Kind, Meta, Text, View, WatchScope};
+use holdkeeper_api::{Key, Kind, Meta, View, WatchScope};
 use holdkeeper_runtime::Cache;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as crd;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 const NAME: &str = "backups.velero.io";
@@ -16,7 +14,7 @@ const NAME: &str = "backups.velero.io";
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct VeleroBackupCrd {
     metadata: Meta,
-    spec: CrdSpec,
+    spec: crd::CustomResourceDefinitionSpec,
 }
 
 impl View for VeleroBackupCrd {
@@ -33,33 +31,6 @@ impl View for VeleroBackupCrd {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-struct CrdSpec {
-    versions: Vec<CrdVersion>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-struct CrdVersion {
-    name: Text,
-    schema: CrdValidation,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-struct CrdValidation {
-    #[serde(rename = "openAPIV3Schema")]
-    root: Schema,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Schema {
-    properties: BTreeMap<Text, Schema>,
-    items: Option<Box<Schema>>,
-    additional_properties: Option<IgnoredAny>,
-    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
-    preserves_unknown_fields: bool,
-}
-
 /// The paths of the template's fields that the API server drops from a Backup.
 pub fn unknown_fields(schedule: &BackupSchedule, cache: &Cache) -> Vec<String> {
     let mut unknown = Vec::new();
@@ -68,40 +39,51 @@ pub fn unknown_fields(schedule: &BackupSchedule, cache: &Cache) -> Vec<String> {
         && let Ok(Some(definition)) = cache.get::<VeleroBackupCrd>(&Key::cluster(NAME))
         && let Some(schema) = definition.schema_of_spec()
     {
-        schema.check_fields(&velero.template, "", &mut unknown);
+        check_fields(schema, &velero.template, "", &mut unknown);
     }
     unknown
 }
 
 impl VeleroBackupCrd {
-    fn schema_of_spec(&self) -> Option<&Schema> {
+    fn schema_of_spec(&self) -> Option<&crd::JSONSchemaProps> {
         let mut versions = self.spec.versions.iter();
         let used = versions.find(|version| version.name == VeleroBackup::KIND.preferred_version());
-        used?.schema.root.properties.get("spec")
+        let root = used?.schema.as_ref()?.open_api_v3_schema.as_ref()?;
+        root.properties.as_ref()?.get("spec")
     }
 }
 
-impl Schema {
-    fn check_fields(&self, fields: &Map<String, Value>, prefix: &str, unknown: &mut Vec<String>) {
-        for (name, value) in fields {
-            let path = format!("{prefix}{name}");
-            match self.properties.get(name.as_str()) {
-                Some(schema) => schema.check(value, &path, unknown),
-                None if self.preserves_unknown_fields || self.additional_properties.is_some() => {}
-                None => unknown.push(path),
-            }
+fn check_fields(
+    schema: &crd::JSONSchemaProps,
+    fields: &Map<String, Value>,
+    prefix: &str,
+    unknown: &mut Vec<String>,
+) {
+    let keeps_any_field = schema.x_kubernetes_preserve_unknown_fields == Some(true)
+        || schema.additional_properties.is_some();
+    for (name, value) in fields {
+        let path = format!("{prefix}{name}");
+        match schema.properties.as_ref().and_then(|known| known.get(name)) {
+            Some(schema) => check_value(schema, value, &path, unknown),
+            None if keeps_any_field => {}
+            None => unknown.push(path),
         }
     }
+}
 
-    fn check(&self, value: &Value, path: &str, unknown: &mut Vec<String>) {
-        match (value, &self.items) {
-            (Value::Object(fields), _) => self.check_fields(fields, &format!("{path}."), unknown),
-            (Value::Array(items), Some(schema)) => {
-                for (index, item) in items.iter().enumerate() {
-                    schema.check(item, &format!("{path}[{index}]"), unknown);
-                }
+fn check_value(
+    schema: &crd::JSONSchemaProps,
+    value: &Value,
+    path: &str,
+    unknown: &mut Vec<String>,
+) {
+    match (value, &schema.items) {
+        (Value::Object(fields), _) => check_fields(schema, fields, &format!("{path}."), unknown),
+        (Value::Array(items), Some(crd::JSONSchemaPropsOrArray::Schema(schema))) => {
+            for (index, item) in items.iter().enumerate() {
+                check_value(schema, item, &format!("{path}[{index}]"), unknown);
             }
-            _ => {}
         }
+        _ => {}
     }
 }

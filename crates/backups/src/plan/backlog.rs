@@ -10,16 +10,19 @@ use crate::{flags, reasons};
 
 const MAX_QUEUED: usize = 10;
 
+/// Whether `backup` has succeeded or failed, and is not being deleted.
+pub fn has_result(backup: &Backup) -> bool {
+    matches!(
+        backup.progress,
+        Progress::Good | Progress::Partial | Progress::Failed
+    )
+}
+
 /// Fails if `MAX_QUEUED` Backups are queued, so that they do not pile up while Velero is down.
 ///
 /// A Backup does not count if a later one has finished, or if it began more than `timeout` ago.
-pub fn check(backups: &[Arc<Backup>], timeout: TimeSpan, now: Timestamp) -> Result<(), Wait> {
-    let ended = backups.iter().filter(|backup| {
-        matches!(
-            backup.progress,
-            Progress::Good | Progress::Partial | Progress::Failed
-        )
-    });
+pub fn check_queue(backups: &[Arc<Backup>], timeout: TimeSpan, now: Timestamp) -> Result<(), Wait> {
+    let ended = backups.iter().filter(|backup| has_result(backup));
     let latest_ended = ended.map(|backup| backup.started()).max();
     let stuck_at = |backup: &Backup| backup.began.map(|began| timeout.after(began));
     let queued: Vec<_> = backups
@@ -53,5 +56,5 @@ pub fn check_overlap(backups: &[Arc<Backup>], flags: &Flags, now: Timestamp) -> 
         }
     }
     // Backups that have begun are past their deadline here, so only those not begun count.
-    check(backups, TimeSpan::default(), now)
+    check_queue(backups, TimeSpan::default(), now)
 }

@@ -10,13 +10,13 @@ use super::builder::PlanBuilder;
 
 /// Clears `status.heldSince` once none of the claims is being expanded. It is not cleared earlier,
 /// so an expansion that never ends delays only one run.
-pub fn reset(builder: &mut PlanBuilder<'_>) {
+pub fn clear_held_since(builder: &mut PlanBuilder<'_>) {
     let (observed, now) = (builder.observed, builder.now);
     let Ok(claims) = &observed.claims else {
         return;
     };
     let selection = builder.schedule.spec.output().and_then(Output::claims);
-    let is_ours = |claim: &Claim| {
+    let is_covered = |claim: &Claim| {
         let parts = builder.details.runs.iter().flat_map(|run| &run.parts);
         let mut planned = parts
             .filter(|part| part.state == PartState::Planned)
@@ -24,28 +24,29 @@ pub fn reset(builder: &mut PlanBuilder<'_>) {
         selection.is_some_and(|selection| selection.matches(&claim.meta.labels))
             || planned.any(|planned| planned.name == claim.name())
     };
-    let is_growing =
-        |claim: &Claim| against_run(claim, observed.mounted.contains(claim.name()), now).is_some();
+    let blocks_run = |claim: &Claim| {
+        against_run(claim, observed.expanding_in_use.contains(claim.name()), now).is_some()
+    };
     if builder.details.held_since.is_some()
         && !claims
             .iter()
-            .any(|claim| is_growing(claim) && is_ours(claim))
+            .any(|claim| blocks_run(claim) && is_covered(claim))
     {
         builder.details.held_since = None;
     }
 }
 
-/// Fails if `against` finds an obstacle on one of `wanted`, until `backups.wait-for-expansion`
-/// ends.
+/// Fails while `find_obstacle` reports an expansion of one of `wanted`, for at most
+/// `backups.wait-for-expansion`.
 pub fn check(
     builder: &mut PlanBuilder<'_>,
     wanted: &[ClaimRef],
-    against: fn(&Claim, bool, Timestamp) -> Option<Obstacle>,
+    find_obstacle: fn(&Claim, bool, Timestamp) -> Option<Obstacle>,
 ) -> Result<(), Wait> {
     let (observed, now) = (builder.observed, builder.now);
     let obstacle = wanted.iter().find_map(|wanted| {
-        let mounted = observed.mounted.contains(&wanted.name);
-        against(observed.claim(&wanted.name)?, mounted, now)
+        let mounted = observed.expanding_in_use.contains(&wanted.name);
+        find_obstacle(observed.claim(&wanted.name)?, mounted, now)
     });
     if obstacle.is_some() && RUN_FOR_EXPANSION.is_on(builder.flags) {
         builder.details.held_since.get_or_insert(whole_second(now));
@@ -56,9 +57,4 @@ pub fn check(
         builder.plan.wake_by(deadline);
     }
     result
-}
-
-/// Whether a snapshot's claims are still to be read live before it is created.
-pub fn applies(builder: &PlanBuilder<'_>) -> bool {
-    RUN_FOR_EXPANSION.applies(builder.flags, builder.details.held_since, builder.now)
 }

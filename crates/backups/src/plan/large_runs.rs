@@ -12,8 +12,8 @@ use holdkeeper_api::backups::{BackupSchedule, Run};
 use super::builder::PlanBuilder;
 
 /// With no more parts than this, each change is written at once.
-const FEW_PARTS: usize = 32;
-/// Progress is written once one in this many parts has changed.
+const MAX_PARTS_WRITTEN_AT_ONCE: usize = 32;
+/// Progress is written once `parts / CHANGED_DIVISOR` parts have changed.
 const CHANGED_DIVISOR: usize = 3;
 /// Progress is also written in the last second of each period of `parts / PARTS_PER_SECOND`
 /// seconds, since an expansion may be waiting for the status to show a cut.
@@ -38,7 +38,10 @@ pub fn defer_progress(builder: &mut PlanBuilder<'_>) {
     let (stored, current) = (&builder.schedule.status.details.runs, &builder.details.runs);
     let recorded: usize = stored.iter().map(|run| run.parts.len()).sum();
     let summary = |run: &Run| (run.slot, run.started, run.failed);
-    let Some(oldest) = stored.first().filter(|_| recorded > FEW_PARTS) else {
+    let Some(oldest) = stored
+        .first()
+        .filter(|_| recorded > MAX_PARTS_WRITTEN_AT_ONCE)
+    else {
         return;
     };
     if !stored.iter().map(summary).eq(current.iter().map(summary)) {

@@ -73,11 +73,8 @@ impl NewMetadata {
         self.label(keys::VELERO_SCHEDULE, &keys::label_value(schedule));
     }
 
-    fn with_spec(self, spec: Value) -> Value {
-        let mut manifest =
-            json!({"metadata": {"labels": self.labels, "annotations": self.annotations}});
-        manifest["spec"] = spec;
-        manifest
+    fn with_spec(&self, spec: &Value) -> Value {
+        json!({"metadata": {"labels": self.labels, "annotations": self.annotations}, "spec": spec})
     }
 }
 
@@ -125,7 +122,7 @@ pub fn part(schedule: &BackupSchedule, output: Output<'_>, run: &Run, part: &Par
         kind: output.kind(),
         key: schedule.key().sibling(part.name.clone()),
         claims: part.claims.iter().map(|claim| claim.name.clone()).collect(),
-        manifest: metadata.with_spec(spec),
+        manifest: metadata.with_spec(&spec),
     }
 }
 
@@ -149,7 +146,7 @@ pub fn velero_backup(schedule: &velero::Schedule, slot: Timestamp, missed_slots:
     if let Some(Value::Object(policy)) = spec.get_mut("resourcePolicy") {
         policy.insert("kind".to_owned(), "configmap".into());
     }
-    let mut manifest = metadata.with_spec(spec.into());
+    let mut manifest = metadata.with_spec(&spec.into());
     if schedule.spec.use_owner_references_in_backup == Some(true) {
         let kind = velero::Schedule::KIND;
         manifest["metadata"]["ownerReferences"] = json!([{
@@ -185,7 +182,7 @@ pub fn deletion_request(backup: &Backup, attempt: u32) -> (Key, Value) {
     );
     metadata.annotate(keys::ATTEMPT, &attempt);
     let name = names::deletion_request(backup, attempt);
-    let manifest = metadata.with_spec(json!({"backupName": backup.name()}));
+    let manifest = metadata.with_spec(&json!({"backupName": backup.name()}));
     (backup.meta.key.sibling(name), manifest)
 }
 

@@ -6,7 +6,7 @@ use holdkeeper_calendar::{self as calendar, Keep};
 
 use super::builder::PlanBuilder;
 use super::timetable::Timetable;
-use super::{units, warnings};
+use super::{duration_checks, warnings};
 use crate::retention::{self, RetentionPolicy};
 use crate::step::Step;
 use crate::{flags, reasons};
@@ -60,12 +60,9 @@ fn parse_policy(
         let message = format!("retention.{cause}, so nothing is pruned");
         reasons::RETENTION_REFUSED.wait(builder.schedule.object_ref(), message)
     };
-    let written = &builder.observed.durations;
-    units::check_retention(retention, written, timetable.interval).map_err(refuse)?;
-    let at_least_a_second = |text| {
-        flags::at_least_a_second(text).map_err(|cause| refuse(format!("deletedClaims: {cause}")))
-    };
-    let deleted_claims = written.deleted_claims.as_deref().map(at_least_a_second);
+    let durations = &builder.observed.durations;
+    let deleted_claims = duration_checks::check_retention(retention, durations, timetable.interval)
+        .map_err(refuse)?;
     // The CRD's schema refuses a count that would fail to convert.
     let keep = |count| Keep::try_from(count).unwrap_or(Keep::Unlimited);
     Ok(RetentionPolicy {
@@ -79,7 +76,7 @@ fn parse_policy(
             max_age: retention.max_age.map(|span| span.0),
         },
         failures_kept: retention.failed.into(),
-        deleted_claims: deleted_claims.transpose()?,
+        deleted_claims,
         zone: timetable.zone().clone(),
         retry: builder.flags.get(&flags::DELETE_RETRY)?,
     })

@@ -4,7 +4,7 @@ use holdkeeper_api::backups::{
     Backup, BackupKind, BackupScheduleDetails, Outcome, Output, Part, PartState, Progress, Run,
     RunResult,
 };
-use holdkeeper_api::interlock::against_snapshot;
+use holdkeeper_api::interlock::{RUN_FOR_EXPANSION, against_snapshot};
 use holdkeeper_api::{Event, View, truncate, whole_second};
 
 use super::builder::PlanBuilder;
@@ -17,7 +17,7 @@ use crate::step::{CreateBatch, SnapshotPatch, Step};
 /// annotation stays listed and does not run again.
 const REQUESTS_KEPT: usize = 16;
 /// How many refused creates one reconcile skips. It bounds the requests if a webhook refuses all.
-const SPARE_CANDIDATES: usize = 16;
+const MAX_REFUSED_CREATES: usize = 16;
 const MAX_MESSAGE_BYTES: usize = 512;
 
 enum PartOutcome {
@@ -116,12 +116,12 @@ fn part_outcome(builder: &mut PlanBuilder<'_>, run: &Run, part: &Part) -> PartOu
                 patch: SnapshotPatch::Flaw(Flaw::CutLate),
             });
         }
-        let missed = if state == PartState::Planned {
+        let goal = if state == PartState::Planned {
             "created"
         } else {
             "ready"
         };
-        let cause = format!("was not {missed} within {}", schedule.spec.run_timeout);
+        let cause = format!("was not {goal} within {}", schedule.spec.run_timeout);
         return PartOutcome::Failed(with_error(&cause, backup));
     }
     if let Some(backup) = backup.filter(|backup| backup.error.is_some()) {
@@ -191,17 +191,14 @@ fn finish(builder: &mut PlanBuilder<'_>, run: Run) {
         ),
     };
     let text = format!("the run of {}: {message}", run.slot);
-    // A first failure gets its Event from the wait that it leaves.
+    // The first failure in a row adds the wait `RunFailed`, which records an Event of its own.
     let last = builder.details.last_run.as_ref().map(|last| last.result);
-    builder.plan.notices.extend(match (result, last) {
-        (RunResult::Succeeded, _) => Some(Event::normal(builder.schedule, "RunSucceeded", text)),
-        (RunResult::Failed, Some(RunResult::Failed)) => Some(Event::warning(
-            builder.schedule,
-            reasons::RUN_FAILED.name,
-            text,
-        )),
-        (RunResult::Failed, _) => None,
-    });
+    let (schedule, events) = (builder.schedule, &mut builder.plan.notices);
+    if result == RunResult::Succeeded {
+        events.push(Event::normal(schedule, "RunSucceeded", text));
+    } else if last == Some(RunResult::Failed) {
+        events.push(Event::warning(schedule, reasons::RUN_FAILED.name, text));
+    }
     let outcome = Outcome {
         slot: run.slot,
         request: run.request,
@@ -210,10 +207,10 @@ fn finish(builder: &mut PlanBuilder<'_>, run: Run) {
         result,
         message,
     };
-    record(&mut builder.details, outcome);
+    record_outcome(&mut builder.details, outcome);
 }
 
-fn record(details: &mut BackupScheduleDetails, outcome: Outcome) {
+fn record_outcome(details: &mut BackupScheduleDetails, outcome: Outcome) {
     if outcome.result == RunResult::Succeeded {
         details.last_success = details.last_success.max(Some(outcome.started));
     }
@@ -275,13 +272,14 @@ fn batch<'a>(
     limit: usize,
 ) -> CreateBatch {
     let candidates = missing
-        .take(limit.saturating_add(SPARE_CANDIDATES))
+        .take(limit.saturating_add(MAX_REFUSED_CREATES))
         .map(|(run, part)| manifest::part(builder.schedule, output, run, part))
         .collect();
+    let held_since = builder.details.held_since;
     CreateBatch {
         candidates,
         limit,
-        check_expansions: interlock::applies(builder),
+        check_expansions: RUN_FOR_EXPANSION.applies(builder.flags, held_since, builder.now),
     }
 }
 

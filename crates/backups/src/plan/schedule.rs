@@ -27,7 +27,7 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
         plan: Plan::default(),
     };
     runs::update(&mut builder);
-    interlock::reset(&mut builder);
+    interlock::clear_held_since(&mut builder);
     let timetable = update_timetable(&mut builder);
     let output = output(schedule, flags);
     if let Ok(output) = output {
@@ -36,7 +36,7 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
     match (timetable, output) {
         (Ok(timetable), Ok(output)) => {
             start::plan(&mut builder, output, &timetable);
-            snapshots::plan(&mut builder);
+            snapshots::plan(&mut builder, &timetable);
             prune::plan(&mut builder, &timetable);
         }
         (timetable, output) => {
@@ -67,17 +67,23 @@ fn update_timetable(builder: &mut PlanBuilder<'_>) -> Result<Timetable, Wait> {
     let (meta, spec) = (&schedule.meta, &schedule.spec);
 
     let suspended = if spec.suspend { "suspended" } else { "" };
-    let terms = format!("{} {} {suspended}", spec.schedule, spec.time_zone).to_lowercase();
-    let terms = terms.split_whitespace().collect::<Vec<_>>().join(" ");
+    let timing_fields = format!("{} {} {suspended}", spec.schedule, spec.time_zone).to_lowercase();
+    let timing_fields = timing_fields
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     let edited = details
         .marked_under
         .as_ref()
-        .map_or(meta.lifecycle.generation > 1, |before| *before != terms);
+        .map_or(meta.lifecycle.generation > 1, |before| {
+            *before != timing_fields
+        });
     let mut mark = details.mark.unwrap_or(meta.created.time());
     if edited {
         mark = mark.max(whole_second(now));
     }
-    (details.mark, details.marked_under, details.next_run) = (Some(mark), Some(terms), None);
+    (details.mark, details.marked_under, details.next_run) =
+        (Some(mark), Some(timing_fields), None);
 
     check_durations(schedule)?;
     schedule_limit::check(schedule, builder.observed.older_schedules, builder.flags)?;
@@ -94,10 +100,11 @@ fn update_timetable(builder: &mut PlanBuilder<'_>) -> Result<Timetable, Wait> {
     }
     if let Some(deadline) = spec.starting_deadline {
         // While a run waits for an expansion, `startingDeadline` is checked at `status.heldSince`.
-        let began = now.checked_sub(deadline.0).unwrap_or(now);
+        let oldest_startable = now.checked_sub(deadline.0).unwrap_or(now);
         let held = schedule.status.details.held_since;
-        let held =
-            held.filter(|since| RUN_FOR_EXPANSION.applies(builder.flags, Some(*since), began));
+        let held = held.filter(|since| {
+            RUN_FOR_EXPANSION.applies(builder.flags, Some(*since), oldest_startable)
+        });
         let missed = timetable.skip_late_slots(deadline, held.unwrap_or(now));
         details.missed_slots = details.missed_slots.saturating_add(missed);
         details.mark = Some(timetable.mark);

@@ -8,6 +8,8 @@ use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, Progress, keys
 use holdkeeper_api::{TimeSpan, View, whole_second};
 
 use super::builder::PlanBuilder;
+use super::duration_checks;
+use super::timetable::Timetable;
 use crate::flaw::Flaw;
 use crate::observe::History;
 use crate::reasons;
@@ -17,24 +19,28 @@ use crate::step::{SnapshotPatch, Step};
 
 /// The most steps in one plan. Their writes trigger another reconcile, which plans the rest.
 const MAX_STEPS: usize = 100;
+/// How long a snapshot may be terminating before a warning.
 const STUCK_AFTER: TimeSpan = TimeSpan::from_secs(600);
 /// The snapshot controller keeps it on a claim while any snapshot of that name is unready.
 const SOURCE_FINALIZER: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 
-pub fn plan(builder: &mut PlanBuilder<'_>) {
+pub fn plan(builder: &mut PlanBuilder<'_>, timetable: &Timetable) {
     let (observed, schedule) = (builder.observed, builder.schedule);
     let Some(Ok(history)) = &observed.history else {
         return;
     };
-    let keep_for = observed.durations.deleted_claims.as_ref();
-    let keep_for = keep_for.and_then(|text| TimeSpan::try_from(text.to_string()).ok());
+    // A refused retention prunes nothing, so its `deletedClaims` does not apply.
+    let keep_for = schedule.spec.retention.as_ref().and_then(|retention| {
+        duration_checks::check_retention(retention, &observed.durations, timetable.interval).ok()?
+    });
 
     warn_of_stuck_deletions(builder, history);
     let deleted = DeletedClaim::all(schedule, history);
-    // These lose their `claim-gone-since`, or deleting the new claim would expire them at once.
-    let is_paused = |snapshot: &Backup| {
-        let mut paused = deleted.iter().filter(|claim| claim.awaits_new_backup);
-        paused.any(|claim| snapshot.claim.as_ref() == Some(claim.name))
+    // While a re-created claim has no good backup, its old snapshots lose `claim-gone-since`.
+    // Otherwise deleting the new claim would expire them at once.
+    let awaits_new_backup = |snapshot: &Backup| {
+        let mut awaiting = deleted.iter().filter(|claim| claim.awaits_new_backup);
+        awaiting.any(|claim| snapshot.claim.as_ref() == Some(claim.name))
     };
 
     let mut steps = Vec::new();
@@ -61,8 +67,8 @@ pub fn plan(builder: &mut PlanBuilder<'_>) {
         if flaw == Some(Flaw::ClaimReplaced) && Flaw::recorded_on(backup) != flaw {
             add_patch(SnapshotPatch::Flaw(Flaw::ClaimReplaced));
         }
-        let is_ageing = claim_is_gone(backup, history) && !is_paused(backup);
-        match (is_ageing, gone_since(backup)) {
+        let is_expiring = claim_is_gone(backup, history) && !awaits_new_backup(backup);
+        match (is_expiring, gone_since(backup)) {
             (true, None) if keep_for.is_some() => {
                 add_patch(SnapshotPatch::ClaimGone(Some(whole_second(builder.now))));
             }

@@ -18,21 +18,16 @@ use crate::step::{CreateBatch, Step};
 const MAX_UNFINISHED: usize = 10;
 const MAX_TOKEN_BYTES: usize = 128;
 
-/// Why a run should start. A slot and a request that are due together share one run.
-struct RunTrigger {
-    due: Option<Due>,
-    request: Option<Text>,
-}
-
 pub fn plan(builder: &mut PlanBuilder<'_>, output: Output<'_>, timetable: &Timetable) {
     // Checked even while nothing is due, so that a mistake shows before the first slot.
     let selected = selection::select(builder, output);
-    let trigger = trigger(builder, timetable);
+    // A slot and a request that are due together share one run.
+    let (due, request) = (due_slot(builder, timetable), requested_token(builder));
     let started = selected.and_then(|selected| {
-        if let Some(trigger) = trigger {
+        if due.is_some() || request.is_some() {
             check_concurrency(builder, selected.claims.len())?;
             interlock::check(builder, &selected.claims, against_run)?;
-            start_run(builder, output, timetable, trigger, selected);
+            start_run(builder, output, timetable, due, request, selected);
         }
         Ok(())
     });
@@ -44,30 +39,28 @@ pub fn plan(builder: &mut PlanBuilder<'_>, output: Output<'_>, timetable: &Timet
     }
 }
 
-fn trigger(builder: &mut PlanBuilder<'_>, timetable: &Timetable) -> Option<RunTrigger> {
+fn due_slot(builder: &PlanBuilder<'_>, timetable: &Timetable) -> Option<Due> {
     let (schedule, details) = (builder.schedule, &builder.details);
     let never_ran = details.last_run.is_none() && details.runs.is_empty();
     let first = Due {
         slot: timetable.mark,
         missed: 0,
     };
-    let due = timetable
+    timetable
         .due(builder.now)
         .or((schedule.spec.run_on_create && never_ran).then_some(first))
-        .filter(|_| !schedule.spec.suspend);
+        .filter(|_| !schedule.spec.suspend)
+}
 
-    let mut request = schedule.waiting_request();
-    if request.is_some_and(|token| token.len() > MAX_TOKEN_BYTES) {
-        request = None;
-        let message =
-            format!("the token that asks for a run is longer than {MAX_TOKEN_BYTES} bytes");
-        let wait = reasons::INVALID_REQUEST.wait(schedule.object_ref(), message);
-        builder.waits.push(wait);
+fn requested_token(builder: &mut PlanBuilder<'_>) -> Option<Text> {
+    let token = builder.schedule.waiting_request()?;
+    if token.len() <= MAX_TOKEN_BYTES {
+        return Some(token.into());
     }
-    (due.is_some() || request.is_some()).then(|| RunTrigger {
-        due,
-        request: request.map(Text::from),
-    })
+    let message = format!("the token that asks for a run is longer than {MAX_TOKEN_BYTES} bytes");
+    let wait = reasons::INVALID_REQUEST.wait(builder.schedule.object_ref(), message);
+    builder.waits.push(wait);
+    None
 }
 
 /// Fails if unfinished runs or Backups rule out a new run of `claims` claims.
@@ -96,14 +89,15 @@ fn check_concurrency(builder: &PlanBuilder<'_>, claims: usize) -> Result<(), Wai
 
     // A run that timed out blocks no other, but its Backup may still be in Velero's queue.
     let backups = builder.observed.backups.as_deref().unwrap_or_default();
-    backlog::check(backups, schedule.spec.run_timeout, builder.now)
+    backlog::check_queue(backups, schedule.spec.run_timeout, builder.now)
 }
 
 fn start_run(
     builder: &mut PlanBuilder<'_>,
     output: Output<'_>,
     timetable: &Timetable,
-    RunTrigger { due, request }: RunTrigger,
+    due: Option<Due>,
+    request: Option<Text>,
     SelectedClaims { claims, failures }: SelectedClaims,
 ) {
     let (kind, started) = (output.kind(), whole_second(builder.now));
@@ -140,7 +134,7 @@ fn start_run(
         failed: u32::try_from(failures.len()).unwrap_or(u32::MAX),
         message: failures.into_iter().next().unwrap_or_default(),
     };
-    // Earlier runs use `maxConcurrent` first, so behind them a later reconcile does the creates.
+    // Earlier runs get `maxConcurrent` first. If there are any, a later reconcile does the creates.
     let first_batch = if details.runs.is_empty() {
         runs::first_batch(builder, output, &run)
     } else {

@@ -29,16 +29,17 @@ impl Timetable {
         let zone = parse_zone(zone).map_err(|error| invalid(format!("timeZone: {error}")))?;
         let slots = Schedule::parse(expression, &zone, created)
             .map_err(|error| invalid(format!("schedule: {error}")))?;
-        let shortest = TimeSpan(slots.shortest_interval());
-        let least = flags.get(&flags::MIN_INTERVAL)?;
-        if shortest < least {
-            let message =
-                format!("schedule: runs are {shortest} apart, but backups.min-interval is {least}");
+        let interval = TimeSpan(slots.shortest_interval());
+        let minimum = flags.get(&flags::MIN_INTERVAL)?;
+        if interval < minimum {
+            let message = format!(
+                "schedule: runs are {interval} apart, but backups.min-interval is {minimum}"
+            );
             return Err(reasons::TOO_FREQUENT.wait(subject, message));
         }
         Ok(Self {
             slots,
-            interval: shortest,
+            interval,
             mark,
         })
     }

@@ -6,7 +6,7 @@ use holdkeeper_api::{Flags, Plan, Reason, Report, View, Wait, whole_second};
 use jiff::Timestamp;
 
 use super::timetable::Timetable;
-use super::{backlog, manifest, units};
+use super::{backlog, duration_checks, manifest};
 use crate::observe::ObservedVeleroSchedule;
 use crate::step::Step;
 
@@ -91,7 +91,8 @@ pub fn plan(observed: &ObservedVeleroSchedule, flags: &Flags, now: Timestamp) ->
             }
         }
     }
-    let unit_warning = units::check_expression(schedule.object_ref(), &schedule.spec.schedule);
+    let unit_warning =
+        duration_checks::check_expression(schedule.object_ref(), &schedule.spec.schedule);
     let waits = unit_warning.into_iter().chain(state.timetable.err());
     plan.reports
         .extend(waits.map(|wait| Report::foreign(schedule, wait)));

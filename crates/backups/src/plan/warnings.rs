@@ -6,7 +6,7 @@ use holdkeeper_api::View;
 use holdkeeper_api::backups::{BackupSchedule, Output, RunResult};
 
 use super::builder::PlanBuilder;
-use super::{manifest, units};
+use super::{duration_checks, manifest};
 use crate::reasons;
 
 pub fn warn(builder: &mut PlanBuilder<'_>) {
@@ -60,13 +60,19 @@ pub fn warn(builder: &mut PlanBuilder<'_>) {
 fn warn_of_spec(builder: &mut PlanBuilder<'_>) {
     let (observed, schedule, waits) = (builder.observed, builder.schedule, &mut builder.waits);
     let subject = || schedule.object_ref();
-    waits.extend(units::check_expression(subject(), &schedule.spec.schedule));
+    waits.extend(duration_checks::check_expression(
+        subject(),
+        &schedule.spec.schedule,
+    ));
     for (field, text) in [
-        ("startingDeadline", &observed.durations.starting_deadline),
-        ("runTimeout", &observed.durations.run_timeout),
+        (
+            "startingDeadline",
+            &observed.durations.spec.starting_deadline,
+        ),
+        ("runTimeout", &observed.durations.spec.run_timeout),
     ] {
         if let Some(text) = text {
-            waits.extend(units::check_duration(subject(), field, text));
+            waits.extend(duration_checks::check_duration(subject(), field, text));
         }
     }
     let selection = schedule.spec.output().and_then(Output::claims);

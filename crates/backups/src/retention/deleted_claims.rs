@@ -46,8 +46,8 @@ impl<'a> DeletedClaim<'a> {
 
     /// When each snapshot expires, if they are kept for `span`.
     pub fn expiries(&self, span: TimeSpan) -> Vec<(Timestamp, &'a Arc<Backup>)> {
-        let ageing = self.snapshots.iter().filter(|_| !self.awaits_new_backup);
-        ageing
+        let expiring = self.snapshots.iter().filter(|_| !self.awaits_new_backup);
+        expiring
             .filter_map(|&snapshot| Some((span.after(gone_since(snapshot)?), snapshot)))
             .collect()
     }

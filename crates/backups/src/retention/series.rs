@@ -13,10 +13,9 @@ use super::policy::{DeletionCause, RetentionPolicy};
 use crate::observe::History;
 use crate::reasons;
 
-/// A Backup that expires sooner than this after its slot was not given our TTL.
+/// A Backup that expires sooner than this after its slot was created without `ENDLESS_TTL`.
 const FIFTY_YEARS: TimeSpan = TimeSpan::from_secs(50 * 365 * 24 * 3600);
 
-/// A backup and its slot.
 type SlotAndBackup<'a> = (Timestamp, &'a Arc<Backup>);
 type Prunable<'a> = Vec<(&'a Arc<Backup>, DeletionCause)>;
 
@@ -61,7 +60,8 @@ impl<'a> BackupSeries<'a> {
                 good.is_empty() && matches!(backup.progress, Progress::Cut | Progress::Partial)
             })
             .collect();
-        let errors = |(_, backup): &&SlotAndBackup<'_>| history.errors.get(backup.name()).copied();
+        let errors =
+            |(_, backup): &&SlotAndBackup<'_>| history.error_counts.get(backup.name()).copied();
         if let Some(&(_, best)) = partial.iter().min_by_key(errors) {
             let message = format!(
                 "no backup is complete, so the rules apply to the partial ones; {} is the newest with the fewest errors, and stays",

@@ -248,6 +248,26 @@ fn deleted_claims_counts_from_the_latest_deletion_of_the_claim() {
 }
 
 #[test]
+fn the_note_on_a_deleted_claim_promises_no_expiry_under_a_refused_retention() {
+    for (retention, refused) in [
+        (json!({"deletedClaims": "6m"}), false),
+        (json!({"deletedClaims": "6M"}), true),
+        (json!({"deletedClaims": "0"}), true),
+        (json!({"deletedClaims": "6m", "maxAge": "59m"}), true),
+    ] {
+        let mut world = snapshots(retention.clone(), &[Good, Good]);
+        world.claims.clear();
+        world.settle();
+        let note = world.wait("DeletedClaim").unwrap();
+        let never_ages = note.message.ends_with("the last of them never ages");
+        assert_eq!(never_ages, refused, "{retention}: {}", note.message);
+        assert_eq!(note.deadline.is_none(), refused, "{retention}");
+        let left = world.run_until("2026-04-01T12:30:00Z").names().len();
+        assert_eq!(left, if refused { 2 } else { 0 }, "{retention}");
+    }
+}
+
+#[test]
 fn a_re_created_claim_keeps_the_old_snapshots_until_it_has_its_own() {
     let spec = json!({"schedule": "@yearly", "retention": {"deletedClaims": "1d"}});
     let mut world = with_history(spec, &[Good]);

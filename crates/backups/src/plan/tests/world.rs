@@ -138,7 +138,7 @@ impl World {
                 .collect(),
             claims: Ok(self.claims.clone()),
             unreadable_claim: self.unreadable_claim.clone(),
-            mounted: std::collections::BTreeSet::new(),
+            expanding_in_use: BTreeSet::new(),
             multi_claim_pod: None,
             class: Ok(()),
             unsupported: BTreeMap::new(),
@@ -148,7 +148,7 @@ impl World {
                 backups: self.backups.clone(),
                 in_use: self.in_use.clone(),
                 requests: self.requests.clone(),
-                errors: BTreeMap::new(),
+                error_counts: BTreeMap::new(),
                 related: RelatedObjects {
                     claims: self
                         .claims

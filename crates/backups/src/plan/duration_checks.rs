@@ -4,20 +4,22 @@ use holdkeeper_api::backups::Retention;
 use holdkeeper_api::{ObjectRef, TimeSpan, Wait};
 
 use crate::observe::RawDurations;
-use crate::reasons;
+use crate::{flags, reasons};
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
 
-/// Refuses a retention that would delete far more than its author can have meant.
+/// Refuses a retention that would delete far more than its author can have meant. Otherwise
+/// returns its `deletedClaims`.
 pub fn check_retention(
     retention: &Retention,
-    written: &RawDurations,
+    durations: &RawDurations,
     interval: TimeSpan,
-) -> Result<(), String> {
+) -> Result<Option<TimeSpan>, String> {
+    let raw = durations.spec.retention.clone().unwrap_or_default();
     for (field, text) in [
-        ("maxAge", &written.max_age),
-        ("deletedClaims", &written.deleted_claims),
+        ("maxAge", &raw.max_age),
+        ("deletedClaims", &raw.deleted_claims),
     ] {
         if let Some(text) = text.as_ref().filter(|text| has_capital_m(text)) {
             return Err(format!(
@@ -25,6 +27,13 @@ pub fn check_retention(
             ));
         }
     }
+    check_max_age(retention, interval)?;
+    let deleted_claims = raw.deleted_claims.as_deref();
+    let parsed = deleted_claims.map(flags::at_least_a_second).transpose();
+    parsed.map_err(|cause| format!("deletedClaims: {cause}"))
+}
+
+fn check_max_age(retention: &Retention, interval: TimeSpan) -> Result<(), String> {
     let Some(max_age) = retention.max_age else {
         return Ok(());
     };
