@@ -66,10 +66,10 @@ pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
             JournalAction::Close => journal::close(client, journal).await?,
         },
         Step::AddFinalizer { policy } => set_finalizer(client, policy, true).await?,
-        Step::RemoveFinalizer { policy, notices } => {
+        Step::RemoveFinalizer { policy, events } => {
             set_finalizer(client, policy, false).await?;
-            for notice in notices {
-                context.announce(notice.clone());
+            for event in events {
+                context.announce(event.clone());
             }
         }
         Step::DeleteClaim { claim } => {

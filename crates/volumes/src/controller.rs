@@ -13,8 +13,8 @@ use crate::observed::Observed;
 use crate::step::Step;
 use crate::{apply, flags, metrics, observe, plan};
 
-/// A change to a pod with more claims than this wakes all policies of its namespace. Matching each
-/// claim against each policy would slow the pod watch, which fencing shares.
+/// A change to a pod with more claims than this queues all policies of its namespace. Matching
+/// each claim against each policy would slow the pod watch, which fencing shares.
 const MAX_MATCHED_CLAIMS: usize = 8;
 
 pub struct Volumes;
@@ -65,13 +65,13 @@ impl Controller for Volumes {
             .on(|quota: &ResourceQuota, cache| keys_of(cache.in_namespace(&quota.key().namespace)));
         watches.on(|schedule: &BackupSchedule, cache| {
             let policies = cache.in_namespace::<VolumePolicy>(&schedule.key().namespace);
-            // A Ready policy waits for no backup run, and is woken when it stops being Ready.
+            // A Ready policy waits for no backup run, and is queued when it stops being Ready.
             let unready = readable(policies)
                 .into_iter()
                 .filter(|policy| !policy.status.standing.is_ready());
             unready.map(|policy| policy.key().clone()).collect()
         });
-        // StorageClasses change rarely, so waking every policy is cheap.
+        // StorageClasses change rarely, so queueing every policy is cheap.
         watches.on(|_: &StorageClass, cache| keys_of(cache.all::<VolumePolicy>()));
     }
 
@@ -84,7 +84,7 @@ impl Controller for Volumes {
 
     fn lane(&self, key: &Key, cache: &Cache) -> Lane {
         let namespace = key.namespace.clone();
-        let journals = cache.find(&Journal::FOR_NAMESPACE, &Key::cluster(namespace.clone()));
+        let journals = observe::journals_in(&namespace, cache);
         if readable(journals).iter().any(|it| it.policy == *key) {
             Lane::Finishing(namespace)
         } else {
@@ -114,7 +114,7 @@ impl Controller for Volumes {
     }
 }
 
-/// Wakes a policy, and the others in its namespace if its metadata or `status.restarting` has
+/// Queues a policy, and the others in its namespace if its metadata or `status.restarting` has
 /// changed. A new generation may move claims to them, and they may be waiting for the restart.
 fn policy_changed(
     old: Option<&VolumePolicy>,
@@ -149,7 +149,7 @@ fn policies_for_claim(claim: &Claim, cache: &Cache) -> Vec<Key> {
     keys
 }
 
-/// The policies of the StatefulSets whose claims have this stem.
+/// The policies of the StatefulSets whose claims are named `<stem>-<ordinal>`.
 fn policies_for_stem(stem: &Key, cache: &Cache) -> Vec<Key> {
     readable(cache.find(&StatefulSet::WITH_CLAIM_STEM, stem))
         .into_iter()
@@ -161,8 +161,7 @@ fn policies_for_stem(stem: &Key, cache: &Cache) -> Vec<Key> {
 /// with a `claimSelector`.
 fn policies_for_set(set: &Key, cache: &Cache) -> Vec<Key> {
     let mut keys = keys_of(cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, set));
-    let namespace = Key::cluster(set.namespace.clone());
-    let journals = readable(cache.find(&Journal::FOR_NAMESPACE, &namespace));
+    let journals = readable(observe::journals_in(&set.namespace, cache));
     let own = journals.iter().filter(|it| it.stateful_set == *set);
     keys.extend(own.map(|journal| journal.policy.clone()));
     keys

@@ -9,6 +9,10 @@
 //! Each reconcile takes one policy and derives every claim's state again. State is stored only in
 //! annotations that are written together with the change that they describe, in the policy's status,
 //! and in the journal: a Secret that holds a StatefulSet's manifest while it is re-created.
+//!
+//! A *claim* is a PersistentVolumeClaim, and a *set* a StatefulSet. A policy *covers* the claims that
+//! it selects and has a *rule* for: an entry of `spec.claims`. A claim's *intent* is an annotation
+//! that says that it is about to grow, which keeps a snapshot of it from starting.
 
 mod apply;
 mod command;

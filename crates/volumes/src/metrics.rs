@@ -22,7 +22,7 @@ const CLAIM_STATE: Metric<4> = Metric {
 /// one large namespace cannot make the scrape time out.
 const TIME_PER_NAMESPACE: Duration = Duration::from_secs(2);
 
-/// The controller's metrics, for the reference.
+/// The controller's metrics, for `docs/reference/`.
 pub const METRICS: &[&dyn AnyMetric] = &[&CLAIM_STATE];
 
 pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Samples) {

@@ -7,7 +7,7 @@ use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet, StorageClass};
 use holdkeeper_api::volumes::{Journal, TemplateUpdate, VolumePolicy, VolumePolicySpec};
 use holdkeeper_api::{Flags, Key, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Error, Observer, Query, Reader, readable};
+use holdkeeper_runtime::{Cache, Error, Found, Observer, Query, Reader, readable};
 use serde::Deserialize;
 
 use crate::observed::{
@@ -18,11 +18,12 @@ use crate::plan::{creation_order, deletes_claims_now, needs_template_metadata, s
 use crate::{flags, reasons};
 
 /// Observes one policy. It reads live only during a re-creation, a restart or a deletion, and when
-/// a label or annotation conflicts or is withdrawn, so a converged policy makes no request.
+/// a label or annotation conflicts or is removed, so a converged policy makes no request.
 pub async fn observe(key: &Key, observer: &Observer<'_>) -> Result<Observed, Error> {
     let Observer { cache, live, flags } = *observer;
     let mut result = Observed::default();
-    for journal in journals_in(&key.namespace, cache).unwrap_or_default() {
+    let journals = journals_in(&key.namespace, cache).and_then(Found::complete);
+    for journal in journals.unwrap_or_default() {
         if journal.policy == *key {
             let recreation = read_recreation(&journal, observer).await?;
             result.recreations.extend(recreation);
@@ -132,14 +133,14 @@ pub fn policy_objects(
         .collect::<Result<_, _>>()?;
 
     let sets = claims.iter().flat_map(|it| &it.sets).chain(&set);
-    let mut targets: Vec<_> = sets.map(|set| set.key().clone()).collect();
+    let mut set_keys: Vec<_> = sets.map(|set| set.key().clone()).collect();
     // Policies with a `claimSelector` are indexed under the empty name.
-    targets.push(key.sibling(""));
-    targets.sort();
-    targets.dedup();
+    set_keys.push(key.sibling(""));
+    set_keys.sort();
+    set_keys.dedup();
     let mut policies = Vec::new();
-    for target in &targets {
-        let found = cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, target)?;
+    for set_key in &set_keys {
+        let found = cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, set_key)?;
         policies.extend(found.complete()?);
     }
     policies.sort_by_key(|policy| creation_order(policy));
@@ -151,7 +152,7 @@ pub fn policy_objects(
             classes.extend(class.map(|class| (Text::from(name), class)));
         }
     }
-    let journals = journals_in(&key.namespace, cache);
+    let journals = journals_in(&key.namespace, cache).and_then(Found::complete);
     let pods = match &set {
         Some(set) if policy.spec.template_update == TemplateUpdate::Recreate => {
             pods_of(set.key(), cache)
@@ -199,7 +200,7 @@ fn candidate(
     Ok(CandidateClaim { claim, sets, pods })
 }
 
-/// The claims that the policy selects or has synced, sorted by name. Undecodable claims are
+/// The claims that the policy selects or has set metadata on, sorted by name. Undecodable claims are
 /// skipped, so that they block no others; the cache reports them.
 fn candidate_claims(
     policy: &VolumePolicy,
@@ -250,10 +251,8 @@ fn schedule(key: &Key, cache: &Cache) -> Result<Arc<BackupSchedule>, Wait> {
     })
 }
 
-fn journals_in(namespace: &str, cache: &Cache) -> Result<Vec<Arc<Journal>>, Wait> {
-    cache
-        .find(&Journal::FOR_NAMESPACE, &Key::cluster(namespace))?
-        .complete()
+pub fn journals_in(namespace: &str, cache: &Cache) -> Result<Found<Journal>, Wait> {
+    cache.find(&Journal::FOR_NAMESPACE, &Key::cluster(namespace))
 }
 
 /// The pods whose names start like those of a StatefulSet's.

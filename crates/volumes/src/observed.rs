@@ -46,7 +46,7 @@ pub struct PolicyObjects {
     pub set: Option<Arc<StatefulSet>>,
     /// The metadata of its claim templates. Read live, and only if `needs_template_metadata`.
     pub template_metadata: Vec<Meta>,
-    /// Sorted by name. Includes claims that the policy has synced and may no longer cover.
+    /// Sorted by name. Includes claims that the policy has set metadata on and may no longer cover.
     pub claims: Vec<CandidateClaim>,
     /// The policies that may cover one of the claims, oldest first.
     pub policies: Vec<Arc<VolumePolicy>>,

@@ -29,7 +29,7 @@ pub use self::deletion::deletes_claims_now;
 pub use self::input::PlanInput;
 pub use self::metadata::needs_template_metadata;
 pub use self::preconditions::is_safe_to_delete;
-pub use self::selection::{creation_order, selector_matches};
+pub use self::selection::{creation_order, mounts, selector_matches};
 use crate::observed::{EvictionState, Observed};
 use crate::reasons;
 use crate::step::Step;
@@ -42,7 +42,8 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
     }
     // Re-creations come first: while a StatefulSet is deleted, nothing replaces its pods.
     for observed in &observed.recreations {
-        journal::advance(observed, policy, flags, now, &mut builder);
+        let step = journal::next_step(observed, policy, flags, now, &mut builder);
+        builder.plan.steps.extend(step);
     }
     let Some((policy, objects)) = &observed.policy else {
         return builder.plan;
@@ -56,7 +57,8 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
                 now,
             };
             if policy.meta.is_terminating() {
-                deletion::finalize(input, observed.users.as_ref(), &mut builder);
+                let steps = deletion::finalize(input, observed.users.as_ref(), &mut builder);
+                builder.plan.steps.extend(steps);
             } else {
                 plan_changes(input, observed.eviction, &mut builder);
             }
@@ -83,7 +85,9 @@ fn plan_changes(input: PlanInput<'_>, eviction: EvictionState, builder: &mut Pla
             return;
         }
     }
-    builder.waits.extend(missing_reference(input));
+    builder
+        .waits
+        .extend(missing_reference(policy, objects.set.as_deref()));
     builder.waits.extend(implausible_sizes(policy));
     let claims = plan_claims(input);
     if let Some(selector) = &policy.spec.claim_selector {
@@ -96,19 +100,19 @@ fn plan_changes(input: PlanInput<'_>, eviction: EvictionState, builder: &mut Pla
     }
     builder.add_claims(&claims);
 
-    // Every step that starts something goes into `work`, so that `spec.suspend` holds it back.
-    let mut work: Vec<_> = claims.iter().filter_map(ClaimPlan::step).collect();
-    work.extend(claims.iter().filter_map(interlock::step));
-    work.extend(backup_first::next_step(input, &claims, builder));
-    work.extend(metadata::withdrawals(input));
-    work.extend(restart::next_step(input, &claims, eviction, builder));
+    // Every step that starts something goes into `new_steps`, so that `spec.suspend` holds it back.
+    let mut new_steps: Vec<_> = claims.iter().filter_map(ClaimPlan::step).collect();
+    new_steps.extend(claims.iter().filter_map(interlock::step));
+    new_steps.extend(backup_first::next_step(input, &claims, builder));
+    new_steps.extend(metadata::remove_from_uncovered(input));
+    new_steps.extend(restart::next_step(input, &claims, eviction, builder));
     if journal.is_none() {
-        work.extend(templates::next_step(input, &claims, builder));
+        new_steps.extend(templates::next_step(input, &claims, builder));
     }
-    work.extend(deletion::sync_finalizer(input, builder));
+    new_steps.extend(deletion::sync_finalizer(input, builder));
     if !policy.spec.suspend {
-        builder.plan.steps.extend(work);
-    } else if !work.is_empty() {
+        builder.plan.steps.extend(new_steps);
+    } else if !new_steps.is_empty() {
         let message = "the policy is suspended, and has work to do";
         let wait = reasons::SUSPENDED.wait(policy.object_ref(), message);
         builder.waits.insert(0, wait);
@@ -126,14 +130,10 @@ fn implausible_sizes(policy: &VolumePolicy) -> Option<Wait> {
 }
 
 /// Reports a StatefulSet or claim template that the policy names and that does not exist.
-fn missing_reference(
-    PlanInput {
-        policy, objects, ..
-    }: PlanInput<'_>,
-) -> Option<Wait> {
+fn missing_reference(policy: &VolumePolicy, set: Option<&StatefulSet>) -> Option<Wait> {
     let name = policy.spec.stateful_set_name.as_ref()?;
     let blocker = StatefulSet::KIND.object(&policy.key().sibling(name.clone()));
-    let Some(set) = &objects.set else {
+    let Some(set) = set else {
         let message = format!("the StatefulSet {name} does not exist");
         let wait = reasons::STATEFUL_SET_MISSING.wait(policy.object_ref(), message);
         return Some(wait.behind(blocker));

@@ -51,10 +51,10 @@ pub enum Step {
     AddFinalizer {
         policy: Arc<VolumePolicy>,
     },
-    /// `notices` name the claims that are kept. They are recorded only if the write succeeds.
+    /// `events` name the claims that are kept. They are recorded only if the write succeeds.
     RemoveFinalizer {
         policy: Arc<VolumePolicy>,
-        notices: Vec<Event>,
+        events: Vec<Event>,
     },
     DeleteClaim {
         claim: Target,
@@ -91,28 +91,16 @@ pub enum JournalAction {
     Close,
 }
 
-impl ParsedJournal {
-    /// The StatefulSet that is replaced.
-    pub fn old_set(&self) -> Target {
-        Target {
-            kind: StatefulSet::KIND,
-            key: self.secret.stateful_set.clone(),
-            uid: self.recreation.old_uid.clone(),
-            version: Version::default(),
-        }
-    }
-}
-
 /// A change to a claim's spec. Size and attributes class go in one patch, since some clouds limit
 /// how often a volume is modified.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SpecChange {
     pub size: Option<Quantity>,
     pub attributes_class: Option<Text>,
-    pub record: Request,
+    pub annotation: Request,
     pub required_intent: Option<RequiredIntent>,
     /// Where the size comes from, if not from the policy.
-    pub origin: Option<String>,
+    pub size_note: Option<String>,
 }
 
 /// The intent to write on a claim before its size changes. A live read must then find no snapshot
@@ -129,7 +117,7 @@ pub struct RequiredIntent {
 pub struct MetadataChange {
     pub labels: BTreeMap<Text, Option<Text>>,
     pub annotations: BTreeMap<Text, Option<Text>>,
-    pub record: Option<Synced>,
+    pub synced: Option<Synced>,
 }
 
 impl holdkeeper_api::Step for Step {
@@ -141,7 +129,12 @@ impl holdkeeper_api::Step for Step {
             Self::RequestBackup { schedule, .. } => schedule.clone(),
             Self::Evict { pod, .. } => pod.clone(),
             Self::OpenJournal { set, .. } => set.target(),
-            Self::AdvanceJournal { journal, .. } => journal.old_set(),
+            Self::AdvanceJournal { journal, .. } => Target {
+                kind: StatefulSet::KIND,
+                key: journal.secret.stateful_set.clone(),
+                uid: journal.recreation.old_uid.clone(),
+                version: Version::default(),
+            },
             Self::RecordRestart { policy, .. }
             | Self::AddFinalizer { policy }
             | Self::RemoveFinalizer { policy, .. } => policy.target(),
@@ -194,8 +187,8 @@ impl fmt::Display for SpecChange {
         let class = self.attributes_class.iter();
         let class = class.map(|class| format!("move to the attributes class {class}"));
         f.write_str(&size.chain(class).collect::<Vec<_>>().join(" and "))?;
-        self.origin
+        self.size_note
             .iter()
-            .try_for_each(|origin| write!(f, " ({origin})"))
+            .try_for_each(|note| write!(f, " ({note})"))
     }
 }

@@ -45,12 +45,11 @@ pub async fn serve(listener: TcpListener, service: Service) -> anyhow::Result<()
 }
 
 fn response(answer: Result<String, StatusCode>) -> Response<String> {
-    let (status, body) = match answer {
-        Ok(body) => (StatusCode::OK, body),
-        Err(status) => (status, String::new()),
-    };
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
+    let mut response = Response::default();
+    match answer {
+        Ok(body) => *response.body_mut() = body,
+        Err(status) => *response.status_mut() = status,
+    }
     let json = HeaderValue::from_static("application/json");
     response.headers_mut().insert(header::CONTENT_TYPE, json);
     response

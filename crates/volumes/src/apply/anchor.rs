@@ -12,17 +12,15 @@ use holdkeeper_runtime::{Client, Error};
 use serde_json::json;
 
 use super::owners::OwnedObject;
+use crate::plan::mounts;
 use crate::step::ParsedJournal;
 
 /// Anchors each claim that the StatefulSet owns, or that its controller is about to make it own.
 pub async fn add(client: &Client, journal: &ParsedJournal, set: &StatefulSet) -> Result<(), Error> {
     let namespace_uid = &journal.recreation.namespace_uid;
     for mut claim in OwnedObject::list(client, Claim::KIND, journal).await? {
-        let ordinal = set
-            .template_of(&claim.meta.key.name)
-            .map(|(_, ordinal)| ordinal);
         let at_risk = claim.is_owned_by(&set.meta.uid)
-            || (set.owns_claims && ordinal.is_some_and(|ordinal| set.ordinals.contains(&ordinal)));
+            || (set.owns_claims && mounts(set, &claim.meta.key.name));
         let marked = claim.meta.annotations.contains(Anchored::ANNOTATION);
         let anchored = claim.is_owned_by(namespace_uid);
         if !at_risk || (marked && anchored) {

@@ -18,7 +18,7 @@ pub async fn update(
     spec: Option<&SpecChange>,
     metadata: Option<&MetadataChange>,
 ) -> Result<(), Error> {
-    let write = |spec, metadata| write(client, claim, spec, metadata);
+    let write = |spec, metadata| check_and_patch(client, claim, spec, metadata);
     let refused = |error: &Error| {
         matches!(error, Error::Wait(_))
             || (!error.is_stale() && matches!(error.code(), Some(400 | 403 | 422)))
@@ -34,13 +34,13 @@ pub async fn update(
     }
 }
 
-async fn write(
+async fn check_and_patch(
     client: &Client,
     claim: &Target,
     spec: Option<&SpecChange>,
     metadata: Option<&MetadataChange>,
 ) -> Result<(), Error> {
-    let write = |claim| Write::patch(claim, patch(spec, metadata));
+    let write = |claim| Write::patch(claim, merge_patch(spec, metadata));
     let mut claim = claim.clone();
     // Dry run first: if the API server dropped the change but kept our annotation, each write would
     // trigger another.
@@ -64,15 +64,15 @@ async fn write(
     client.write(write(claim)).await.map(drop)
 }
 
-fn patch(spec: Option<&SpecChange>, metadata: Option<&MetadataChange>) -> Value {
+fn merge_patch(spec: Option<&SpecChange>, metadata: Option<&MetadataChange>) -> Value {
     let mut patch = json!({});
     if let Some(change) = metadata {
         patch["metadata"] = json!({"labels": change.labels, "annotations": change.annotations});
         patch["metadata"]["annotations"][Synced::ANNOTATION] =
-            json!(change.record.as_ref().map(VersionedAnnotation::encode));
+            json!(change.synced.as_ref().map(VersionedAnnotation::encode));
     }
     if let Some(change) = spec {
-        patch["metadata"]["annotations"][Request::ANNOTATION] = json!(change.record.encode());
+        patch["metadata"]["annotations"][Request::ANNOTATION] = json!(change.annotation.encode());
         patch["metadata"]["annotations"][Intent::ANNOTATION] = Value::Null;
         if let Some(size) = change.size {
             patch["spec"]["resources"]["requests"]["storage"] = json!(size);

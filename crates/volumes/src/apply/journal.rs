@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{ClaimTemplate, Pod, SECRET, StatefulSet};
 use holdkeeper_api::volumes::{Journal, Recreation, RecreationPhase, VersionedAnnotation};
-use holdkeeper_api::{Key, Kind, Meta, Reason, Target, View};
+use holdkeeper_api::{Key, Kind, Meta, Reason, Target, Uid, View};
 use holdkeeper_runtime::{Client, Context, Error, Query, Write};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -33,7 +33,7 @@ pub async fn open(
     let recreation = Recreation {
         phase: RecreationPhase::Prepared,
         old_uid: set.meta.uid.clone(),
-        namespace_uid: namespace(client, key).await?.ok_or(Error::Stale)?.uid,
+        namespace_uid: namespace_uid(client, key).await?.ok_or(Error::Stale)?,
         revision: set.update_revision.clone(),
         templates: templates.to_vec(),
     };
@@ -95,8 +95,7 @@ pub async fn create(
     journal: &ParsedJournal,
 ) -> Result<Option<StatefulSet>, Error> {
     let key = &journal.secret.stateful_set;
-    let namespace = namespace(client, key).await?;
-    if namespace.is_none_or(|namespace| namespace.uid != journal.recreation.namespace_uid) {
+    if namespace_uid(client, key).await?.as_ref() != Some(&journal.recreation.namespace_uid) {
         client.write(Write::delete(journal.secret.target())).await?;
         return Ok(None);
     }
@@ -221,8 +220,8 @@ async fn live_pods(client: &Client, set: &StatefulSet) -> Result<Vec<Arc<Pod>>, 
     Ok(pods.into_iter().map(Arc::new).collect())
 }
 
-/// The metadata of an object's Namespace, unless that is deleted or terminating.
-async fn namespace(client: &Client, of: &Key) -> Result<Option<Meta>, Error> {
+/// The UID of an object's Namespace, unless that is deleted or terminating.
+async fn namespace_uid(client: &Client, of: &Key) -> Result<Option<Uid>, Error> {
     #[derive(Deserialize)]
     struct Namespace {
         metadata: Meta,
@@ -230,7 +229,7 @@ async fn namespace(client: &Client, of: &Key) -> Result<Option<Meta>, Error> {
     let key = Key::cluster(of.namespace.clone());
     let namespace = client.get_as::<Namespace>(&NAMESPACE, &key).await?;
     let meta = namespace.map(|namespace| namespace.metadata);
-    Ok(meta.filter(|meta| !meta.is_terminating()))
+    Ok(meta.filter(|meta| !meta.is_terminating()).map(|it| it.uid))
 }
 
 pub async fn set_phase(

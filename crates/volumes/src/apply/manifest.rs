@@ -41,26 +41,18 @@ pub fn successor(live: &Value, templates: &[ClaimTemplate]) -> Value {
         if let Some(requests) = object_at(entry, "/spec/resources/requests") {
             requests.insert("storage".to_owned(), json!(template.size));
         }
-        if let Some((spec, class)) =
-            object_at(entry, "/spec").zip(template.attributes_class.as_ref())
+        if let Some(class) = &template.attributes_class
+            && let Some(spec) = object_at(entry, "/spec")
         {
             spec.insert("volumeAttributesClassName".to_owned(), json!(class));
         }
     }
     // Keep the `manifest-sizes` annotation only if a template has yet to reach its size.
     let meta = serde_json::from_value(live["metadata"].clone()).unwrap_or_default();
-    let reached = |recorded: ManifestSizes| {
-        templates.iter().all(|template| {
-            recorded
-                .sizes
-                .get(&template.name)
-                .is_none_or(|size| *size <= template.size)
-        })
-    };
-    if ManifestSizes::read(&meta)
-        .ok()
-        .flatten()
-        .is_some_and(reached)
+    if let Ok(Some(ManifestSizes { sizes, .. })) = ManifestSizes::read(&meta)
+        && templates
+            .iter()
+            .all(|it| sizes.get(&it.name).is_none_or(|size| *size <= it.size))
         && let Some(annotations) = object_at(&mut manifest, "/metadata/annotations")
     {
         annotations.remove(ManifestSizes::ANNOTATION);

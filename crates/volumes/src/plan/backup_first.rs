@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use super::builder::PlanBuilder;
 use super::claim_plan::ClaimPlan;
 use super::input::PlanInput;
+use crate::reasons;
 use crate::step::Step;
-use crate::{flags, reasons};
 
 /// How long a backup counts. An expansion that has not started by then needs a new one.
 const FRESH_FOR: TimeSpan = TimeSpan::from_secs(6 * 3600);
@@ -68,7 +68,7 @@ pub fn next_step(
         return None;
     };
     builder.details.backup_wanted = Some(wanted.clone());
-    if let Some(stalls) = stalls_at(input, wanted).filter(|stalls| *stalls > now) {
+    if let Some(stalls) = input.stalls_at(wanted.since).filter(|stalls| *stalls > now) {
         builder.plan.wake_by(stalls);
     }
     let token = token(input, wanted);
@@ -108,7 +108,10 @@ fn check(
             reasons::BACKUP_FAILED,
             format!("{message}: {}", outcome.message),
         ),
-        _ if stalls_at(input, wanted).is_some_and(|stalls| stalls <= input.now) => {
+        _ if input
+            .stalls_at(wanted.since)
+            .is_some_and(|stalls| stalls <= input.now) =>
+        {
             wait(reasons::BACKUP_STALLED, format!("stalled: {message}"))
         }
         _ => wait(reasons::AWAITING_BACKUP, message),
@@ -169,9 +172,4 @@ fn covers(schedule: &BackupSchedule, claim: &ClaimPlan<'_>) -> bool {
     // A Velero schedule has no claim selector, and is assumed to cover every claim.
     let selection = schedule.spec.output().and_then(Output::claims);
     selection.is_none_or(|selection| selection.matches(&claim.candidate.claim.meta.labels))
-}
-
-fn stalls_at(input: PlanInput<'_>, wanted: &BackupWanted) -> Option<Timestamp> {
-    let stall_after = input.flags.get(&flags::STALL_AFTER).ok()?;
-    Some(stall_after.after(wanted.since))
 }

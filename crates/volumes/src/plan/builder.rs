@@ -13,7 +13,7 @@ const MAX_LISTED_CLAIMS: usize = 64;
 pub struct PlanBuilder {
     pub plan: Plan<Step>,
     pub waits: Vec<Wait>,
-    /// The status to write. It starts as a copy of the stored one.
+    /// The status to write, apart from conditions and waits. It starts as a copy of the stored one.
     pub details: VolumePolicyDetails,
 }
 
@@ -30,8 +30,8 @@ impl PlanBuilder {
             let state = claim.overall_state();
             let waits = claim.waits.iter().chain(&claim.metadata_wait);
             self.waits.extend(waits.cloned());
-            if let Some(wake) = claim.wake {
-                self.plan.wake_by(wake);
+            if let Some(at) = claim.requeue_at {
+                self.plan.wake_by(at);
             }
             *details.states.entry(state.to_string().into()).or_default() += 1;
             details.done_count += usize::from(state.is_done());

@@ -17,7 +17,7 @@ pub struct ClaimPlan<'a> {
     pub waits: Vec<Wait>,
     /// Why some of its labels or annotations cannot be synced.
     pub metadata_wait: Option<Wait>,
-    pub wake: Option<Timestamp>,
+    pub requeue_at: Option<Timestamp>,
     pub spec: Option<SpecChange>,
     pub metadata: Option<MetadataChange>,
     /// Whether its size is to change, once any wait for a backup or a snapshot ends.
@@ -37,7 +37,7 @@ impl<'a> ClaimPlan<'a> {
             state: ClaimState::InSync,
             waits: Vec::new(),
             metadata_wait: None,
-            wake: None,
+            requeue_at: None,
             spec: None,
             metadata: None,
             needs_resize: false,
@@ -61,13 +61,13 @@ impl<'a> ClaimPlan<'a> {
         })
     }
 
-    /// Adds the size's origin to each wait, and to the step, whose text appears in the wait if the
+    /// Adds a note on where the size comes from to each wait, and to the step, whose text appears in the wait if the
     /// API server refuses it.
-    pub fn add_origin(&mut self, origin: String) {
+    pub fn add_size_note(&mut self, note: String) {
         let waits = std::mem::take(&mut self.waits).into_iter();
-        self.waits = waits.map(|wait| wait.adding(&origin)).collect();
+        self.waits = waits.map(|wait| wait.adding(&note)).collect();
         if let Some(change) = self.spec.as_mut().filter(|change| change.size.is_some()) {
-            change.origin = Some(origin);
+            change.size_note = Some(note);
         }
     }
 

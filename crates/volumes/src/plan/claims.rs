@@ -26,12 +26,12 @@ pub fn plan_claims(input: PlanInput<'_>) -> Vec<ClaimPlan<'_>> {
     for claim in &mut claims {
         claim.needs_resize = claim.spec.as_ref().is_some_and(|it| it.size.is_some());
     }
-    // Before the interlock, or the claim's intent would block the backup run that it waits for.
+    // Before `wait_for_snapshot`, or the claim's intent would block the backup that it waits for.
     backup_first::wait_for_backup(input, &mut claims);
     for claim in &mut claims {
         interlock::wait_for_snapshot(input, claim);
-        if let Some(origin) = growth::origin_for_claim(input, &claim.candidate.claim) {
-            claim.add_origin(origin);
+        if let Some(note) = growth::note_for_claim(input, &claim.candidate.claim) {
+            claim.add_size_note(note);
         }
         if let Some(step) = claim.step() {
             let subject = claim.candidate.claim.object_ref();
@@ -45,12 +45,10 @@ pub fn plan_claims(input: PlanInput<'_>) -> Vec<ClaimPlan<'_>> {
     claims
 }
 
-/// Plans one claim's changes, or follows those already requested. An error blocks the claim.
+/// Plans one claim's changes, or reports on those already requested. An error blocks the claim.
 fn plan_claim(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) -> Result<(), Wait> {
     let claim = &*plan.candidate.claim;
-    if let Some(wait) = selection::ownership_conflict(input, plan.candidate) {
-        return Err(wait);
-    }
+    selection::check_ownership(input, plan.candidate)?;
     let request = read_annotation::<Request>(claim)?;
     plan.recorded_intent = read_annotation(claim)?;
     (plan.metadata, plan.metadata_wait) = match read_annotation::<Synced>(claim) {
@@ -58,9 +56,10 @@ fn plan_claim(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) -> Result<(), Wait
         Err(wait) => (None, Some(wait)),
     };
 
-    let own_size = request.as_ref().and_then(|request| request.size);
-    let own_size = own_size.filter(|size| *size == claim.requested);
-    let mut size = next_size(claim, plan.rule.size, own_size.is_some());
+    // The storage request, if it is still the one that Holdkeeper wrote.
+    let our_request = request.as_ref().and_then(|request| request.size);
+    let our_request = our_request.filter(|size| *size == claim.requested);
+    let mut size = next_size(claim, plan.rule.size, our_request.is_some());
     let attributes_class = plan.rule.volume_attributes_class_name.clone();
     let attributes_class =
         attributes_class.filter(|class| claim.attributes_class.as_deref() != Some(class));
@@ -83,19 +82,19 @@ fn plan_claim(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) -> Result<(), Wait
         }
     }
     if size.is_some() || attributes_class.is_some() {
-        let record = Request {
-            size: size.or(own_size),
+        let annotation = Request {
+            size: size.or(our_request),
             at: input.now,
         };
         plan.spec = Some(SpecChange {
             size,
             attributes_class,
-            record,
+            annotation,
             required_intent: None,
-            origin: None,
+            size_note: None,
         });
     } else {
-        progress::follow(input, plan, request.as_ref());
+        progress::report(input, plan, request.as_ref());
     }
     Ok(())
 }
@@ -134,11 +133,11 @@ fn check_class(input: PlanInput<'_>, claim: &Claim) -> Result<(), Wait> {
         let message = "it has no StorageClass, so it cannot be expanded";
         return Err(wait(message.to_owned()));
     };
-    let fault = match input.objects.classes.get(&**name) {
+    let problem = match input.objects.classes.get(&**name) {
         Some(class) if class.allow_volume_expansion => return Ok(()),
         Some(_) => "does not allow expansion",
         None => "does not exist",
     };
     let class = StorageClass::KIND.object(&Key::cluster(name.clone()));
-    Err(wait(format!("its StorageClass {name} {fault}")).behind(class))
+    Err(wait(format!("its StorageClass {name} {problem}")).behind(class))
 }

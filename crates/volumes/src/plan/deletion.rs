@@ -32,7 +32,7 @@ pub fn sync_finalizer(
     if policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Retain {
         return has_finalizer.then(|| Step::RemoveFinalizer {
             policy: policy.clone(),
-            notices: Vec::new(),
+            events: Vec::new(),
         });
     }
     builder.waits.push(match flags.get(&flags::CLAIM_DELETION) {
@@ -51,7 +51,11 @@ pub fn sync_finalizer(
 }
 
 /// Deletes the unused claims of a terminating policy, and then removes its finalizer.
-pub fn finalize(input: PlanInput<'_>, users: Option<&ClaimUsers>, builder: &mut PlanBuilder) {
+pub fn finalize(
+    input: PlanInput<'_>,
+    users: Option<&ClaimUsers>,
+    builder: &mut PlanBuilder,
+) -> Vec<Step> {
     let PlanInput {
         policy,
         objects,
@@ -59,11 +63,11 @@ pub fn finalize(input: PlanInput<'_>, users: Option<&ClaimUsers>, builder: &mut 
         now,
     } = input;
     if !policy.meta.has_finalizer(VolumePolicySpec::FINALIZER) {
-        return;
+        return Vec::new();
     }
-    let remove_finalizer = |notices| Step::RemoveFinalizer {
+    let remove_finalizer = |events| Step::RemoveFinalizer {
         policy: policy.clone(),
-        notices,
+        events,
     };
     let grace = flags
         .get(&flags::CLAIM_DELETION)
@@ -71,7 +75,8 @@ pub fn finalize(input: PlanInput<'_>, users: Option<&ClaimUsers>, builder: &mut 
     let (users, grace) = match (users, grace) {
         (Some(users), Ok(grace)) => (users, grace),
         (_, Err(wait)) if is_deleting(policy) => {
-            return builder.waits.push(wait.holding_up(policy.object_ref()));
+            builder.waits.push(wait.holding_up(policy.object_ref()));
+            return Vec::new();
         }
         _ => {
             let cause = if policy.spec.suspend {
@@ -81,16 +86,13 @@ pub fn finalize(input: PlanInput<'_>, users: Option<&ClaimUsers>, builder: &mut 
             };
             let message = format!("every claim is kept, since {cause}");
             let deletes = policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Delete;
-            let notice = deletes.then(|| Event::warning(&**policy, "ClaimKept", message));
-            return builder
-                .plan
-                .steps
-                .push(remove_finalizer(notice.into_iter().collect()));
+            let event = deletes.then(|| Event::warning(&**policy, "ClaimKept", message));
+            return vec![remove_finalizer(event.into_iter().collect())];
         }
     };
     // The cached policy may be stale. Go on only if the live one has the same metadata.
     if !users.policies.iter().any(|live| live.meta == policy.meta) {
-        return;
+        return Vec::new();
     }
 
     let deadline = grace.after(policy.meta.lifecycle.deleted.map_or(now, Moment::time));
@@ -111,19 +113,14 @@ pub fn finalize(input: PlanInput<'_>, users: Option<&ClaimUsers>, builder: &mut 
             });
         }
     }
-    if !unused.is_empty() {
-        builder
-            .plan
-            .steps
-            .extend(unused.into_iter().take(MAX_DELETIONS));
-    } else if kept.is_empty() || deadline <= now {
-        builder
-            .plan
-            .steps
-            .push(remove_finalizer(kept_events(policy, &kept)));
-    } else {
+    if unused.is_empty() {
+        if kept.is_empty() || deadline <= now {
+            return vec![remove_finalizer(kept_events(policy, &kept))];
+        }
         builder.plan.wake_by(deadline);
     }
+    unused.truncate(MAX_DELETIONS);
+    unused
 }
 
 fn is_deleting(policy: &VolumePolicy) -> bool {
@@ -184,24 +181,22 @@ fn user_of(claim: &Claim, policy: &VolumePolicy, users: &ClaimUsers) -> Option<O
 }
 
 fn kept_events(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Event> {
-    let listed = || kept.iter().take(MAX_EVENTS);
-    let mut notices: Vec<_> = listed()
-        .map(|(claim, user)| {
-            let message = format!(
-                "kept although the VolumePolicy {} is deleted, since {user} uses it",
-                policy.name()
-            );
-            Event::warning(*claim, "ClaimKept", message)
-        })
-        .collect();
+    let (mut events, mut names) = (Vec::new(), Vec::new());
+    for (claim, user) in kept.iter().take(MAX_EVENTS) {
+        let message = format!(
+            "kept although the VolumePolicy {} is deleted, since {user} uses it",
+            policy.name()
+        );
+        events.push(Event::warning(*claim, "ClaimKept", message));
+        names.push(claim.name());
+    }
     if !kept.is_empty() {
-        let names: Vec<_> = listed().map(|(claim, _)| claim.name()).collect();
         let message = format!(
             "claims that are still in use are kept, {} in all: {}",
             kept.len(),
             names.join(", ")
         );
-        notices.push(Event::warning(policy, "ClaimKept", message));
+        events.push(Event::warning(policy, "ClaimKept", message));
     }
-    notices
+    events
 }

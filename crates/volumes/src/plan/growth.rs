@@ -2,7 +2,7 @@
 //! from the `manifest-sizes` annotation, which an old manifest may have left.
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, StatefulSet};
-use holdkeeper_api::volumes::{ManifestSizes, VersionedAnnotation};
+use holdkeeper_api::volumes::{ManifestSizes, VersionedAnnotation, VolumePolicy};
 use holdkeeper_api::{Flags, ObjectRef, Quantity, View, Wait};
 
 use super::input::PlanInput;
@@ -28,42 +28,29 @@ pub fn check_factor(
     }
 }
 
-/// If a claim has yet to reach a size that only `manifest-sizes` asks for, a sentence that says so
-/// and how to withdraw the size.
-pub fn origin_for_claim(input: PlanInput<'_>, claim: &Claim) -> Option<String> {
+/// The [`manifest_note`] of a claim's template, if the claim has yet to reach that size.
+pub fn note_for_claim(input: PlanInput<'_>, claim: &Claim) -> Option<String> {
     let set = input.objects.set.as_ref()?;
     let (template, _) = set.template_of(claim.name())?;
-    let size = size_from_manifest(input, set, template).filter(|size| *size > claim.capacity)?;
-    Some(describe(set, size))
+    let (size, note) = manifest_note(input.policy, set, template)?;
+    (size > claim.capacity).then_some(note)
 }
 
-/// The same for a StatefulSet's templates.
-pub fn origin_for_set(input: PlanInput<'_>, set: &StatefulSet) -> Option<String> {
-    let mut templates = set.templates.iter();
-    let size = templates.find_map(|template| size_from_manifest(input, set, template))?;
-    Some(describe(set, size))
-}
-
-fn size_from_manifest(
-    PlanInput { policy, .. }: PlanInput<'_>,
+/// A size that only `manifest-sizes` asks for, and a sentence that says so and how to withdraw it.
+pub fn manifest_note(
+    policy: &VolumePolicy,
     set: &StatefulSet,
     template: &ClaimTemplate,
-) -> Option<Quantity> {
-    let manifest_size = *ManifestSizes::read(&set.meta)
-        .ok()??
-        .sizes
-        .get(&template.name)?;
+) -> Option<(Quantity, String)> {
+    let size = selection::manifest_size(set, template)?;
     let effective = selection::template_rule(policy, set, template)?.size;
     let own = policy.spec.rule_for(Some(&template.name));
     let otherwise = own.and_then(|rule| rule.size).max(Some(template.size));
-    (effective == Some(manifest_size) && effective > otherwise).then_some(manifest_size)
-}
-
-fn describe(set: &StatefulSet, size: Quantity) -> String {
-    format!(
+    let note = format!(
         "{size} comes from a manifest of the StatefulSet, and `kubectl annotate sts/{} -n {} {}-` withdraws it",
         set.name(),
         set.key().namespace,
         ManifestSizes::ANNOTATION
-    )
+    );
+    (effective == Some(size) && effective > otherwise).then_some((size, note))
 }

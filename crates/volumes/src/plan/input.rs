@@ -6,6 +6,7 @@ use holdkeeper_api::Flags;
 use holdkeeper_api::volumes::VolumePolicy;
 use jiff::Timestamp;
 
+use crate::flags::STALL_AFTER;
 use crate::observed::PolicyObjects;
 
 #[derive(Clone, Copy)]
@@ -14,4 +15,11 @@ pub struct PlanInput<'a> {
     pub objects: &'a PolicyObjects,
     pub flags: &'a Flags,
     pub now: Timestamp,
+}
+
+impl PlanInput<'_> {
+    /// When work that began at `since` counts as stalled. `None` if the flag has a bad value.
+    pub fn stalls_at(self, since: Timestamp) -> Option<Timestamp> {
+        Some(self.flags.get(&STALL_AFTER).ok()?.after(since))
+    }
 }

@@ -1,4 +1,4 @@
-//! An expansion waits while its claim's snapshot is being cut.
+//! An expansion waits while a snapshot of its claim is being taken.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ pub fn wait_for_snapshot(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) {
         }
         Ok(Growth::Yield(intent, wait)) => {
             plan.intent = Some(intent);
-            plan.wake = Some(intent.until);
+            plan.requeue_at = Some(intent.until);
             (ClaimState::Pending, wait)
         }
         Err(wait) => (ClaimState::Blocked, wait),
@@ -39,10 +39,10 @@ pub fn wait_for_snapshot(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) {
     plan.add_wait(state, wait);
 }
 
-/// Records or withdraws the intent of a claim that gets no other write.
+/// Writes or removes the intent of a claim that gets no other write.
 pub fn step(plan: &ClaimPlan<'_>) -> Option<Step> {
-    let is_due = plan.intent != plan.recorded_intent && plan.step().is_none();
-    is_due.then(|| Step::SetIntent {
+    let needs_write = plan.intent != plan.recorded_intent && plan.step().is_none();
+    needs_write.then(|| Step::SetIntent {
         claim: plan.candidate.claim.target(),
         intent: plan.intent,
     })

@@ -27,23 +27,23 @@ pub fn recreating(journal: &Journal) -> Wait {
     reasons::RECREATING.wait(set, "its re-creation is under way")
 }
 
-pub fn advance(
+pub fn next_step(
     observed: &ObservedRecreation,
     policy: Option<&VolumePolicy>,
     flags: &Flags,
     now: Timestamp,
     builder: &mut PlanBuilder,
-) {
+) -> Option<Step> {
     let journal = &observed.journal;
     let recreation = match &journal.recreation {
         Ok(recreation) => recreation,
         Err(error) => {
             let wait = reasons::RECORD_UNKNOWN.wait(journal.object_ref(), error.to_string());
-            let notice = Event::warning(journal, &wait.reason, wait.message.clone());
-            builder.plan.notices.push(notice);
+            let event = Event::warning(journal, &wait.reason, wait.message.clone());
+            builder.plan.notices.push(event);
             let set = StatefulSet::KIND.object(&journal.stateful_set);
             builder.waits.push(wait.holding_up(set));
-            return;
+            return None;
         }
     };
     let action = match (&recreation.phase, &observed.set) {
@@ -52,8 +52,8 @@ pub fn advance(
                 "it comes from a backup, so it is dropped and the StatefulSet {} is left as it is",
                 journal.stateful_set
             );
-            let notice = Event::warning(journal, "RestoredJournalDropped", message);
-            builder.plan.notices.push(notice);
+            let event = Event::warning(journal, "RestoredJournalDropped", message);
+            builder.plan.notices.push(event);
             Some(JournalAction::Close)
         }
         (RecreationPhase::Deleting { .. }, None) => Some(JournalAction::Create),
@@ -69,17 +69,12 @@ pub fn advance(
             verify_successor(observed, recreation, set, policy, builder)
                 .then_some(JournalAction::Close)
         }
-    };
-    builder
-        .plan
-        .steps
-        .extend(action.map(|action| Step::AdvanceJournal {
-            journal: Box::new(ParsedJournal {
-                secret: journal.clone(),
-                recreation: recreation.clone(),
-            }),
-            action,
-        }));
+    }?;
+    let journal = Box::new(ParsedJournal {
+        secret: journal.clone(),
+        recreation: recreation.clone(),
+    });
+    Some(Step::AdvanceJournal { journal, action })
 }
 
 /// The next action while the old StatefulSet still exists.
@@ -134,8 +129,8 @@ fn verify_successor(
             "its revision was {} before its re-creation, and is {} now",
             recreation.revision, set.update_revision
         );
-        let notice = Event::warning(set, "RevisionChanged", message);
-        builder.plan.notices.push(notice);
+        let event = Event::warning(set, "RevisionChanged", message);
+        builder.plan.notices.push(event);
     }
     let as_intended = recreation.templates.iter().all(|wanted| {
         let mut actual = set.templates.iter().filter(|it| it.name == wanted.name);

@@ -1,5 +1,5 @@
 //! Syncs the claims' labels and annotations. A policy changes only keys that a policy has added or
-//! that came from the claim template. Withdrawing a key restores the template's value, if any.
+//! that came from the claim template. Removing a key restores the template's value, if any.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +23,7 @@ pub fn sync(
     synced: &Synced,
 ) -> (Option<MetadataChange>, Option<Wait>) {
     let (policy, claim) = (input.policy, &*plan.candidate.claim);
-    let template = template_metadata(input.objects, claim);
+    let template = template_metadata(input.objects, claim).unwrap_or_default();
     let (labels, annotations) = diffs(claim, &plan.rule, synced, &template);
     let conflicts = [labels.conflicts, annotations.conflicts]
         .concat()
@@ -35,66 +35,57 @@ pub fn sync(
 
     let is_deletable = policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Delete
         && !selection::is_precreated(policy, plan.candidate);
-    let mut record = Synced {
+    let mut new_synced = Synced {
         policy: Text::default(),
         labels: labels.owned,
         annotations: annotations.owned,
         deleted_with: is_deletable.then(|| policy.meta.uid.clone()),
     };
-    let needed = record != Synced::default();
+    let needed = new_synced != Synced::default();
     if needed {
-        record.policy = policy.key().name.clone();
+        new_synced.policy = policy.key().name.clone();
     }
     let changed =
-        record != *synced || !labels.changes.is_empty() || !annotations.changes.is_empty();
+        new_synced != *synced || !labels.changes.is_empty() || !annotations.changes.is_empty();
     let change = changed.then(|| MetadataChange {
         labels: labels.changes,
         annotations: annotations.changes,
-        record: needed.then_some(record),
+        synced: needed.then_some(new_synced),
     });
     (change, conflict)
 }
 
 /// Removes what the policy set on claims that no policy covers any more.
-pub fn withdrawals(input: PlanInput<'_>) -> Vec<Step> {
-    let PlanInput {
-        policy, objects, ..
-    } = input;
+pub fn remove_from_uncovered(input: PlanInput<'_>) -> Vec<Step> {
+    let (policy, objects) = (input.policy, input.objects);
     // The StatefulSet may be missing only briefly, so its claims keep their labels.
     if policy.spec.stateful_set_name.is_some() && objects.set.is_none() {
         return Vec::new();
     }
-    let uncovered = objects.claims.iter().filter(|candidate| {
-        let mut policies = objects
-            .policies
-            .iter()
-            .map(AsRef::as_ref)
-            .chain([&**policy]);
-        policies.all(|policy| selection::rule(policy, candidate).is_none())
-    });
-    let withdraw = |claim: &Claim| {
-        let synced = Synced::read(&claim.meta)
-            .ok()?
-            .filter(|synced| synced.policy == policy.name())?;
-        let template = template_metadata(objects, claim);
+    let steps = objects.claims.iter().filter_map(|candidate| {
+        let mut policies = objects.policies.iter().chain([policy]);
+        if policies.any(|policy| selection::rule(policy, candidate).is_some()) {
+            return None;
+        }
+        let claim = &candidate.claim;
+        let synced = Synced::read(&claim.meta).ok()??;
+        let template = template_metadata(objects, claim).unwrap_or_default();
         let (labels, annotations) = diffs(claim, &ClaimRule::default(), &synced, &template);
-        Some(Step::UpdateClaim {
+        (synced.policy == policy.name()).then(|| Step::UpdateClaim {
             claim: claim.target(),
             spec: None,
             metadata: Some(MetadataChange {
                 labels: labels.changes,
                 annotations: annotations.changes,
-                record: None,
+                synced: None,
             }),
         })
-    };
-    uncovered
-        .filter_map(|candidate| withdraw(&candidate.claim))
-        .collect()
+    });
+    steps.collect()
 }
 
 /// Whether the plan depends on the claim templates' metadata, because a key conflicts or is
-/// withdrawn.
+/// removed.
 pub fn needs_template_metadata(policy: &VolumePolicy, objects: &PolicyObjects) -> bool {
     let needs_template =
         |diff: Diff| !diff.conflicts.is_empty() || diff.changes.values().any(Option::is_none);
@@ -111,16 +102,14 @@ pub fn needs_template_metadata(policy: &VolumePolicy, objects: &PolicyObjects) -
 }
 
 /// The metadata of a claim's template, without the labels in the StatefulSet's selector.
-fn template_metadata(objects: &PolicyObjects, claim: &Claim) -> Meta {
-    let found = objects.set.as_ref().and_then(|set| {
-        let (template, _) = set.template_of(claim.name())?;
-        let mut all = objects.template_metadata.iter();
-        let mut meta = all.find(|meta| meta.key.name == template.name)?.clone();
-        meta.labels
-            .retain(|key| !set.selector.match_labels.contains(key));
-        Some(meta)
-    });
-    found.unwrap_or_default()
+fn template_metadata(objects: &PolicyObjects, claim: &Claim) -> Option<Meta> {
+    let set = objects.set.as_ref()?;
+    let (template, _) = set.template_of(claim.name())?;
+    let mut all = objects.template_metadata.iter();
+    let mut meta = all.find(|meta| meta.key.name == template.name)?.clone();
+    meta.labels
+        .retain(|key| !set.selector.match_labels.contains(key));
+    Some(meta)
 }
 
 /// The differences in a claim's labels, and in its annotations.
@@ -169,11 +158,11 @@ impl Diff {
                 _ => diff.conflicts.push(key.clone()),
             }
         }
-        let withdrawn = owned
+        let removed = owned
             .iter()
             .filter(|key| !wanted.contains_key(*key) && !is_reserved_key(key));
         diff.changes
-            .extend(withdrawn.map(|key| (key.clone(), template.get(key).map(Text::from))));
+            .extend(removed.map(|key| (key.clone(), template.get(key).map(Text::from))));
         diff
     }
 }

@@ -14,34 +14,34 @@ pub fn is_safe_to_delete(
     flags: &Flags,
     now: Timestamp,
 ) -> bool {
-    deletion_blocker(set, pods).is_none() && check_settled(set, pods, flags, now).is_ok()
+    check_deletable(set, pods).is_ok() && check_settled(set, pods, flags, now).is_ok()
 }
 
-/// Why a StatefulSet must not be deleted: it has a controller or a finalizer, or is rolling out.
-pub fn deletion_blocker(set: &StatefulSet, pods: &[Arc<Pod>]) -> Option<Wait> {
+/// Fails if the StatefulSet has a controller or a finalizer, or is rolling out.
+pub fn check_deletable(set: &StatefulSet, pods: &[Arc<Pod>]) -> Result<(), Wait> {
     if let Some(owner) = set.meta.controller() {
         let message = format!(
             "the {} {} manages it, so its claim templates are left alone",
             owner.kind, owner.name
         );
-        return Some(reasons::STATEFUL_SET_OWNED.wait(set.object_ref(), message));
+        return Err(reasons::STATEFUL_SET_OWNED.wait(set.object_ref(), message));
     }
     if let Some(finalizer) = set.meta.lifecycle.finalizers.first() {
         let message = format!("deleting it would set off the finalizer {finalizer}");
-        return Some(reasons::STATEFUL_SET_HAS_FINALIZER.wait(set.object_ref(), message));
+        return Err(reasons::STATEFUL_SET_HAS_FINALIZER.wait(set.object_ref(), message));
     }
     let wait = |cause: &str| {
         let message = format!("its claim templates wait, since {cause}");
         reasons::ROLLOUT.wait(set.object_ref(), message)
     };
     if set.meta.is_terminating() || set.observed_generation < set.meta.lifecycle.generation {
-        return Some(wait("its controller has yet to act on its last change"));
+        return Err(wait("its controller has yet to act on its last change"));
     }
     // Check the pods, not the status, which can hide a rollout under `OnDelete` or a partition.
     let mut present = 0;
     for (pod, ordinal) in members(set, pods) {
         let owner = pod.meta.controller();
-        let fault = if !set.ordinals.contains(&ordinal) || pod.meta.is_terminating() {
+        let problem = if !set.ordinals.contains(&ordinal) || pod.meta.is_terminating() {
             "is on its way out"
         } else if owner.is_none_or(|owner| owner.uid != set.meta.uid) {
             "has not been adopted"
@@ -51,9 +51,12 @@ pub fn deletion_blocker(set: &StatefulSet, pods: &[Arc<Pod>]) -> Option<Wait> {
             present += 1;
             continue;
         };
-        return Some(wait(&format!("the pod {} {fault}", pod.name())).behind(pod.object_ref()));
+        return Err(wait(&format!("the pod {} {problem}", pod.name())).behind(pod.object_ref()));
     }
-    (present < set.ordinals.len()).then(|| wait("some of its pods do not exist yet"))
+    if present < set.ordinals.len() {
+        return Err(wait("some of its pods do not exist yet"));
+    }
+    Ok(())
 }
 
 /// The pods that a StatefulSet has or would adopt, with their ordinals.

@@ -10,28 +10,26 @@ use super::claim_plan::ClaimPlan;
 use super::input::PlanInput;
 use super::selection;
 use crate::observed::CandidateClaim;
-use crate::{flags, reasons};
+use crate::reasons;
 
+/// The state of a requested change, with the reason and the message of its wait.
 type ChangeProgress = (ClaimState, Reason, String);
 
-pub fn follow(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>, request: Option<&Request>) {
-    let (candidate, rule) = (plan.candidate, &plan.rule);
+pub fn report(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>, request: Option<&Request>) {
+    let candidate = plan.candidate;
     let claim = &*candidate.claim;
     let request_is_ours = request.is_some_and(|request| request.size == Some(claim.requested));
-    let size = rule
-        .size
-        .and_then(|desired| expansion(candidate, desired, request_is_ours));
-    let attributes = rule
-        .volume_attributes_class_name
-        .as_deref()
-        .and_then(|class| modification(claim, class));
-    if rule.size.is_some_and(|desired| claim.capacity > desired) {
-        plan.state = plan.state.min(ClaimState::Larger);
+    let (mut changes, mut warning) = (Vec::new(), None);
+    if let Some(desired) = plan.rule.size {
+        changes.extend(expansion(candidate, desired, request_is_ours));
+        warning = not_lowered(claim, desired, request_is_ours);
+        if claim.capacity > desired {
+            plan.state = plan.state.min(ClaimState::Larger);
+        }
     }
-
-    let excess = rule
-        .size
-        .and_then(|desired| not_lowered(claim, desired, request_is_ours));
+    if let Some(class) = &plan.rule.volume_attributes_class_name {
+        changes.extend(modification(claim, class));
+    }
 
     let began = ["Resizing", "FileSystemResizePending", "ModifyingVolume"]
         .into_iter()
@@ -50,22 +48,19 @@ pub fn follow(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>, request: Option<&R
     } else {
         began
     };
-    let stall_after = input.flags.get(&flags::STALL_AFTER).ok();
-    let overdue = began
-        .zip(stall_after)
-        .map(|(began, stall_after)| stall_after.after(began));
-    for (mut state, mut reason, mut message) in size.into_iter().chain(attributes) {
-        match overdue.filter(|_| reason.severity == Severity::Progress) {
-            Some(overdue) if overdue <= input.now => {
+    let stalls_at = began.and_then(|began| input.stalls_at(began));
+    for (mut state, mut reason, mut message) in changes {
+        match stalls_at.filter(|_| reason.severity == Severity::Progress) {
+            Some(stalls_at) if stalls_at <= input.now => {
                 (state, reason) = (ClaimState::Stalled, reasons::STALLED);
                 message = format!("stalled: {message}");
             }
-            Some(overdue) => plan.wake = Some(overdue),
+            Some(stalls_at) => plan.requeue_at = Some(stalls_at),
             None => {}
         }
         plan.add_wait(state, reason.wait(claim.object_ref(), message));
     }
-    plan.waits.extend(excess);
+    plan.waits.extend(warning);
 }
 
 /// Whether the resizer would act on a lower request: its last CSI call has definitely failed, or it
@@ -134,36 +129,34 @@ fn expansion(
     if capacity >= desired || requested < desired {
         return None;
     }
-    let (state, reason, message) = if !claim.awaits_node() {
+    let progress = |state, reason, what: &str| {
+        let message = with_resize_error(format!("{what} from {capacity} to {requested}"));
+        Some((state, reason, message))
+    };
+    if !claim.awaits_node() {
         let begun = claim.condition("Resizing").is_some()
             || claim.resize_status.as_deref() == Some("ControllerResizeInProgress");
         if begun {
-            let message = "the driver is growing the volume";
-            (ClaimState::ControllerResizing, reasons::RESIZING, message)
+            let what = "the driver is growing the volume";
+            progress(ClaimState::ControllerResizing, reasons::RESIZING, what)
         } else {
-            let message = "the driver has yet to grow the volume";
-            (ClaimState::Requested, reasons::RESIZING, message)
+            let what = "the driver has yet to grow the volume";
+            progress(ClaimState::Requested, reasons::RESIZING, what)
         }
     } else if candidate.pods.is_empty() && !selection::is_in_ordinal_range(candidate) {
-        let message = "the next mount grows the file system";
-        (ClaimState::AwaitingMount, reasons::AWAITING_MOUNT, message)
+        let what = "the next mount grows the file system";
+        progress(ClaimState::AwaitingMount, reasons::AWAITING_MOUNT, what)
     } else {
-        let message = "the file system has yet to grow";
-        (
-            ClaimState::NodePending,
-            reasons::FILE_SYSTEM_PENDING,
-            message,
-        )
-    };
-    let message = with_resize_error(format!("{message} from {capacity} to {requested}"));
-    Some((state, reason, message))
+        let what = "the file system has yet to grow";
+        progress(ClaimState::NodePending, reasons::FILE_SYSTEM_PENDING, what)
+    }
 }
 
 fn modification(claim: &Claim, wanted: &str) -> Option<ChangeProgress> {
     let status = claim.modification.as_ref();
     let status = status.map(|status| (status.status.as_str(), status.target.as_str()));
     let is_current = claim.current_attributes_class.as_deref() == Some(wanted);
-    let (state, reason, verb) = match status {
+    let (state, verb) = match status {
         // The resizer may finish another class first, even if the claim is back at its current one.
         Some(("InProgress", target)) if target != wanted => {
             let message = format!(
@@ -172,24 +165,17 @@ fn modification(claim: &Claim, wanted: &str) -> Option<ChangeProgress> {
             let message = with_error(message, claim, &["ModifyVolumeError"]);
             return Some((ClaimState::Modifying, reasons::MODIFYING, message));
         }
-        Some(("InProgress", _)) => (ClaimState::Modifying, reasons::MODIFYING, "is applying"),
+        Some(("InProgress", _)) => (ClaimState::Modifying, "is applying"),
         _ if is_current => return None,
         // For a missing class the target is empty, or left from the last attempt.
-        Some(("Pending", _)) => (
-            ClaimState::Blocked,
-            reasons::ATTRIBUTES_PENDING,
-            "is waiting for",
-        ),
-        Some(("Infeasible", target)) if target == wanted => (
-            ClaimState::Infeasible,
-            reasons::ATTRIBUTES_INFEASIBLE,
-            "refuses",
-        ),
-        _ => (
-            ClaimState::Requested,
-            reasons::MODIFYING,
-            "has yet to apply",
-        ),
+        Some(("Pending", _)) => (ClaimState::Blocked, "is waiting for"),
+        Some(("Infeasible", target)) if target == wanted => (ClaimState::Infeasible, "refuses"),
+        _ => (ClaimState::Requested, "has yet to apply"),
+    };
+    let reason = match state {
+        ClaimState::Blocked => reasons::ATTRIBUTES_PENDING,
+        ClaimState::Infeasible => reasons::ATTRIBUTES_INFEASIBLE,
+        _ => reasons::MODIFYING,
     };
     let message = format!("the driver {verb} the VolumeAttributesClass {wanted}");
     let message = with_error(message, claim, &["ModifyVolumeError"]);

@@ -9,7 +9,7 @@ use holdkeeper_api::{Quantity, View};
 use super::claim_plan::ClaimPlan;
 use crate::reasons;
 
-/// Blocks every expansion that counts against a limit with too little room for all of them.
+/// Blocks every expansion that counts against a limit, if all of them together would exceed it.
 pub fn enforce(quotas: &[Arc<ResourceQuota>], claims: &mut [ClaimPlan<'_>]) {
     let mut limits = Vec::new();
     for quota in quotas {
@@ -19,7 +19,7 @@ pub fn enforce(quotas: &[Arc<ResourceQuota>], claims: &mut [ClaimPlan<'_>]) {
     // Limits per StorageClass go first, so that what they block does not count against the total.
     limits.sort_by_key(|(_, resource, _)| *resource == ResourceQuota::STORAGE);
     for (quota, resource, room) in limits {
-        let needed: Quantity = claims.iter().filter_map(|it| charge(it, resource)).sum();
+        let needed: Quantity = claims.iter().filter_map(|it| increase(it, resource)).sum();
         if needed <= room {
             continue;
         }
@@ -28,8 +28,8 @@ pub fn enforce(quotas: &[Arc<ResourceQuota>], claims: &mut [ClaimPlan<'_>]) {
             quota.name(),
             needed - room,
         );
-        let charged = claims.iter_mut();
-        for claim in charged.filter(|claim| charge(claim, resource).is_some()) {
+        let all = claims.iter_mut();
+        for claim in all.filter(|claim| increase(claim, resource).is_some()) {
             let wait =
                 reasons::QUOTA_EXCEEDED.wait(claim.candidate.claim.object_ref(), message.clone());
             claim.spec = None;
@@ -39,7 +39,7 @@ pub fn enforce(quotas: &[Arc<ResourceQuota>], claims: &mut [ClaimPlan<'_>]) {
 }
 
 /// What a claim's planned change adds to a limit.
-fn charge(plan: &ClaimPlan<'_>, resource: &str) -> Option<Quantity> {
+fn increase(plan: &ClaimPlan<'_>, resource: &str) -> Option<Quantity> {
     let claim = &plan.candidate.claim;
     let added = plan.spec.as_ref()?.size? - claim.requested.max(claim.allocated);
     (added > Quantity::ZERO && ResourceQuota::counts(resource, claim.class.as_deref()?))

@@ -230,8 +230,7 @@ fn is_replaced(input: PlanInput<'_>, restart: &Restart, builder: &mut PlanBuilde
         return !selection::is_in_ordinal_range(candidate);
     }
     // Without a StatefulSet it is unknown whether a replacement will come, so the wait times out.
-    input.flags.get(&flags::STALL_AFTER).is_ok_and(|span| {
-        let deadline = span.after(restart.since);
+    input.stalls_at(restart.since).is_some_and(|deadline| {
         builder.plan.wake_by(deadline);
         deadline <= input.now
     })

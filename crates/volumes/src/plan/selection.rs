@@ -6,7 +6,7 @@ use holdkeeper_api::k8s::{Claim, ClaimTemplate, Pod, StatefulSet};
 use holdkeeper_api::volumes::{
     ClaimRule, ManifestSizes, Synced, TemplateUpdate, VersionedAnnotation, VolumePolicy,
 };
-use holdkeeper_api::{View, Wait};
+use holdkeeper_api::{Quantity, View, Wait};
 
 use super::input::PlanInput;
 use super::journal;
@@ -35,7 +35,7 @@ pub fn rule(policy: &VolumePolicy, candidate: &CandidateClaim) -> Option<ClaimRu
             .rule_for(None)
             .filter(|_| selector_matches(policy, claim));
     }
-    let set = named_set(policy, candidate).filter(|set| labels_or_mounts(set, claim))?;
+    let set = named_set(policy, candidate).filter(|set| has_labelled_or_mounts(set, claim))?;
     let (template, _) = set.template_of(claim.name())?;
     template_rule(policy, set, template)
 }
@@ -52,39 +52,45 @@ pub fn template_rule(
     if policy.spec.template_update == TemplateUpdate::Never {
         return rule;
     }
-    let manifest = ManifestSizes::read(&set.meta).ok().flatten();
-    let manifest_size = manifest.and_then(|manifest| manifest.sizes.get(&template.name).copied());
+    let manifest_size = manifest_size(set, template);
     let mut rule = rule.or(manifest_size.map(|_| ClaimRule::default()))?;
     rule.size = rule.size.max(manifest_size).max(Some(template.size));
     Some(rule)
 }
 
-/// Why the policy must not change a claim that it covers.
-pub fn ownership_conflict(
-    PlanInput {
-        policy, objects, ..
-    }: PlanInput<'_>,
-    candidate: &CandidateClaim,
-) -> Option<Wait> {
+/// The template's size in the StatefulSet's `manifest-sizes` annotation.
+pub fn manifest_size(set: &StatefulSet, template: &ClaimTemplate) -> Option<Quantity> {
+    let manifest = ManifestSizes::read(&set.meta).ok()??;
+    manifest.sizes.get(&template.name).copied()
+}
+
+/// Fails if the policy must not change a claim that it covers.
+pub fn check_ownership(input: PlanInput<'_>, candidate: &CandidateClaim) -> Result<(), Wait> {
+    let (policy, claim) = (input.policy, &candidate.claim);
     // While a StatefulSet is deleted for a re-creation, its claims' policy cannot be determined.
-    let mut journals = objects
-        .journals
-        .iter()
-        .filter(|_| candidate.sets.is_empty());
-    if let Some(journal) = journals.find(|journal| journal.covers(candidate.claim.key())) {
-        return Some(journal::recreating(journal).holding_up(candidate.claim.object_ref()));
+    let mut journals = input.objects.journals.iter();
+    if candidate.sets.is_empty()
+        && let Some(journal) = journals.find(|journal| journal.covers(claim.key()))
+    {
+        return Err(journal::recreating(journal).holding_up(claim.object_ref()));
     }
-    ownership_ambiguity(policy, candidate).or_else(|| {
-        let policies = objects.policies.iter();
-        let older = policies
-            .take_while(|other| creation_order(other) < creation_order(policy))
-            .find(|other| {
-                rule(other, candidate).is_some() && ownership_ambiguity(other, candidate).is_none()
-            })?;
-        let message = format!("the older VolumePolicy {} covers it too", older.name());
-        let wait = reasons::POLICY_CONFLICT.wait(candidate.claim.object_ref(), message);
-        Some(wait.behind(older.object_ref()))
-    })
+    if let Some(wait) = ownership_ambiguity(policy, candidate) {
+        return Err(wait);
+    }
+    for older in older_policies(input) {
+        if rule(older, candidate).is_some() && ownership_ambiguity(older, candidate).is_none() {
+            let message = format!("the older VolumePolicy {} covers it too", older.name());
+            let wait = reasons::POLICY_CONFLICT.wait(claim.object_ref(), message);
+            return Err(wait.behind(older.object_ref()));
+        }
+    }
+    Ok(())
+}
+
+/// The policies that are older than the one being planned, oldest first.
+pub fn older_policies(input: PlanInput<'_>) -> impl Iterator<Item = &Arc<VolumePolicy>> {
+    let policies = input.objects.policies.iter();
+    policies.take_while(move |other| creation_order(other) < creation_order(input.policy))
 }
 
 /// Sorts policies oldest first. Creation times are whole seconds, so names break ties.
@@ -95,14 +101,14 @@ pub fn creation_order(policy: &VolumePolicy) -> impl Ord + use<> {
 /// Whether the claim's ordinal is one for which a StatefulSet runs a pod.
 pub fn is_in_ordinal_range(candidate: &CandidateClaim) -> bool {
     let CandidateClaim { claim, sets, .. } = candidate;
-    sets.iter().any(|set| mounts(set, claim))
+    sets.iter().any(|set| mounts(set, claim.name()))
 }
 
 /// Why a claim with the right name may be another workload's.
 pub fn ownership_ambiguity(policy: &VolumePolicy, candidate: &CandidateClaim) -> Option<Wait> {
     let (set, claim) = (named_set(policy, candidate)?, &candidate.claim);
     let mut others = candidate.sets.iter().filter(|it| it.key() != set.key());
-    if let Some(other) = others.find(|other| labels_or_mounts(other, claim)) {
+    if let Some(other) = others.find(|other| has_labelled_or_mounts(other, claim)) {
         let name = other.name();
         let message = format!("the StatefulSet {name} has a claim of this name too");
         let wait = reasons::CLAIM_AMBIGUOUS.wait(claim.object_ref(), message);
@@ -134,7 +140,7 @@ fn uses_unlabelled(set: &StatefulSet, CandidateClaim { claim, pods, .. }: &Candi
     let mut labels = set.selector.match_labels.iter();
     let is_own =
         |pod: &Arc<Pod>| set.ordinal_of(pod.name()).is_some() && pod.is_selected_by(&set.selector);
-    mounts(set, claim)
+    mounts(set, claim.name())
         && labels.all(|(key, value)| claim.meta.labels.get(key).is_none_or(|it| it == value))
         && (pods.is_empty() || pods.iter().any(is_own))
 }
@@ -145,11 +151,11 @@ fn named_set<'a>(policy: &VolumePolicy, candidate: &'a CandidateClaim) -> Option
     Some(set)
 }
 
-fn labels_or_mounts(set: &StatefulSet, claim: &Claim) -> bool {
-    set.has_labelled(claim) || mounts(set, claim)
+fn has_labelled_or_mounts(set: &StatefulSet, claim: &Claim) -> bool {
+    set.has_labelled(claim) || mounts(set, claim.name())
 }
 
-fn mounts(set: &StatefulSet, claim: &Claim) -> bool {
-    set.template_of(claim.name())
+pub fn mounts(set: &StatefulSet, claim: &str) -> bool {
+    set.template_of(claim)
         .is_some_and(|(_, ordinal)| set.ordinals.contains(&ordinal))
 }

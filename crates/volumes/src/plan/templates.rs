@@ -18,10 +18,8 @@ pub fn next_step(
     claims: &[ClaimPlan<'_>],
     builder: &mut PlanBuilder,
 ) -> Option<Step> {
-    let PlanInput {
-        policy, objects, ..
-    } = input;
-    let set = objects.set.as_ref()?;
+    let policy = input.policy;
+    let set = input.objects.set.as_ref()?;
     let generation = policy.meta.lifecycle.generation;
     let overruled = &mut builder.details.overruled;
     overruled.take_if(|overruled| overruled.generation != generation);
@@ -49,8 +47,9 @@ pub fn next_step(
             let wait = Reason::DRY_RUN.wait(set.object_ref(), message);
             builder.waits.push(wait);
         }
-        if let Some(origin) = growth::origin_for_set(input, set) {
-            wait = wait.adding(&origin);
+        let mut current = set.templates.iter();
+        if let Some((_, note)) = current.find_map(|it| growth::manifest_note(policy, set, it)) {
+            wait = wait.adding(&note);
         }
         builder.waits.push(wait);
         return None;
@@ -71,18 +70,12 @@ fn desired_template(
     set: &StatefulSet,
     template: &ClaimTemplate,
 ) -> ClaimTemplate {
-    let PlanInput {
-        policy, objects, ..
-    } = input;
     let mut desired = template.clone();
-    let has_older_policy = objects.policies.iter().any(|other| {
-        other.spec.stateful_set_name == policy.spec.stateful_set_name
-            && selection::creation_order(other) < selection::creation_order(policy)
-            && selection::template_rule(other, set, template).is_some()
+    let has_older_policy = selection::older_policies(input).any(|older| {
+        older.spec.stateful_set_name == input.policy.spec.stateful_set_name
+            && selection::template_rule(older, set, template).is_some()
     });
-    if let Some(rule) =
-        selection::template_rule(policy, set, template).filter(|_| !has_older_policy)
-    {
+    if !has_older_policy && let Some(rule) = selection::template_rule(input.policy, set, template) {
         if input.flags.get(&flags::RESIZE) == Ok(true) {
             desired.size = rule.size.unwrap_or(desired.size);
         }
@@ -111,9 +104,7 @@ fn check(
     if let Some(wait) = &objects.incomplete {
         return Err(wait.clone().holding_up(subject()));
     }
-    if let Some(wait) = preconditions::deletion_blocker(set, &objects.pods) {
-        return Err(wait);
-    }
+    preconditions::check_deletable(set, &objects.pods)?;
     // The claims must finish first: the size may prove infeasible, and a template is never lowered.
     let unfinished = claims.iter().any(|claim| {
         let template = set.template_of(claim.candidate.claim.name());

@@ -70,11 +70,11 @@ fn a_claim_in_use_is_waited_for_and_then_kept_with_an_event() {
             .meta
             .lifecycle
             .edit(|it| it.deleted = Some(at(NOW - 60).into()));
-        let Some(Step::RemoveFinalizer { notices, .. }) = world.plan().steps.pop() else {
+        let Some(Step::RemoveFinalizer { events, .. }) = world.plan().steps.pop() else {
             panic!("row {row} holds the policy for ever");
         };
-        assert_eq!(notices[0].about.key.name, "data-db-7");
-        assert_eq!(notices[0].reason, "ClaimKept");
+        assert_eq!(events[0].about.key.name, "data-db-7");
+        assert_eq!(events[0].reason, "ClaimKept");
     }
 }
 

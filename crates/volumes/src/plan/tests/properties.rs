@@ -68,14 +68,14 @@ fn apply_plan(world: &mut World) {
             put(
                 &mut claim.meta.annotations,
                 Request::ANNOTATION,
-                Some(&change.record.encode()),
+                Some(&change.annotation.encode()),
             );
         }
         if let Some(change) = metadata {
             for (key, value) in &change.labels {
                 put(&mut claim.meta.labels, key, value.as_deref());
             }
-            let record = change.record.as_ref().map(VersionedAnnotation::encode);
+            let record = change.synced.as_ref().map(VersionedAnnotation::encode);
             put(
                 &mut claim.meta.annotations,
                 Synced::ANNOTATION,
