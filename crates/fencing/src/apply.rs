@@ -21,6 +21,7 @@ use crate::step::{FenceOp, RecordWrite, Step, TaintChange};
 
 pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> Result<(), Error> {
     let client = &context.client;
+    let mut event = None;
     let write = match step {
         Step::Fence {
             fence,
@@ -28,9 +29,9 @@ pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> R
             action,
         } => {
             check_node(client, &fence.spec.node_name, seen.clone()).await?;
-            return act(fence, action, ceph, context).await;
+            return apply_op(fence, action, ceph, context).await;
         }
-        Step::CreateFence {
+        Step::CreateNodeFence {
             node,
             name,
             trigger,
@@ -43,7 +44,9 @@ pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> R
             if let Some(cap) = cap {
                 check_cap(client, *trigger, *cap).await?;
             }
-            // With its finalizer from the start, which saves the fence a round trip.
+            let message = format!("created the NodeFence {name}");
+            event = Some(Event::normal(&**node, "FenceRequested", message));
+            // Set the finalizer now, so that the first status write needs no patch before it.
             let labels = json!({TRIGGER: trigger.name(), Meta::EXCLUDE_FROM_BACKUP: "true"});
             let manifest = json!({
                 "metadata": {"labels": labels, "finalizers": [FINALIZER]},
@@ -52,33 +55,41 @@ pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> R
             Write::create(NodeFence::KIND, &Key::cluster(name.clone()), manifest)
         }
         Step::Taint {
+            fence,
             node,
             change,
             covered,
-            ..
         } => {
             if let Some(covered) = covered {
                 check_pods(client, node, covered).await?;
+            }
+            if *change == TaintChange::OutOfService {
+                let message = format!("set the out-of-service taint for the NodeFence {fence}");
+                event = Some(Event::normal(&**node, "OutOfService", message));
             }
             let taints = json!({"spec": {"taints": taints_after(node, *change)}});
             Write::patch(node.target(), taints)
         }
         Step::SaveRecord(save) => save_record(client, save).await?,
-        Step::Label(fence) => {
+        Step::ExcludeFromBackup(fence) => {
             let label = json!({"metadata": {"labels": {Meta::EXCLUDE_FROM_BACKUP: "true"}}});
             Write::patch(fence.clone(), label)
         }
         Step::RemoveFinalizer(fence) => {
-            let held = fence.meta.lifecycle.finalizers.iter();
-            let others = held.filter(|f| *f != FINALIZER);
+            let present = fence.meta.lifecycle.finalizers.iter();
+            let others = present.filter(|f| *f != FINALIZER);
             Write::patch(fence.target(), finalizers(others.map(Text::as_str)))
         }
-        Step::DeleteRecord(target) | Step::Prune(target) => Write::delete(target.clone()),
+        Step::DeleteRecord(target) | Step::DeleteReleased(target) => Write::delete(target.clone()),
     };
-    send(client, write).await
+    send(client, write).await?;
+    if let Some(event) = event {
+        context.announce(event);
+    }
+    Ok(())
 }
 
-async fn act(
+async fn apply_op(
     fence: &NodeFence,
     action: &FenceOp,
     ceph: CephConnector<'_>,
@@ -86,25 +97,26 @@ async fn act(
 ) -> Result<(), Error> {
     let client = &context.client;
     match action {
-        FenceOp::Record { details, absent } => record(client, fence, details, absent).await?,
+        FenceOp::WriteIntent { details, absent } => {
+            write_intent(client, fence, details, absent).await
+        }
         FenceOp::CreateNetworkFence(request) => {
             let outcome = request.create(client, &context.cache, identity).await;
-            outcome.map_err(Error::stale_if_exists)?;
+            outcome.map(drop).map_err(Error::stale_if_exists)
         }
         FenceOp::Unfence { target, attempt } => {
             let unfenced = json!({
                 "metadata": {"annotations": {ATTEMPT: attempt}},
                 "spec": {"fenceState": Direction::Unfenced},
             });
-            send(client, Write::patch(target.clone(), unfenced)).await?;
+            send(client, Write::patch(target.clone(), unfenced)).await
         }
-        FenceOp::DeleteNetworkFence(target) => send(client, Write::delete(target.clone())).await?,
+        FenceOp::DeleteNetworkFence(target) => send(client, Write::delete(target.clone())).await,
         FenceOp::Block { storage, edits } | FenceOp::Unblock { storage, edits } => {
             let done = async { ceph.open(storage).await?.edit(edits).await }.await;
-            done.map_err(|error| error.wait(fence.object_ref(), storage))?;
+            done.map_err(|error| error.wait(fence.object_ref(), storage).into())
         }
     }
-    Ok(())
 }
 
 /// Reads the Node live. Fails if it differs from what the planner saw.
@@ -120,8 +132,8 @@ async fn check_not_rebooting(context: &Context, node: &Node) -> Result<(), Error
     stale_unless(live.is_some_and(|live| automatic_fence(&live, &context.flags, now).is_ok()))
 }
 
-/// Lists the node's pods live. Fails if one that is not `covered` may use storage, since its
-/// storage system may not be fenced.
+/// Lists the node's pods live. Fails if one that is not in `covered` may use storage, since
+/// its storage system may not be fenced.
 async fn check_pods(client: &Client, node: &Node, covered: &BTreeSet<Uid>) -> Result<(), Error> {
     let on_node = Query::all().with_field("spec.nodeName", node.name());
     for pod in client.list::<Pod>(&on_node).await? {
@@ -154,8 +166,8 @@ async fn check_cap(client: &Client, trigger: Trigger, cap: u32) -> Result<(), Er
     stale_unless(u32::try_from(unreleased.count()).is_ok_and(|count| count < cap))
 }
 
-fn stale_unless(holds: bool) -> Result<(), Error> {
-    if holds { Ok(()) } else { Err(Error::Stale) }
+fn stale_unless(condition: bool) -> Result<(), Error> {
+    if condition { Ok(()) } else { Err(Error::Stale) }
 }
 
 async fn send(client: &Client, write: Write) -> Result<(), Error> {
@@ -164,7 +176,7 @@ async fn send(client: &Client, write: Write) -> Result<(), Error> {
 }
 
 /// Writes `details` to the fence's status, after adding the finalizer if it is missing.
-async fn record(
+async fn write_intent(
     client: &Client,
     fence: &NodeFence,
     details: &NodeFenceDetails,
@@ -177,8 +189,8 @@ async fn record(
     if fence.meta.has_finalizer(FINALIZER) || fence.meta.is_terminating() {
         return send(client, Write::status(fence, details)).await;
     }
-    let held = fence.meta.lifecycle.finalizers.iter().map(Text::as_str);
-    let mut patch = finalizers(held.chain([FINALIZER]));
+    let present = fence.meta.lifecycle.finalizers.iter().map(Text::as_str);
+    let mut patch = finalizers(present.chain([FINALIZER]));
     patch["metadata"]["labels"] = json!({Meta::EXCLUDE_FROM_BACKUP: "true"});
     let reply = client.write(Write::patch(fence.target(), patch)).await?;
     let patched: NodeFence = reply.decode()?;
@@ -222,24 +234,4 @@ async fn save_record(client: &Client, save: &RecordWrite) -> Result<Write, Error
         let key = AddressRecord::key_of(client.own_namespace(), save.node.name());
         Write::create(AddressRecord::KIND, &key, manifest)
     })
-}
-
-/// The Event to record after `step` has been applied, if any.
-pub fn event_for(step: &Step) -> Option<Event> {
-    match step {
-        Step::CreateFence { node, name, .. } => {
-            let message = format!("created the NodeFence {name}");
-            Some(Event::normal(&**node, "FenceRequested", message))
-        }
-        Step::Taint {
-            node,
-            change: TaintChange::OutOfService,
-            fence,
-            ..
-        } => {
-            let message = format!("set the out-of-service taint for the NodeFence {fence}");
-            Some(Event::normal(&**node, "OutOfService", message))
-        }
-        _ => None,
-    }
 }

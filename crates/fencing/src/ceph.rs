@@ -29,9 +29,8 @@ use crate::flags;
 /// deadline to the steps.
 const MAX_READ_BACK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// An RBD image.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Image {
+pub struct RbdImage {
     pub pool: Text,
     pub namespace: Option<Text>,
     pub name: Text,
@@ -134,7 +133,7 @@ impl Ceph<'_> {
     }
 
     /// The clients that watch `image`.
-    pub async fn watchers(&self, image: &Image) -> Result<BTreeSet<Entry>, CephError> {
+    pub async fn watchers(&self, image: &RbdImage) -> Result<BTreeSet<Entry>, CephError> {
         let namespace = image.namespace.as_ref();
         let namespace = namespace.unwrap_or(&self.credentials.rados_namespace);
         let pool = format!("--pool={}", image.pool);

@@ -38,7 +38,7 @@ pub struct Fencing {
 pub enum WorkKey {
     /// A node's NodeFences and its address record.
     Node(Text),
-    /// Asking Ceph for a healthy node's clients.
+    /// A survey: asking Ceph which clients a healthy node has, for its address record.
     Survey(Text),
     /// Automatic fences. One key decides them all, so that `fencing.max-concurrent` holds.
     Timer,
@@ -83,7 +83,7 @@ impl Controller for Fencing {
         watches.on_change(node_changed);
         watches.on(|fence: &NodeFence, cache| {
             let hosts = fence.entries().map(|entry| Key::address(entry.address));
-            let mut keys = fences_using(cache, hosts);
+            let mut keys = nodes_fencing(cache, hosts);
             let node = WorkKey::Node(fence.spec.node_name.clone());
             keys.extend([node, WorkKey::Timer, WorkKey::History]);
             keys
@@ -103,13 +103,13 @@ impl Controller for Fencing {
             attachments.map(|a| WorkKey::Node(a.node.text())).collect()
         });
         watches.on_change(|old: Option<&Pod>, new, _| {
-            let place = |pod: Option<&Pod>| {
+            let placement = |pod: Option<&Pod>| {
                 let pod = pod.filter(|pod| !pod.claims.is_empty())?;
                 Some((pod.node.as_ref()?.text(), pod.phase))
             };
-            let places = [place(old), place(new)];
-            let moved = places[0] != places[1];
-            let nodes = places.into_iter().flatten().filter(|_| moved);
+            let placements = [placement(old), placement(new)];
+            let moved = placements[0] != placements[1];
+            let nodes = placements.into_iter().flatten().filter(|_| moved);
             let keys = |(node, _): (Text, _)| [WorkKey::Node(node.clone()), WorkKey::Survey(node)];
             nodes.flat_map(keys).collect()
         });
@@ -162,7 +162,7 @@ impl Controller for Fencing {
                 if !ClientSurvey::is_due(&state) {
                     return Ok(Observed::Nothing);
                 }
-                let Ok(_turn) = self.surveys.try_acquire() else {
+                let Ok(_permit) = self.surveys.try_acquire() else {
                     return Ok(Observed::SurveyPostponed);
                 };
                 let survey = ClientSurvey::take(state, cache, ceph).await?;
@@ -179,11 +179,7 @@ impl Controller for Fencing {
 
     async fn apply(&self, step: &Step, context: &Context) -> Result<(), Error> {
         let ceph = CephConnector::new(&self.credentials, &context.client, &context.flags);
-        apply::apply(step, ceph, context).await?;
-        if let Some(notice) = apply::event_for(step) {
-            context.announce(notice);
-        }
-        Ok(())
+        apply::apply(step, ceph, context).await
     }
 
     async fn unfinished(&self, live: &Reader) -> Result<Vec<WorkKey>, Error> {
@@ -209,6 +205,8 @@ impl Controller for Fencing {
     }
 }
 
+/// The node's own key, the keys of nodes whose fences involve its addresses, and perhaps the timer
+/// and its survey.
 fn node_changed(old: Option<&Node>, new: Option<&Node>, cache: &Cache) -> Vec<WorkKey> {
     let Some(name) = new.or(old).map(|node| &node.meta.key.name) else {
         return Vec::new();
@@ -218,12 +216,12 @@ fn node_changed(old: Option<&Node>, new: Option<&Node>, cache: &Cache) -> Vec<Wo
     let records = cached_by(cache, &AddressRecord::OF_NODE, &Key::cluster(name.clone()));
     let hosts = records.flat_map(|record| (AddressRecord::WITH_ADDRESS.keys)(&record));
     let hosts = hosts.chain(nodes().flat_map(Node::WITH_ADDRESS.keys));
-    keys.extend(fences_using(cache, hosts));
+    keys.extend(nodes_fencing(cache, hosts));
     if old.is_none() || new.is_none() || nodes().any(|node| !node.is_ready()) {
         keys.push(WorkKey::Timer);
     }
-    let surveyed = |n: &Node| (n.volumes_in_use.clone(), n.readiness, n.taints.len());
-    if old.map(surveyed) != new.map(surveyed) {
+    let survey_inputs = |n: &Node| (n.volumes_in_use.clone(), n.readiness, n.taints.len());
+    if old.map(survey_inputs) != new.map(survey_inputs) {
         keys.push(WorkKey::Survey(name.clone()));
     }
     keys
@@ -245,7 +243,7 @@ fn record_changed(
     cache: &Cache,
 ) -> Vec<WorkKey> {
     let records = || old.into_iter().chain(new);
-    let mut keys = fences_using(cache, records().flat_map(AddressRecord::WITH_ADDRESS.keys));
+    let mut keys = nodes_fencing(cache, records().flat_map(AddressRecord::WITH_ADDRESS.keys));
     keys.extend(records().map(|record| WorkKey::Node(record.node.clone())));
     if old.map(|old| &old.knowledge.storage) != new.map(|new| &new.knowledge.storage) {
         keys.extend(new.map(|record| WorkKey::Survey(record.node.clone())));
@@ -254,7 +252,7 @@ fn record_changed(
 }
 
 /// The keys of the nodes whose fences block one of `hosts`, or whose open fences may have to.
-fn fences_using(cache: &Cache, hosts: impl Iterator<Item = Key>) -> Vec<WorkKey> {
+fn nodes_fencing(cache: &Cache, hosts: impl Iterator<Item = Key>) -> Vec<WorkKey> {
     let mut nodes = BTreeSet::new();
     for host in hosts {
         let holders = cached_by(cache, &NodeFence::BLOCKING, &host);

@@ -1,5 +1,12 @@
 //! The fencing controller. It blocks a dead node's addresses in its storage systems, so that its
 //! volumes can safely be attached elsewhere.
+//!
+//! A block is made through a csi-addons NetworkFence, or by the *direct* backend, which edits
+//! Ceph's blocklist itself. An out-of-service taint leads to a NetworkFence in three reconciles:
+//!
+//! 1. `plan.rs` sees the taint, and creates a NodeFence.
+//! 2. `plan/fence.rs` writes the blocks that `plan/new_blocks.rs` chose to the NodeFence's status.
+//! 3. `plan/active.rs` checks each stored block, and `plan/network_fence.rs` creates what it lacks.
 
 mod apply;
 mod ceph;

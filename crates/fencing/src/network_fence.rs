@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::lister::Lister;
 
-/// The annotation with a digest of the sidecars and waits at the time of a request. The request is
-/// repeated once each time that the digest changes.
+/// The annotation with a digest of the sidecars and of any blocklist mismatch. An unconfirmed
+/// NetworkFence is created again, once, each time that the digest changes.
 pub const ATTEMPT: &str = "holdkeeper.dev/attempt";
 
 /// A NetworkFence to create.
@@ -24,13 +24,6 @@ pub struct NewNetworkFence {
     pub attempt: Text,
 }
 
-/// How a NetworkFence names its driver: through a NetworkFenceClass, or in `spec.driver`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DriverRef {
-    Class,
-    Driver,
-}
-
 impl NewNetworkFence {
     pub fn class(&self) -> Option<&Text> {
         match &self.block.via {
@@ -39,14 +32,14 @@ impl NewNetworkFence {
         }
     }
 
-    /// Creates the NetworkFence, and returns the form that the API server accepted. `options` is
-    /// applied to each write.
+    /// Creates the NetworkFence, and returns whether it names a class rather than `spec.driver`.
+    /// `options`, such as [`Write::dry_run`], is applied to each write.
     pub async fn create(
         &self,
         client: &Client,
         lister: &impl Lister,
         options: fn(Write) -> Write,
-    ) -> Result<DriverRef, Error> {
+    ) -> Result<bool, Error> {
         let key = Key::cluster(self.name.clone());
         let send = |body| client.write(options(Write::create(NetworkFence::KIND, &key, body)));
         match (send(self.manifest()).await, self.class()) {
@@ -54,10 +47,9 @@ impl NewNetworkFence {
             (Err(error), Some(class)) if requires_driver(&error) => {
                 let class = lister.get::<NetworkFenceClass>(&Key::cluster(class.clone()))?;
                 let manifest = self.manifest_with(self.driver_spec(class.as_deref()));
-                send(manifest).await.map(|_| DriverRef::Driver)
+                send(manifest).await.map(|_| false)
             }
-            (reply, Some(_)) => reply.map(|_| DriverRef::Class),
-            (reply, None) => reply.map(|_| DriverRef::Driver),
+            (reply, class) => reply.map(|_| class.is_some()),
         }
     }
 

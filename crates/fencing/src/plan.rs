@@ -36,7 +36,7 @@ use crate::step::Step;
 pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
     match observed {
         Observed::Nothing => Plan::default(),
-        Observed::Node(state) => node(state, flags, now),
+        Observed::Node(state) => plan_node(state, flags, now),
         Observed::Unobservable(fences, cause) => Plan {
             reports: fences.iter().map(|it| unobservable(it, cause)).collect(),
             ..Plan::default()
@@ -44,16 +44,16 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
         Observed::Survey(survey) => survey::plan(survey, flags, now),
         Observed::SurveyPostponed => survey::postpone(flags, now),
         Observed::Timer(input) => timer::plan(input, flags, now),
-        Observed::History(fences) => history(fences, flags),
+        Observed::History(fences) => prune_history(fences, flags),
     }
 }
 
-fn node(state: &NodeState, flags: &Flags, now: Timestamp) -> Plan<Step> {
+fn plan_node(state: &NodeState, flags: &Flags, now: Timestamp) -> Plan<Step> {
     let mut plan = Plan::default();
-    fence_tainted_node(state, &mut plan);
+    create_fence_if_tainted(state, &mut plan);
     timer::report_unfenced(state, flags, now, &mut plan);
     for fence in &state.objects.fences {
-        FencePlanner::new(fence, state, flags, now, &mut plan).decide();
+        FencePlanner::new(fence, state, flags, now, &mut plan).plan_fence();
     }
     record::plan(state, flags, &mut plan);
     // Neither Ceph nor its Secret is watched, so Ceph is polled.
@@ -74,7 +74,7 @@ fn unobservable(fence: &NodeFence, cause: &Wait) -> Report {
 }
 
 /// Creates a NodeFence at once for a node that has someone else's out-of-service taint.
-fn fence_tainted_node(state: &NodeState, plan: &mut Plan<Step>) {
+fn create_fence_if_tainted(state: &NodeState, plan: &mut Plan<Step>) {
     let node = state.objects.node.as_ref();
     let Some(node) = node.filter(|node| NodeFacts::of(node).taint == Tainted::ByOthers) else {
         return;
@@ -84,7 +84,7 @@ fn fence_tainted_node(state: &NodeState, plan: &mut Plan<Step>) {
         return;
     }
     if state.needs_fence() {
-        plan.steps.push(Step::CreateFence {
+        plan.steps.push(Step::CreateNodeFence {
             node: node.clone(),
             name: next_name(node, state.objects.fences.iter().map(Arc::as_ref)),
             trigger: Trigger::Taint,
@@ -98,7 +98,7 @@ fn fence_tainted_node(state: &NodeState, plan: &mut Plan<Step>) {
 }
 
 /// Deletes all but the latest released fences.
-fn history(fences: &[Arc<NodeFence>], flags: &Flags) -> Plan<Step> {
+fn prune_history(fences: &[Arc<NodeFence>], flags: &Flags) -> Plan<Step> {
     let keep = flags.get(&flags::HISTORY).ok();
     let keep = keep.and_then(|keep| usize::try_from(keep).ok());
     let mut released: Vec<_> = fences.iter().collect();
@@ -106,7 +106,9 @@ fn history(fences: &[Arc<NodeFence>], flags: &Flags) -> Plan<Step> {
     released.sort_by_key(|f| std::cmp::Reverse((f.status.details.released_at, f.meta.created)));
     let surplus = released.iter().skip(keep.unwrap_or(usize::MAX));
     Plan {
-        steps: surplus.map(|fence| Step::Prune(fence.target())).collect(),
+        steps: surplus
+            .map(|fence| Step::DeleteReleased(fence.target()))
+            .collect(),
         ..Plan::default()
     }
 }

@@ -26,8 +26,8 @@ pub enum Step {
         seen: Option<NodeFacts>,
         action: FenceOp,
     },
-    /// Creates a NodeFence, unless `cap` unreleased ones have the same trigger.
-    CreateFence {
+    /// Creates a NodeFence, unless `cap` (`fencing.max-concurrent`) unreleased ones have `trigger`.
+    CreateNodeFence {
         node: Arc<Node>,
         name: Text,
         trigger: Trigger,
@@ -38,26 +38,26 @@ pub enum Step {
         fence: Key,
         node: Arc<Node>,
         change: TaintChange,
-        /// If set, the step fails when a live list shows another pod on the node with storage.
+        /// The pods whose volumes the planner knew. If set, any other with storage fails the step.
         covered: Option<BTreeSet<Uid>>,
     },
     SaveRecord(Box<RecordWrite>),
     DeleteRecord(Target),
-    /// Adds the label that keeps a NodeFence out of backups.
-    Label(Target),
+    ExcludeFromBackup(Target),
     RemoveFinalizer(Arc<NodeFence>),
-    /// Deletes a released NodeFence.
-    Prune(Target),
+    DeleteReleased(Target),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum FenceOp {
-    /// Records an intent in the status, provided that the `absent` NetworkFences do not exist.
-    Record {
+    /// Writes to the NodeFence's status what is about to be blocked or lifted. Fails if one of the
+    /// `absent` NetworkFences exists.
+    WriteIntent {
         details: Box<NodeFenceDetails>,
         absent: Vec<Text>,
     },
     CreateNetworkFence(Box<NewNetworkFence>),
+    /// Sets a NetworkFence's `fenceState` to Unfenced.
     Unfence {
         target: Target,
         attempt: Text,
@@ -96,7 +96,7 @@ pub struct RecordWrite {
 impl holdkeeper_api::Step for Step {
     /// Each NetworkFence and Ceph cluster is its own subject, so one that fails delays no other.
     fn subject(&self) -> Target {
-        let unseen = |kind, name: &Text| Target {
+        let by_name = |kind, name: &Text| Target {
             kind,
             key: Key::cluster(name.clone()),
             uid: "".into(),
@@ -104,21 +104,21 @@ impl holdkeeper_api::Step for Step {
         };
         match self {
             Self::Fence { fence, action, .. } => match action {
-                FenceOp::Record { .. } => fence.target(),
-                FenceOp::CreateNetworkFence(request) => unseen(NetworkFence::KIND, &request.name),
+                FenceOp::WriteIntent { .. } => fence.target(),
+                FenceOp::CreateNetworkFence(request) => by_name(NetworkFence::KIND, &request.name),
                 FenceOp::Unfence { target, .. } | FenceOp::DeleteNetworkFence(target) => {
                     target.clone()
                 }
                 FenceOp::Block { storage, .. } | FenceOp::Unblock { storage, .. } => {
-                    unseen(BLOCKLIST, &storage.cluster_id)
+                    by_name(BLOCKLIST, &storage.cluster_id)
                 }
             },
-            Self::CreateFence { node, .. } | Self::Taint { node, .. } => node.target(),
+            Self::CreateNodeFence { node, .. } | Self::Taint { node, .. } => node.target(),
             Self::SaveRecord(save) => save.node.target(),
             Self::RemoveFinalizer(fence) => fence.target(),
-            Self::DeleteRecord(target) | Self::Label(target) | Self::Prune(target) => {
-                target.clone()
-            }
+            Self::DeleteRecord(target)
+            | Self::ExcludeFromBackup(target)
+            | Self::DeleteReleased(target) => target.clone(),
         }
     }
 
@@ -126,26 +126,30 @@ impl holdkeeper_api::Step for Step {
         Some(match self {
             Self::Fence { fence, .. } | Self::RemoveFinalizer(fence) => fence.key(),
             Self::Taint { fence, .. } => fence,
-            Self::CreateFence { node, .. } => node.key(),
+            Self::CreateNodeFence { node, .. } => node.key(),
             Self::SaveRecord(save) => save.node.key(),
-            Self::DeleteRecord(target) | Self::Label(target) | Self::Prune(target) => &target.key,
+            Self::DeleteRecord(target)
+            | Self::ExcludeFromBackup(target)
+            | Self::DeleteReleased(target) => &target.key,
         })
     }
 
     fn effect(&self) -> Effect {
-        let finishes = match self {
+        let is_recorded_work = match self {
             Self::Fence { fence, action, .. } => match action {
                 FenceOp::Block { .. } => true,
                 FenceOp::CreateNetworkFence(request) => request.direction == Direction::Fenced,
                 // Some releases of csi-addons unfence on deletion.
                 FenceOp::DeleteNetworkFence(_) => fence.phase() == Phase::Releasing,
-                FenceOp::Record { .. } | FenceOp::Unfence { .. } | FenceOp::Unblock { .. } => false,
+                FenceOp::WriteIntent { .. } | FenceOp::Unfence { .. } | FenceOp::Unblock { .. } => {
+                    false
+                }
             },
             Self::Taint { change, .. } => *change != TaintChange::OutOfService,
             Self::RemoveFinalizer(_) => true,
             _ => false,
         };
-        if finishes {
+        if is_recorded_work {
             Effect::Finish
         } else {
             Effect::Start
@@ -157,7 +161,7 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fence { action, .. } => action.fmt(f),
-            Self::CreateFence { name, .. } => write!(f, "create the NodeFence {name}"),
+            Self::CreateNodeFence { name, .. } => write!(f, "create the NodeFence {name}"),
             Self::Taint { change, .. } => f.write_str(match change {
                 TaintChange::KeepPodsOff => "keep pods off the node",
                 TaintChange::OutOfService => "set the out-of-service taint",
@@ -165,9 +169,9 @@ impl fmt::Display for Step {
             }),
             Self::SaveRecord(_) => f.write_str("write the node's address record"),
             Self::DeleteRecord(_) => f.write_str("delete the address record"),
-            Self::Label(_) => f.write_str("exclude the NodeFence from backups"),
+            Self::ExcludeFromBackup(_) => f.write_str("exclude the NodeFence from backups"),
             Self::RemoveFinalizer(_) => f.write_str("remove the finalizer"),
-            Self::Prune(_) => f.write_str("delete the released NodeFence"),
+            Self::DeleteReleased(_) => f.write_str("delete the released NodeFence"),
         }
     }
 }
@@ -175,13 +179,13 @@ impl fmt::Display for Step {
 impl fmt::Display for FenceOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Record { details, .. } if details.phase == Some(Phase::Releasing) => {
+            Self::WriteIntent { details, .. } if details.phase == Some(Phase::Releasing) => {
                 f.write_str("release the fence")
             }
-            Self::Record { details, .. } if details.blocks.is_empty() => {
+            Self::WriteIntent { details, .. } if details.blocks.is_empty() => {
                 f.write_str("go on to the taint, with nothing to block")
             }
-            Self::Record { details, .. } => {
+            Self::WriteIntent { details, .. } => {
                 let blocks = details.blocks.iter();
                 let blocks = blocks.map(|b| format!("{} in {}", join(b.entries()), b.storage));
                 write!(f, "fence {}", join(blocks))

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::error::CephError;
 use super::output::host_of;
 
-/// The ConfigMap and key of ceph-csi's cluster join, in its own charts and in Rook.
+/// The ConfigMap and key of ceph-csi's cluster list, in its own charts and in Rook.
 const CONFIGS: [(&str, &str); 2] = [
     ("ceph-csi-config", "config.json"),
     ("rook-ceph-csi-config", "csi-cluster-config-json"),

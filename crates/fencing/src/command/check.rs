@@ -11,7 +11,6 @@ use holdkeeper_api::fencing::{
 use holdkeeper_api::k8s::{Claim, Node, Pod, StorageClass, Volume, VolumeAttachment};
 use holdkeeper_api::{AnyFlag, Area, Flags, Labels, Mode, Text, View, Wait};
 use holdkeeper_runtime::{Client, FlagSource, OutputArgs, Query};
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::dry_run::DryRuns;
@@ -184,22 +183,13 @@ async fn add<T: View>(client: &Client, lister: &mut ListedObjects) -> anyhow::Re
     Ok(())
 }
 
-#[derive(Serialize)]
-enum Fenceability {
-    NotNeeded,
-    Fenceable,
-    Partial,
-    Unfenceable,
-}
-
-impl Fenceability {
-    fn of(preview: &BlockPlan) -> Self {
-        match (preview.gaps.is_empty(), preview.additions.is_empty()) {
-            (true, true) => Self::NotNeeded,
-            (true, false) => Self::Fenceable,
-            (false, false) => Self::Partial,
-            (false, true) => Self::Unfenceable,
-        }
+/// Whether the node can be fenced: the word for JSON, and the words for people.
+fn verdict(preview: &BlockPlan) -> (&'static str, &'static str) {
+    match (preview.gaps.is_empty(), preview.additions.is_empty()) {
+        (true, true) => ("NotNeeded", "needs no fence"),
+        (true, false) => ("Fenceable", "can be fenced"),
+        (false, false) => ("Partial", "can be fenced only in part"),
+        (false, true) => ("Unfenceable", "cannot be fenced"),
     }
 }
 
@@ -207,7 +197,7 @@ fn to_json(state: &NodeState, preview: &BlockPlan) -> Value {
     let remarks = [&*preview.remarks, &preview.side_effects].concat();
     json!({
         "name": state.objects.name,
-        "verdict": Fenceability::of(preview),
+        "verdict": verdict(preview).0,
         "blocks": preview.additions,
         "gaps": preview.gaps,
         "remarks": remarks,
@@ -216,12 +206,7 @@ fn to_json(state: &NodeState, preview: &BlockPlan) -> Value {
 }
 
 fn print(state: &NodeState, preview: &BlockPlan) {
-    let verdict = match Fenceability::of(preview) {
-        Fenceability::NotNeeded => "needs no fence",
-        Fenceability::Fenceable => "can be fenced",
-        Fenceability::Partial => "can be fenced only in part",
-        Fenceability::Unfenceable => "cannot be fenced",
-    };
+    let (_, verdict) = verdict(preview);
     print_line(&format!("{}: {verdict}", state.objects.name));
     for block in &preview.additions {
         let (entries, storage) = (join(block.entries()), &block.storage);

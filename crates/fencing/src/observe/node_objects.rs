@@ -60,15 +60,13 @@ impl NodeObjects {
     /// The record's contents, unless it is about an earlier Node of this name.
     pub fn recorded(&self) -> Knowledge {
         let record = self.record.as_ref().ok().and_then(Option::as_ref);
-        let knowledge = record.map(|record| record.knowledge.clone());
+        let knowledge = record.map(|it| it.knowledge.clone()).unwrap_or_default();
         match &self.node {
-            Some(node) => knowledge
-                .filter(|knowledge| knowledge.node_uid == node.meta.uid)
-                .unwrap_or_else(|| Knowledge {
-                    node_uid: node.meta.uid.clone(),
-                    ..Knowledge::default()
-                }),
-            None => knowledge.unwrap_or_default(),
+            Some(node) if node.meta.uid != knowledge.node_uid => Knowledge {
+                node_uid: node.meta.uid.clone(),
+                ..Knowledge::default()
+            },
+            _ => knowledge,
         }
     }
 }

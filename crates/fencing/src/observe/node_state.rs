@@ -36,7 +36,7 @@ pub struct NodeState {
     pub others_clients: BTreeSet<Entry>,
     /// The addresses that Holdkeeper depends on.
     pub own_addresses: BTreeSet<IpAddr>,
-    /// Any node's unreleased fences with an entry for one of the addresses.
+    /// The unreleased fences, of this node or another, with an entry for one of the addresses.
     pub overlapping: Vec<Arc<NodeFence>>,
     /// The NetworkFences of the node's blocks, by name.
     pub network_fences: BTreeMap<Text, Result<Option<Arc<NetworkFence>>, Wait>>,
@@ -49,7 +49,7 @@ pub struct StorageSystem {
     pub method: Result<BlockMethod, Wait>,
     /// Ceph's state, if the direct backend asked for it.
     pub ceph: Option<Result<CephState, Wait>>,
-    /// The sidecars that could answer a NetworkFence.
+    /// The driver's csi-addons sidecars that could carry out a NetworkFence.
     pub sidecars: Result<Vec<Arc<AddonsNode>>, Wait>,
     /// Ceph's state, if it was read to verify a NetworkFence.
     pub read_back: Option<Result<CephState, CephError>>,
@@ -182,8 +182,8 @@ impl NodeState {
         let facts = NodeFacts::of(node);
         let fences = lister.find(&NodeFence::OF_NODE, node.key())?;
         let mut open = fences.iter().filter(|fence| fence.is_open());
-        let declared = facts.taint != Tainted::No || open.any(|f| f.is_about(&facts.uid));
-        Ok(facts.ready || !declared)
+        let is_declared_dead = facts.taint != Tainted::No || open.any(|f| f.is_about(&facts.uid));
+        Ok(facts.ready || !is_declared_dead)
     }
 
     /// Reads the blocklist of each system that has direct blocks, and the daemons of each system in
@@ -196,17 +196,17 @@ impl NodeState {
     }
 
     fn query_for(&self, system: &StorageSystem) -> CephQuery {
-        let here = |block: &&Block| block.storage.is(&system.storage);
+        let in_system = |block: &&Block| block.storage.is(&system.storage);
         let is_ready = self.objects.facts().is_some_and(|facts| facts.ready);
         let may_add = |fence: &NodeFence| {
-            let blocks = fence.status.details.blocks.iter().filter(here);
+            let blocks = fence.status.details.blocks.iter().filter(in_system);
             let blocked: Vec<_> = blocks.flat_map(Block::entries).collect();
             let mut hosts = self.hosts_for(fence).into_iter();
             fence.is_open()
                 && (!is_ready || fence.spec.force)
                 && hosts.any(|host| !blocked.contains(&Entry::whole(host)))
         };
-        let is_direct = |block: &&Block| here(block) && block.network_fence().is_none();
+        let is_direct = |block: &&Block| in_system(block) && block.network_fence().is_none();
         let mut blocks = self.blocks().filter(is_direct);
         let open = self.unreleased().filter(|fence| fence.is_open());
         let recorded = open.flat_map(|fence| &fence.status.details.blocks);
@@ -309,6 +309,7 @@ fn choose_method(
     flags: &Flags,
 ) -> Result<BlockMethod, Wait> {
     let refuse = |reason: Reason, message| Err(reason.wait(objects.object_ref(), message));
+    // No object has the empty key: this only asks whether the kind can be read.
     let served = lister.get::<NetworkFence>(&Key::default()).map(drop);
     let missing = matches!(&served, Err(wait) if wait.is(&Reason::KIND_MISSING));
     let backend = flags.get(&flags::BACKEND)?;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
+use holdkeeper_api::Text;
 use holdkeeper_api::fencing::{Answer, BlockState, Direction, Storage};
-use holdkeeper_api::{Flags, Text};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -26,7 +26,7 @@ impl BlocklistReader {
         let seen = &*state;
         let readings = seen.systems.iter().map(|system| async move {
             let (node, storage) = (&seen.objects.name, &system.storage);
-            if storage.is_ceph() && has_answer(seen, storage) {
+            if storage.is_ceph() && reports_success(seen, storage) {
                 Some(self.read(node, storage, connector).await)
             } else {
                 None
@@ -45,8 +45,10 @@ impl BlocklistReader {
         connector: CephConnector<'_>,
     ) -> Result<CephState, CephError> {
         let key = [node, &storage.driver, &storage.cluster_id].map(Text::clone);
-        if let Some(failure) = self.recent_failure(&key, connector.flags) {
-            return Err(failure);
+        let interval = flags::duration(connector.flags, &flags::VERIFY_INTERVAL).0;
+        self.0.lock().retain(|_, (at, _)| at.elapsed() < interval);
+        if let Some((_, failure)) = self.0.lock().get(&key) {
+            return Err(failure.clone());
         }
         let ceph = connector.read_back(storage).await;
         if let Err(failure @ CephError::Failed { .. }) = &ceph {
@@ -55,17 +57,10 @@ impl BlocklistReader {
         }
         ceph
     }
-
-    fn recent_failure(&self, key: &FailureKey, flags: &Flags) -> Option<CephError> {
-        let interval = flags::duration(flags, &flags::VERIFY_INTERVAL).0;
-        let mut failures = self.0.lock();
-        failures.retain(|_, (at, _)| at.elapsed() < interval);
-        failures.get(key).map(|(_, failure)| failure.clone())
-    }
 }
 
 /// Whether a NetworkFence for `storage` reports success, in the direction that its fence needs now.
-fn has_answer(state: &NodeState, storage: &Storage) -> bool {
+fn reports_success(state: &NodeState, storage: &Storage) -> bool {
     state.unreleased().any(|fence| {
         let blocks = fence.status.details.blocks.iter();
         blocks

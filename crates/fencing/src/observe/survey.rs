@@ -9,7 +9,7 @@ use holdkeeper_api::{Text, View, Wait};
 
 use super::usage::UsedVolume;
 use super::{BlockMethod, NodeState};
-use crate::ceph::{CephConnector, CephError, Image};
+use crate::ceph::{CephConnector, CephError, RbdImage};
 use crate::lister::Lister;
 
 /// A healthy node's possible clients in each Ceph cluster that is fenced directly.
@@ -114,10 +114,10 @@ fn sole_attachment(used: &UsedVolume, node: &Node) -> Option<Arc<VolumeAttachmen
     settled.then(|| attachment.clone())
 }
 
-fn image(used: &UsedVolume) -> Option<Image> {
+fn image(used: &UsedVolume) -> Option<RbdImage> {
     let csi = used.volume.csi.as_ref()?;
     let attribute = |name| csi.attributes.get(name).map(Text::from);
-    Some(Image {
+    Some(RbdImage {
         pool: attribute("pool")?,
         namespace: attribute("radosNamespace"),
         name: csi.image.as_deref()?.into(),

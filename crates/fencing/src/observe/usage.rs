@@ -124,17 +124,17 @@ impl<L: Lister> UsageBuilder<'_, L> {
         driver: &str,
         volume: Option<Arc<Volume>>,
     ) -> Result<(), Wait> {
-        let bare = Storage {
+        let driver_only = Storage {
             driver: driver.into(),
             cluster_id: Text::default(),
             secret: None,
         };
         if let Some(volume) = volume {
             if !self.add(volume, false)? {
-                self.usage.other_drivers.insert(bare.driver);
+                self.usage.other_drivers.insert(driver_only.driver);
             }
-        } else if !self.can_fence(&bare)? {
-            self.usage.other_drivers.insert(bare.driver);
+        } else if !self.can_fence(&driver_only)? {
+            self.usage.other_drivers.insert(driver_only.driver);
         } else if !self.recorded.iter().any(|known| known.driver == driver) {
             let message = format!("a volume of {driver} is in use, but has no PersistentVolume");
             let wait = reasons::UNKNOWN_VOLUME.wait(Node::KIND.object(self.node), message);

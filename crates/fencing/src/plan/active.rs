@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use holdkeeper_api::fencing::{Block, BlockState, Entry, FENCED_TAINT, Phase, Route};
-use holdkeeper_api::{Event, Wait, whole_second};
+use holdkeeper_api::{Event, whole_second};
 
 use super::new_blocks::{BlockPlan, plan_blocks};
 use super::planner::{FencePlanner, FencedCondition, MAX_LISTED};
@@ -37,14 +37,22 @@ impl FencePlanner<'_> {
             enforcement = enforcement.max(self.enforce_block(block, !releasing));
         }
         self.details.blocks = blocks;
-        let whole = planned.gaps.is_empty();
+        let is_complete = planned.gaps.is_empty();
         if !releasing && !planned.additions.is_empty() {
-            self.record_additions(planned.additions, &planned.side_effects);
+            if self.may_start_blocking() {
+                let mut details = self.details.clone();
+                details.blocks.extend(planned.additions);
+                self.enter_fencing(
+                    details,
+                    &planned.side_effects,
+                    "more is about to be blocked",
+                );
+            }
             enforcement = Enforcement::NotInForce;
         }
 
         let forced = self.stored.spec.force;
-        let accepted = enforcement == Enforcement::InForce && (whole || forced);
+        let accepted = enforcement == Enforcement::InForce && (is_complete || forced);
         for gap in planned.gaps {
             if forced {
                 self.wait(&reasons::PARTIAL, gap.message.clone());
@@ -54,35 +62,24 @@ impl FencePlanner<'_> {
         }
         self.waits.extend(planned.remarks);
         self.update_phase(accepted, enforcement);
-        self.report_hazards();
+        self.report_failovers_and_conflicts();
         if !releasing {
             self.taint_node(accepted);
         }
         match enforcement {
             Enforcement::NotInForce => FencedCondition::NotFenced,
             Enforcement::Unverified => FencedCondition::Unverified,
-            Enforcement::InForce if !whole => FencedCondition::Partial,
+            Enforcement::InForce if !is_complete => FencedCondition::Partial,
             Enforcement::InForce if self.details.blocks.is_empty() => FencedCondition::NotNeeded,
             Enforcement::InForce => FencedCondition::Fenced,
         }
     }
 
-    fn record_additions(&mut self, additions: Vec<Block>, side_effects: &[Wait]) {
-        if self.may_start_blocking() {
-            let mut details = self.details.clone();
-            details.phase = Some(Phase::Fencing);
-            details.blocks.extend(additions);
-            self.record(details, Vec::new());
-            self.warn_of(side_effects);
-            self.wait(&reasons::AWAITING_BACKEND, "more is about to be blocked");
-        }
-    }
-
-    /// Checks a block with its backend and, if `act`, plans whatever it lacks.
-    fn enforce_block(&mut self, block: &mut Block, act: bool) -> Enforcement {
+    /// Checks a block with its backend and, if `may_write`, plans whatever it lacks.
+    fn enforce_block(&mut self, block: &mut Block, may_write: bool) -> Enforcement {
         let outcome = match block.via.clone() {
-            Route::NetworkFence { name, .. } => self.enforce_network_fence(block, &name, act),
-            Route::Ceph { fsid } => self.enforce_blocklist(block, &fsid, act),
+            Route::NetworkFence { name, .. } => self.enforce_network_fence(block, &name, may_write),
+            Route::Ceph { fsid } => self.enforce_blocklist(block, &fsid, may_write),
         };
         match outcome {
             Ok(true) => {
@@ -101,8 +98,8 @@ impl FencePlanner<'_> {
         }
     }
 
-    /// Updates the phase. The first time that the fence is `accepted`, it also notes the time, and
-    /// the volumes that are already attached elsewhere.
+    /// Updates the phase. The first time that the fence is `accepted` (in force, and complete or
+    /// forced), it also notes the time, and the volumes that are already attached elsewhere.
     fn update_phase(&mut self, accepted: bool, enforcement: Enforcement) {
         if accepted && self.details.fenced_at.is_none() {
             self.details.fenced_at = Some(whole_second(self.now));
@@ -130,7 +127,7 @@ impl FencePlanner<'_> {
         }
     }
 
-    fn report_hazards(&mut self) {
+    fn report_failovers_and_conflicts(&mut self) {
         if !self.details.failed_over_first.is_empty() {
             let volumes = join(&self.details.failed_over_first);
             let message = format!("attached elsewhere before the fence was confirmed: {volumes}");

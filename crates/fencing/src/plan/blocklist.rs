@@ -44,12 +44,12 @@ impl<'a> FencePlanner<'a> {
         blocklist.is_ok_and(|blocklist| !block.entries.iter().any(|e| blocklist.holds(e)))
     }
 
-    /// Returns whether the block is in force. If `act`, plans the edits that it lacks.
+    /// Returns whether the block is in force. If `may_write`, plans the edits that it lacks.
     pub(super) fn enforce_blocklist(
         &mut self,
         block: &mut Block,
         fsid: &str,
-        act: bool,
+        may_write: bool,
     ) -> Result<bool, Wait> {
         let blocklist = self.blocklist(block, fsid)?;
         for blocked in &mut block.entries {
@@ -61,12 +61,12 @@ impl<'a> FencePlanner<'a> {
         let lasting = lasting.into_iter();
         let mut edits: Vec<_> = lasting.filter_map(|e| blocklist.remove_range(e)).collect();
         if !in_force {
-            let entries = self.blockable(block, missing).into_iter();
+            let entries = self.entries_safe_to_block(block, missing).into_iter();
             edits.extend(entries.flat_map(|entry| blocklist.set(entry, LIFETIME)));
         }
-        if act && !edits.is_empty() {
+        if may_write && !edits.is_empty() {
             let storage = block.storage.clone();
-            self.act(FenceOp::Block { storage, edits });
+            self.add_step(FenceOp::Block { storage, edits });
         }
         Ok(in_force)
     }
@@ -86,7 +86,7 @@ impl<'a> FencePlanner<'a> {
         let edits: Vec<_> = held.into_iter().flat_map(|e| blocklist.lift(e)).collect();
         if !edits.is_empty() {
             let storage = block.storage.clone();
-            self.act(FenceOp::Unblock { storage, edits });
+            self.add_step(FenceOp::Unblock { storage, edits });
         }
         Ok(())
     }

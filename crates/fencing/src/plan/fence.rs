@@ -11,7 +11,7 @@ use crate::step::Step;
 
 impl FencePlanner<'_> {
     /// Adds the fence's steps and its status report to the plan.
-    pub fn decide(mut self) {
+    pub fn plan_fence(mut self) {
         let earlier_steps = self.plan.steps.len();
         let condition = match self.stored.phase() {
             Phase::Released => self.plan_released(),
@@ -26,7 +26,9 @@ impl FencePlanner<'_> {
             && meta.labels.get(Meta::EXCLUDE_FROM_BACKUP) != Some("true")
             && !meta.is_terminating()
         {
-            self.plan.steps.push(Step::Label(self.stored.target()));
+            self.plan
+                .steps
+                .push(Step::ExcludeFromBackup(self.stored.target()));
         }
         self.report(&condition);
     }
@@ -77,16 +79,13 @@ impl FencePlanner<'_> {
         }
         let boot_id = self.fenced_node.as_ref().map(|facts| facts.boot_id.clone());
         let details = NodeFenceDetails {
-            phase: Some(Phase::Fencing),
             node_uid: Some(state.knowledge.node_uid.clone()),
             boot_id: boot_id.unwrap_or_default(),
             blocks: planned.additions,
             tainted,
             ..NodeFenceDetails::default()
         };
-        self.record(details, Vec::new());
-        self.warn_of(&planned.side_effects);
-        self.wait(&reasons::AWAITING_BACKEND, "nothing is blocked yet");
+        self.enter_fencing(details, &planned.side_effects, "nothing is blocked yet");
         self.waits.extend(planned.gaps);
         FencedCondition::NotFenced
     }

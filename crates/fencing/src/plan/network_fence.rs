@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{AddonsNode, Answer, Block, BlockState, Direction, NetworkFence};
-use holdkeeper_api::{Text, View, Wait, digest};
+use holdkeeper_api::{Reason, Text, View, Wait, digest};
 
 use super::new_blocks::address_in_use;
 use super::planner::{FencePlanner, network_fence_ref};
@@ -21,34 +21,36 @@ impl<'a> FencePlanner<'a> {
         found.cloned().unwrap_or(Ok(None))
     }
 
-    /// Returns whether the block is in force. If `act`, creates or replaces its NetworkFence.
+    /// Returns whether the block is in force. If `may_write`, creates or replaces its NetworkFence.
     pub(super) fn enforce_network_fence(
         &mut self,
         block: &Block,
         name: &Text,
-        act: bool,
+        may_write: bool,
     ) -> Result<bool, Wait> {
         let mut mismatch = self.stored_mismatch(name, Direction::Fenced).cloned();
         match self.network_fence(name) {
             Err(wait) if mismatch.is_none() => return Err(wait),
             Err(wait) => self.waits.push(wait),
-            Ok(None) => self.create_missing(block, name, act),
-            Ok(Some(object)) if is_intact(&object, block, Direction::Fenced) => {
+            Ok(None) => self.create_missing(block, name, may_write),
+            Ok(Some(object)) if matches_block(&object, block, Direction::Fenced) => {
                 if self.is_answered(&object, block) {
                     mismatch = self.verify_block(block, &object);
                     if mismatch.is_none() {
                         return Ok(true);
                     }
                 }
-                if act && self.may_ask_again(block, &object) && self.may_create(block) {
-                    self.act(FenceOp::DeleteNetworkFence(object.target()));
+                if may_write && self.should_retry(block, &object) && self.may_recreate(block) {
+                    self.add_step(FenceOp::DeleteNetworkFence(object.target()));
                 }
             }
             Ok(Some(object)) => {
                 // Replace it. If we edited it back, its old status would look like a new answer.
-                self.await_replacement(name, "was changed, and is being replaced");
-                if act && !object.meta().is_terminating() {
-                    self.act(FenceOp::DeleteNetworkFence(object.target()));
+                let state = "was changed, and is being replaced";
+                self.waits
+                    .push(self.wait_for(name, &reasons::AWAITING_BACKEND, state));
+                if may_write && !object.meta().is_terminating() {
+                    self.add_step(FenceOp::DeleteNetworkFence(object.target()));
                 }
             }
         }
@@ -56,24 +58,27 @@ impl<'a> FencePlanner<'a> {
         Ok(false)
     }
 
-    fn create_missing(&mut self, block: &Block, name: &Text, act: bool) {
+    fn create_missing(&mut self, block: &Block, name: &Text, may_write: bool) {
+        // A NetworkFence lists all the block's entries, so each of them must be safe to block.
         let entries: Vec<_> = block.entries().collect();
-        if self.blockable(block, entries.clone()) == entries && act {
+        if self.entries_safe_to_block(block, entries.clone()) == entries && may_write {
             self.create(block, name, Direction::Fenced);
         }
-        if self.waits_behind(name).next().is_some() {
-            self.await_replacement(name, "is to be created again");
+        if self.stored_waits_for(name).next().is_some() {
+            let wait = self.wait_for(name, &reasons::AWAITING_BACKEND, "is to be created again");
+            self.waits.push(wait);
         }
     }
 
-    fn await_replacement(&mut self, name: &str, state: &str) {
-        let (subject, blocker) = (self.node_ref(), network_fence_ref(name));
-        let wait = reasons::AWAITING_BACKEND.wait(subject, format!("{blocker} {state}"));
-        self.waits.push(wait.behind(blocker));
+    /// A wait whose blocker is the NetworkFence `name`, and whose message says its `state`.
+    pub(super) fn wait_for(&self, name: &str, reason: &Reason, state: &str) -> Wait {
+        let blocker = network_fence_ref(name);
+        let wait = reason.wait(self.node_ref(), format!("{blocker} {state}"));
+        wait.behind(blocker)
     }
 
     /// Whether the block's NetworkFence could be created again after a deletion.
-    fn may_create(&self, block: &Block) -> bool {
+    fn may_recreate(&self, block: &Block) -> bool {
         let is_free = |system| {
             let mut entries = block.entries();
             entries.all(|entry| address_in_use(self.state, system, entry.address).is_none())
@@ -88,7 +93,7 @@ impl<'a> FencePlanner<'a> {
         if block.state == BlockState::Lifted {
             let object = object.ok().flatten();
             if let Some(object) = object.filter(|object| !object.meta().is_terminating()) {
-                self.act(FenceOp::DeleteNetworkFence(object.target()));
+                self.add_step(FenceOp::DeleteNetworkFence(object.target()));
             }
             return;
         }
@@ -100,13 +105,13 @@ impl<'a> FencePlanner<'a> {
             Ok(Some(object)) if object.meta().is_terminating() => {
                 self.is_answered(&object, block);
             }
-            Ok(Some(object)) if is_intact(&object, block, Direction::Fenced) => {
-                self.act(FenceOp::Unfence {
+            Ok(Some(object)) if matches_block(&object, block, Direction::Fenced) => {
+                self.add_step(FenceOp::Unfence {
                     target: object.target(),
                     attempt: self.attempt(block, name, Direction::Unfenced),
                 });
             }
-            Ok(Some(object)) if is_intact(&object, block, Direction::Unfenced) => {
+            Ok(Some(object)) if matches_block(&object, block, Direction::Unfenced) => {
                 if self.is_answered(&object, block) {
                     mismatch = self.verify_release(block, &object);
                     if mismatch.is_none() {
@@ -114,17 +119,17 @@ impl<'a> FencePlanner<'a> {
                         return;
                     }
                 }
-                if self.may_ask_again(block, &object) {
-                    self.act(FenceOp::DeleteNetworkFence(object.target()));
+                if self.should_retry(block, &object) {
+                    self.add_step(FenceOp::DeleteNetworkFence(object.target()));
                 }
             }
-            Ok(Some(object)) => self.act(FenceOp::DeleteNetworkFence(object.target())),
+            Ok(Some(object)) => self.add_step(FenceOp::DeleteNetworkFence(object.target())),
         }
         self.report_mismatch(mismatch);
     }
 
     fn create(&mut self, block: &Block, name: &Text, direction: Direction) {
-        self.act(FenceOp::CreateNetworkFence(Box::new(NewNetworkFence {
+        self.add_step(FenceOp::CreateNetworkFence(Box::new(NewNetworkFence {
             name: name.clone(),
             node: self.stored.spec.node_name.clone(),
             block: block.clone(),
@@ -156,49 +161,48 @@ impl<'a> FencePlanner<'a> {
     /// Whether to delete `object` in order to ask again. A wait for it must be stored first, as the
     /// record that the backend may have acted. A sidecar must be connected, or csi-addons would not
     /// remove its finalizer.
-    fn may_ask_again(&self, block: &Block, object: &NetworkFence) -> bool {
+    fn should_retry(&self, block: &Block, object: &NetworkFence) -> bool {
         let attempt = self.attempt(block, object.name(), object.direction());
         object.meta().annotations.get(ATTEMPT) != Some(&attempt)
             && !object.meta().is_terminating()
             && !self.sidecars(block).is_empty()
-            && self.waits_behind(object.name()).next().is_some()
+            && self.stored_waits_for(object.name()).next().is_some()
     }
 
     /// Whether csi-addons has done what `object` asks for now. If not, adds a wait.
     fn is_answered(&mut self, object: &NetworkFence, block: &Block) -> bool {
-        let (subject, blocker) = (self.node_ref(), object.object_ref());
+        let name = object.name();
         let wait = match object.answer() {
             Answer::Done if !object.meta().is_terminating() => return true,
             Answer::Failed(cause) => {
-                reasons::BACKEND_FAILED.wait(subject, format!("{blocker} failed: {cause}"))
+                self.wait_for(name, &reasons::BACKEND_FAILED, &format!("failed: {cause}"))
             }
-            Answer::None | Answer::Done => self.unanswered_wait(object, block),
+            Answer::None | Answer::Done => self.unanswered_wait(name, block),
         };
-        self.waits.push(wait.behind(blocker));
+        self.waits.push(wait);
         false
     }
 
     /// The wait for a NetworkFence without an answer. It turns into `Unanswered` after
     /// `fencing.timeout`, because csi-addons writes no status when it cannot reach the driver.
-    fn unanswered_wait(&mut self, object: &NetworkFence, block: &Block) -> Wait {
-        let (subject, blocker) = (self.node_ref(), object.object_ref());
+    fn unanswered_wait(&mut self, name: &str, block: &Block) -> Wait {
         let stored = self
-            .waits_behind(object.name())
+            .stored_waits_for(name)
             .find(|wait| wait.is(&reasons::AWAITING_BACKEND) || wait.is(&reasons::UNANSWERED));
         let timeout = flags::duration(self.flags, &flags::TIMEOUT);
         let deadline = timeout.after(stored.and_then(|w| w.since).unwrap_or(self.now));
         if deadline > self.now && !stored.is_some_and(|w| w.is(&reasons::UNANSWERED)) {
             self.plan.wake_by(deadline);
-            return reasons::AWAITING_BACKEND.wait(subject, format!("{blocker} is not confirmed"));
+            return self.wait_for(name, &reasons::AWAITING_BACKEND, "is not confirmed");
         }
-        let cause = match self.sidecars(block) {
-            [] => ", and no sidecar that can fence is connected",
-            _ => "",
+        let state = match self.sidecars(block) {
+            [] => "has got no answer, and no sidecar that can fence is connected",
+            _ => "has got no answer",
         };
-        reasons::UNANSWERED.wait(subject, format!("{blocker} has got no answer{cause}"))
+        self.wait_for(name, &reasons::UNANSWERED, state)
     }
 }
 
-fn is_intact(object: &NetworkFence, block: &Block, direction: Direction) -> bool {
+fn matches_block(object: &NetworkFence, block: &Block, direction: Direction) -> bool {
     object.direction() == direction && block.entries().all(|entry| object.lists(&entry.cidr()))
 }

@@ -17,7 +17,7 @@ use crate::reasons;
 pub struct BlockPlan {
     /// The blocks that are still to be recorded.
     pub additions: Vec<Block>,
-    /// Why the node could reach its storage even with them.
+    /// Why the node could reach its storage even with those blocks.
     pub gaps: Vec<Wait>,
     /// Waits that are only for information.
     pub remarks: Vec<Wait>,
@@ -32,8 +32,9 @@ pub fn preview(state: &NodeState) -> BlockPlan {
     let mut plan = plan_blocks(state, None);
     let objects = &state.objects;
     for system in &state.systems {
-        let asks = |b: &Block| b.storage.is(&system.storage) && b.network_fence().is_some();
-        if !plan.additions.iter().any(asks) {
+        let needs_sidecar =
+            |b: &Block| b.storage.is(&system.storage) && b.network_fence().is_some();
+        if !plan.additions.iter().any(needs_sidecar) {
             continue;
         }
         let driver = &system.storage.driver;
@@ -55,7 +56,7 @@ pub fn preview(state: &NodeState) -> BlockPlan {
             }
         };
         plan.gaps.push(gap);
-        plan.additions.retain(|block| !asks(block));
+        plan.additions.retain(|block| !needs_sidecar(block));
     }
     plan
 }
@@ -157,9 +158,9 @@ impl<'a> BlockPlanner<'a> {
         let blocks = self.recorded().iter();
         let blocks = blocks.filter(|block| block.storage.is(&system.storage));
         let blocked: BTreeSet<Entry> = blocks.flat_map(Block::entries).collect();
-        let mut open = hosts.clone();
-        open.retain(|host| !blocked.contains(&Entry::whole(*host)));
-        if open.is_empty() && !blocked.is_empty() {
+        let mut unblocked = hosts.clone();
+        unblocked.retain(|host| !blocked.contains(&Entry::whole(*host)));
+        if unblocked.is_empty() && !blocked.is_empty() {
             return;
         }
         let ceph = match (&system.method, &system.ceph) {
@@ -167,7 +168,7 @@ impl<'a> BlockPlanner<'a> {
                 return self.plan.gaps.push(gap.clone());
             }
             (Ok(BlockMethod::Ceph), Some(Ok(ceph))) => Some(ceph),
-            (Ok(BlockMethod::Ceph), None) if open.is_empty() => return,
+            (Ok(BlockMethod::Ceph), None) if unblocked.is_empty() => return,
             (Ok(BlockMethod::Ceph), None) => {
                 // Ceph is not asked about a node that may not be fenced.
                 let message = "the node is Ready, so no more addresses are blocked";
@@ -178,7 +179,7 @@ impl<'a> BlockPlanner<'a> {
         };
 
         let mut entries = Vec::new();
-        for address in open {
+        for address in unblocked {
             entries.extend(self.entries_for(system, address, ceph.is_some()));
         }
         entries.retain(|entry| !blocked.contains(entry));
@@ -190,10 +191,10 @@ impl<'a> BlockPlanner<'a> {
     /// The entries to block for `address`: all of it, or only the node's clients if it is shared.
     fn entries_for(&mut self, system: &StorageSystem, address: IpAddr, direct: bool) -> Vec<Entry> {
         let state = self.state;
-        let mut leaving = state.overlapping.iter().filter(|other| {
+        let mut releasing = state.overlapping.iter().filter(|other| {
             other.phase() == Phase::Releasing && other.entries().any(|e| e.address == address)
         });
-        if let Some(other) = leaving.next().filter(|_| self.fence.is_some()) {
+        if let Some(other) = releasing.next().filter(|_| self.fence.is_some()) {
             let message = format!("another fence is lifting its block of {address}");
             let gap = reasons::OTHER_RELEASE.wait(self.subject.clone(), message);
             self.plan.gaps.push(gap.behind(other.object_ref()));

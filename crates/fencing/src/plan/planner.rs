@@ -17,7 +17,8 @@ use crate::observe::NodeState;
 use crate::step::{FenceOp, Step, TaintChange, join};
 use crate::{flags, reasons};
 
-/// The condition that is true only while every address is confirmed blocked, whole, everywhere.
+/// The condition that is true only while every address is confirmed blocked, for all its clients
+/// and in every storage system.
 pub const FENCED: &str = "Fenced";
 /// The reason of that condition for a node without fenceable volumes.
 pub const NO_FENCE_NEEDED: &str = "NoFenceNeeded";
@@ -26,6 +27,7 @@ pub(super) const MAX_LISTED: usize = 32;
 
 /// Plans one NodeFence. The other files in `plan/` add methods for each phase and backend.
 pub(super) struct FencePlanner<'a> {
+    /// The NodeFence as the cache has it.
     pub stored: &'a Arc<NodeFence>,
     pub state: &'a NodeState,
     pub flags: &'a Flags,
@@ -34,16 +36,16 @@ pub(super) struct FencePlanner<'a> {
     /// `None` if the Node is deleted, or a new Node has its name.
     pub fenced_node: Option<NodeFacts>,
     /// The status to report: the stored details, and what has been observed since. An intent is not
-    /// set here, but written by [`Self::record`].
+    /// set here, but written by [`Self::write_intent`].
     pub details: NodeFenceDetails,
     pub waits: Vec<Wait>,
 }
 
-/// What the Fenced condition says.
 pub(super) enum FencedCondition {
     Fenced,
     /// The backend cannot be asked about a fence that it once confirmed.
     Unverified,
+    /// The blocks are in force, but leave out an address or a storage system.
     Partial,
     /// The most severe wait gives the reason.
     NotFenced,
@@ -146,12 +148,11 @@ impl<'a> FencePlanner<'a> {
 
     /// Those of a block's `missing` entries that may be blocked now. A repair is checked like a
     /// first block, because another node may have taken an address since.
-    pub fn blockable(&mut self, block: &Block, mut missing: Vec<Entry>) -> Vec<Entry> {
+    pub fn entries_safe_to_block(&mut self, block: &Block, mut missing: Vec<Entry>) -> Vec<Entry> {
         let message = format!("not blocked in {}: {}", block.storage, join(&missing));
         self.wait(&reasons::AWAITING_BACKEND, &message);
         if block.state == BlockState::Confirmed {
-            let notice = Event::warning(&**self.stored, "FenceDrifted", message);
-            self.plan.notices.push(notice);
+            self.warn("FenceDrifted", &message);
         } else if !self.may_start_blocking() {
             return Vec::new();
         }
@@ -165,19 +166,35 @@ impl<'a> FencePlanner<'a> {
     }
 
     /// The stored waits whose blocker is this NetworkFence. They remain while it is being replaced.
-    pub fn waits_behind(&self, name: &str) -> impl Iterator<Item = &'a Wait> + use<'a> {
+    pub fn stored_waits_for(&self, name: &str) -> impl Iterator<Item = &'a Wait> + use<'a> {
         let blocker = Some(network_fence_ref(name));
         let waits = self.stored.status.standing.waits.iter();
         waits.filter(move |wait| wait.blocker == blocker)
     }
 
     /// Plans a write of `details` to the status, provided that no `absent` NetworkFence exists.
-    pub fn record(&mut self, details: NodeFenceDetails, absent: Vec<Text>) {
+    pub fn write_intent(&mut self, details: NodeFenceDetails, absent: Vec<Text>) {
         let details = Box::new(details);
-        self.act(FenceOp::Record { details, absent });
+        self.add_step(FenceOp::WriteIntent { details, absent });
     }
 
-    pub fn act(&mut self, action: FenceOp) {
+    /// Plans a write of `details` with the phase Fencing, and an Event for each side effect. A
+    /// later reconcile makes the blocks.
+    pub fn enter_fencing(
+        &mut self,
+        mut details: NodeFenceDetails,
+        effects: &[Wait],
+        message: &str,
+    ) {
+        details.phase = Some(Phase::Fencing);
+        self.write_intent(details, Vec::new());
+        for effect in effects {
+            self.warn(&effect.reason, &effect.message);
+        }
+        self.wait(&reasons::AWAITING_BACKEND, message);
+    }
+
+    pub fn add_step(&mut self, action: FenceOp) {
         self.plan.steps.push(Step::Fence {
             fence: self.stored.clone(),
             seen: self.state.objects.facts(),
@@ -202,12 +219,10 @@ impl<'a> FencePlanner<'a> {
         self.waits.push(reason.wait(self.node_ref(), message));
     }
 
-    /// Records a Warning Event on the NodeFence for each wait.
-    pub fn warn_of(&mut self, effects: &[Wait]) {
-        for effect in effects {
-            let notice = Event::warning(&**self.stored, &effect.reason, &effect.message);
-            self.plan.notices.push(notice);
-        }
+    /// Plans a Warning Event on the NodeFence.
+    pub fn warn(&mut self, reason: &str, message: &str) {
+        let event = Event::warning(&**self.stored, reason, message);
+        self.plan.notices.push(event);
     }
 
     /// Adds the status report to the plan.

@@ -4,7 +4,7 @@
 //! otherwise, so that a failed fence does not count as confirmed when Ceph stops answering.
 
 use holdkeeper_api::fencing::{Block, BlockState, Direction, NetworkFence, Phase, Storage};
-use holdkeeper_api::{Event, Reason, View, Wait};
+use holdkeeper_api::{Reason, View, Wait};
 
 use super::blocklist::RENEW_BELOW;
 use super::planner::FencePlanner;
@@ -18,7 +18,7 @@ pub const CEPHFS_NEEDS: &str = "CephFS needs ceph-csi 3.13 or later: earlier rel
 impl<'a> FencePlanner<'a> {
     pub(super) fn stored_mismatch(&self, name: &str, direction: Direction) -> Option<&'a Wait> {
         let reason = mismatch_reason(direction);
-        self.waits_behind(name).find(|wait| wait.is(&reason))
+        self.stored_waits_for(name).find(|wait| wait.is(&reason))
     }
 
     /// Reports `mismatch`, if there is one, and schedules the next read-back.
@@ -55,8 +55,7 @@ impl<'a> FencePlanner<'a> {
         }
         let finding = format!("Ceph does not block {missing}");
         if block.state == BlockState::Confirmed {
-            let notice = Event::warning(&**self.stored, "FenceDrifted", &finding);
-            self.plan.notices.push(notice);
+            self.warn("FenceDrifted", &finding);
         }
         Some(self.mismatch(storage, object, &finding))
     }
@@ -98,10 +97,11 @@ impl<'a> FencePlanner<'a> {
     }
 
     fn mismatch(&self, storage: &Storage, object: &NetworkFence, finding: &str) -> Wait {
-        let (blocker, caveat) = (object.object_ref(), caveat(storage));
-        let message = format!("{blocker} reports success in {storage}, but {finding}{caveat}");
-        let wait = mismatch_reason(object.direction()).wait(self.node_ref(), message);
-        wait.behind(blocker)
+        let state = format!(
+            "reports success in {storage}, but {finding}{}",
+            caveat(storage)
+        );
+        self.wait_for(object.name(), &mismatch_reason(object.direction()), &state)
     }
 
     fn read_back(&self, storage: &Storage) -> Option<&'a Result<CephState, CephError>> {

@@ -1,4 +1,5 @@
-//! Keeps a node's record current while it is healthy, and closes the attachment gate when it fails.
+//! Keeps a node's address record current while it is healthy. When it fails, lists its volumes
+//! there, so that the attachment gate (an admission policy) refuses to attach them elsewhere.
 
 use std::collections::BTreeSet;
 

@@ -18,7 +18,7 @@ impl FencePlanner<'_> {
         let unwanted = deleted || self.is_withdrawn();
         let abandoned = unwanted
             && self.details.fenced_at.is_none()
-            && blocks.all(|block| self.was_never_asked_for(block));
+            && blocks.all(|block| self.was_never_applied(block));
         if !abandoned && let Err(wait) = self.may_release() {
             self.waits.push(wait);
             if self.stored.meta.is_terminating() {
@@ -33,21 +33,22 @@ impl FencePlanner<'_> {
         let mut absent = Vec::new();
         for block in &mut details.blocks {
             if let Some(name) = block.network_fence()
-                && self.was_never_asked_for(block)
+                && self.was_never_applied(block)
             {
                 absent.push(name.clone());
                 block.state = BlockState::Lifted;
             }
         }
-        self.record(details, absent);
+        self.write_intent(details, absent);
         true
     }
 
-    fn was_never_asked_for(&self, block: &Block) -> bool {
+    fn was_never_applied(&self, block: &Block) -> bool {
         block.state == BlockState::Planned
             && match &block.via {
                 Route::NetworkFence { name, .. } => {
-                    self.network_fence(name) == Ok(None) && self.waits_behind(name).next().is_none()
+                    self.network_fence(name) == Ok(None)
+                        && self.stored_waits_for(name).next().is_none()
                 }
                 Route::Ceph { fsid } => self.is_absent_from_blocklist(block, fsid),
             }
@@ -95,7 +96,7 @@ impl FencePlanner<'_> {
     pub(super) fn plan_releasing(&mut self) -> FencedCondition {
         let rebooted = self.has_rebooted();
         if self.taint() == Tainted::ByOthers && !rebooted && !self.stored.spec.confirm_release {
-            return self.resume();
+            return self.return_to_fencing();
         }
 
         let earlier = (self.plan.steps.len(), self.waits.len());
@@ -122,15 +123,13 @@ impl FencePlanner<'_> {
         FencedCondition::NotFenced
     }
 
-    /// Returns to Fencing. The node is tainted again and has not rebooted, so it may still write.
-    fn resume(&mut self) -> FencedCondition {
+    /// For a node that is tainted again and has not rebooted, and so may still write.
+    fn return_to_fencing(&mut self) -> FencedCondition {
         let mut details = self.details.clone();
-        details.phase = Some(Phase::Fencing);
         for block in &mut details.blocks {
             block.state = BlockState::Planned;
         }
-        self.record(details, Vec::new());
-        self.wait(&reasons::AWAITING_BACKEND, "the node was tainted again");
+        self.enter_fencing(details, &[], "the node was tainted again");
         FencedCondition::NotFenced
     }
 
@@ -179,14 +178,12 @@ impl FencePlanner<'_> {
     }
 
     fn announce_release(&mut self) {
-        let fence = &**self.stored;
-        let released = Event::normal(fence, "Released", "the fence is lifted");
+        let released = Event::normal(&**self.stored, "Released", "the fence is lifted");
         self.plan.notices.push(released);
         if !self.details.foreign_entries.is_empty() {
             let entries = join(&self.details.foreign_entries);
             let message = format!("others' entries stay on Ceph's blocklist: {entries}");
-            let kept = Event::warning(fence, "ForeignEntriesKept", message);
-            self.plan.notices.push(kept);
+            self.warn("ForeignEntriesKept", &message);
         }
     }
 }

@@ -92,7 +92,7 @@ pub(super) fn plan(input: &TimerInput, flags: &Flags, now: Timestamp) -> Plan<St
         match admit(state, &limits, count, input.nodes.len() as u64, unreleased) {
             Ok(()) => {
                 unreleased += 1;
-                plan.steps.push(Step::CreateFence {
+                plan.steps.push(Step::CreateNodeFence {
                     node: node.clone(),
                     name: next_name(node, state.objects.fences.iter().map(Arc::as_ref)),
                     trigger: Trigger::Timer,

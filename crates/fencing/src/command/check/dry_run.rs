@@ -8,7 +8,7 @@ use holdkeeper_runtime::{ApiError, Client, Error, Write};
 
 use crate::ceph::CephConnector;
 use crate::lister::{ListedObjects, Lister};
-use crate::network_fence::{DriverRef, NewNetworkFence};
+use crate::network_fence::NewNetworkFence;
 use crate::observe::NodeState;
 use crate::plan::{BlockPlan, CEPHFS_NEEDS};
 use crate::reasons;
@@ -88,7 +88,7 @@ impl<'a> DryRuns<'a> {
         let storage = &request.block.storage;
         let created = request.create(self.client, self.lister, Write::dry_run);
         match created.await {
-            Ok(DriverRef::Class) if storage.is_ceph() => Ok(self.missing_secret(request)),
+            Ok(names_class) if names_class && storage.is_ceph() => Ok(self.missing_secret(request)),
             Ok(_) => Ok(None),
             Err(Error::Api(error)) if is_unrelated_to_content(&error) => {
                 let note = format!("Untried: a NetworkFence for {storage} may be refused");

@@ -386,7 +386,7 @@ impl World {
     pub fn take(&mut self, step: &Step) {
         match step {
             Step::Fence { fence, action, .. } => self.act(fence, action),
-            Step::CreateFence {
+            Step::CreateNodeFence {
                 node,
                 name,
                 trigger,
@@ -409,7 +409,7 @@ impl World {
                 self.records.insert(name.into(), view(record));
             }
             Step::DeleteRecord(target) => self.records.retain(|_, r| *r.key() != target.key),
-            Step::Label(target) => {
+            Step::ExcludeFromBackup(target) => {
                 let labels = &mut self.stored(&target.key).meta.labels;
                 let all = labels.iter().chain([(Meta::EXCLUDE_FROM_BACKUP, "true")]);
                 *labels = all.collect();
@@ -421,13 +421,13 @@ impl World {
                     .edit(|it| it.finalizers = Vec::new());
                 self.collect_deleted();
             }
-            Step::Prune(target) => self.fences.retain(|fence| *fence.key() != target.key),
+            Step::DeleteReleased(target) => self.fences.retain(|fence| *fence.key() != target.key),
         }
     }
 
     fn act(&mut self, fence: &NodeFence, action: &FenceOp) {
         match action {
-            FenceOp::Record { details, .. } => {
+            FenceOp::WriteIntent { details, .. } => {
                 let stored = self.stored(fence.key());
                 stored
                     .meta
@@ -474,8 +474,8 @@ impl World {
 
     /// Simulates csi-addons, which acts once on each request and never repairs.
     pub fn answer(&mut self) {
-        let lister = self.network_fences.values_mut();
-        for object in lister.filter(|_| self.backend_is_up) {
+        let objects = self.network_fences.values_mut();
+        for object in objects.filter(|_| self.backend_is_up) {
             let fencing = object["spec"]["fenceState"] == "Fenced";
             let message = format!(
                 "{}fencing operation successful",
