@@ -33,6 +33,7 @@ enum Action {
     Hang,
     HangMidBody,
     Truncate,
+    EndAtOnce,
     Hold,
     /// Once the server has accepted the request: make the call, then close the connection.
     LoseReply(Arc<dyn Fn() + Send + Sync>),
@@ -239,6 +240,11 @@ impl Proxy {
     /// Sends the head and half of the body, and then nothing. A watch gets only the head.
     pub fn hang_mid_body(&self, requests: Requests) -> Fault {
         self.add(requests, Action::HangMidBody)
+    }
+
+    /// Answers 200 with an empty body, as a load balancer does that ends each watch at once.
+    pub fn end_at_once(&self, requests: Requests) -> Fault {
+        self.add(requests, Action::EndAtOnce)
     }
 
     /// Sends half of the body as if it were the whole.

@@ -56,6 +56,7 @@ async fn handle(
                 shared.traffic.lock().log[entry].status = Some(code);
                 return refusal(code, retry_after);
             }
+            Action::EndAtOnce => return Ok(Response::new(whole(Bytes::new()))),
             Action::Disconnect => return Err("disconnected".into()),
             Action::Hang => pending().await,
             Action::Hold => drop(rule.lifted.subscribe().wait_for(|lifted| *lifted).await),

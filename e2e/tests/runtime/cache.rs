@@ -136,6 +136,48 @@ fn a_connection_that_hangs_in_a_list_or_a_watch_is_replaced() {
 }
 
 #[test]
+fn a_watch_that_keeps_ending_at_once_is_reopened_with_backoff() {
+    let cluster = Cluster::start();
+    let holdkeeper = cluster.start_holdkeeper();
+    let (proxy, started) = (holdkeeper.proxy(), Instant::now());
+    let ending = proxy.end_at_once(Requests::to("watch", "volumepolicies"));
+    proxy.cut_watches("volumepolicies");
+    ending.wait_hits(7);
+    assert!(started.elapsed() > Duration::from_secs(3), "it spins");
+
+    ending.lift();
+    see_it_work(&cluster, "1");
+}
+
+#[test]
+fn a_kind_that_moves_to_another_api_version_never_counts_as_missing() {
+    const GROUPS: &str = "volumegroupsnapshots.groupsnapshot.storage.k8s.io";
+    let cluster = Cluster::start();
+    let holdkeeper = cluster.start_holdkeeper();
+    let (proxy, watches) = (
+        holdkeeper.proxy(),
+        Requests::to("watch", "volumegroupsnapshots"),
+    );
+    holdkeeper.settle();
+    let is_watched_in_v1beta1 = || {
+        let last = proxy.requests(watches.clone()).pop();
+        last.is_some_and(|it| it.uri.contains("/v1beta1/") && it.status == Some(200))
+    };
+    assert!(!is_watched_in_v1beta1());
+    let times_missing = || holdkeeper.logs().matches("is not installed").count();
+    let before = times_missing();
+
+    let mut crd = cluster.get(&format!("crd/{GROUPS}"));
+    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+        version["served"] = (version["name"] == "v1beta1").into();
+    }
+    let versions = json!({"spec": {"versions": crd["spec"]["versions"]}});
+    cluster.patch(&format!("crd/{GROUPS}"), versions);
+    eventually("the other version is watched", is_watched_in_v1beta1);
+    assert_eq!(times_missing(), before, "{}", holdkeeper.logs());
+}
+
+#[test]
 fn nothing_is_done_on_a_kind_that_has_not_synced() {
     let cluster = Cluster::start();
     ask_for_label(&cluster, "1");
