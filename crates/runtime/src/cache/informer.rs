@@ -40,7 +40,7 @@ pub(super) struct Informer<T> {
     next_id: AtomicU64,
     last_contact: AtomicI64,
     /// Signalled on each [`Change::Everything`].
-    health: watch::Sender<()>,
+    health_changed: watch::Sender<()>,
     reader: Reader,
 }
 
@@ -72,13 +72,13 @@ pub(super) trait AnyInformer: Any + Send + Sync {
 }
 
 impl<T: View> Informer<T> {
-    pub fn new(reader: Reader, health: watch::Sender<()>) -> Self {
+    pub fn new(reader: Reader, health_changed: watch::Sender<()>) -> Self {
         Self {
             store: RwLock::default(),
             handlers: RwLock::default(),
             next_id: AtomicU64::new(1),
             last_contact: Timestamp::now().as_second().into(),
-            health,
+            health_changed,
             reader,
         }
     }
@@ -120,7 +120,7 @@ impl<T: View> Informer<T> {
                 new: new.as_deref(),
             },
             Delta::Everything => {
-                self.health.send_replace(());
+                self.health_changed.send_replace(());
                 Change::Everything
             }
         };

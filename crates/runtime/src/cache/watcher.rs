@@ -53,7 +53,7 @@ impl Watcher {
     pub async fn run(mut self) {
         loop {
             if let Err(error) = self.list_and_watch().await
-                && !self.has_moved(&error).await
+                && !self.is_served_in_other_version(&error).await
             {
                 self.back_off(&error).await;
             }
@@ -61,7 +61,7 @@ impl Watcher {
     }
 
     /// Whether the kind is missing only in the API version that we used, and another one works.
-    async fn has_moved(&self, error: &Error) -> bool {
+    async fn is_served_in_other_version(&self, error: &Error) -> bool {
         let version = || self.reader.transport().version_of(&self.kind);
         let before = version();
         error.is_kind_missing()

@@ -115,8 +115,8 @@ impl<'a, C: Controller> Reconcile<'a, C> {
             .await?;
         self.output.min_interval = C::pause_after(&observed);
         let (now, instant) = (Timestamp::now(), Instant::now());
-        let planned_under = flags.clone();
-        let planner = move || C::plan(&observed, &planned_under, now);
+        let planner_flags = flags.clone();
+        let planner = move || C::plan(&observed, &planner_flags, now);
         let mut plan = self.planners.run(planner).await?;
         self.output.requeue_at = plan.wake.map(|wake| {
             let ahead = Duration::try_from(wake.duration_since(now))
@@ -269,8 +269,8 @@ impl<'a, C: Controller> Reconcile<'a, C> {
         let mut reports = plan.reports.iter_mut();
         if let Some(report) = reports.find(|it| owner.is_none_or(|key| *key == it.meta.key)) {
             // Before the planner's waits, so that the Ready condition names the step that failed.
-            let alike = |other: &&Wait| other.reason == wait.reason;
-            let earlier = report.waits.iter().take_while(alike).count();
+            let same_reason = |other: &&Wait| other.reason == wait.reason;
+            let earlier = report.waits.iter().take_while(same_reason).count();
             report.waits.insert(earlier, wait);
         } else {
             let message = wait.message.clone();
@@ -285,11 +285,15 @@ fn observe_wait<C: Controller>(key: &C::Key, error: Error) -> Option<Wait> {
     if let Error::Wait(wait) = error {
         return Some(wait.adding(&format!("that holds up the {} controller", C::NAME)));
     }
-    wait_after(error, whole_kind::<C>(), format_args!("observe {key}"))
+    wait_after(
+        error,
+        all_resources_ref::<C>(),
+        format_args!("observe {key}"),
+    )
 }
 
 /// Stands for all of a controller's resources, where it is not known which one is concerned.
-pub(super) fn whole_kind<C: Controller>() -> ObjectRef {
+pub(super) fn all_resources_ref<C: Controller>() -> ObjectRef {
     C::Spec::KIND.object(&Key::cluster("*"))
 }
 

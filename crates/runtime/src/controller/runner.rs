@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{Instrument, error, info_span, warn};
 
 use super::planners::Planners;
-use super::reconcile::{Reconcile, ReconcileOutput, whole_kind};
+use super::reconcile::{Reconcile, ReconcileOutput, all_resources_ref};
 use super::watches::Triggers;
 use crate::backoff::Backoff;
 use crate::events::LastEvents;
@@ -258,7 +258,7 @@ impl<C: Controller> Runner<C> {
             let message = format!("the work on {key} panicked, or ran out of time");
             ReconcileOutput {
                 completion: Completion::Failed,
-                waits: vec![RECONCILE_FAILED.wait(whole_kind::<C>(), message)],
+                waits: vec![RECONCILE_FAILED.wait(all_resources_ref::<C>(), message)],
                 ..ReconcileOutput::default()
             }
         });
