@@ -175,7 +175,7 @@ async fn check_heartbeats(node: &Node, context: &Context) -> Result<(), Error> {
 /// that starts after this read began after the drain recorded its intent.
 async fn confirm_no_interlock(node: &Node, context: &Context) -> Result<(), Error> {
     let progress = Progress::of(node).ok().flatten();
-    let Some(progress) = progress.filter(|progress| progress.phase != Phase::Draining) else {
+    let Some(mut progress) = progress.filter(|progress| progress.phase != Phase::Draining) else {
         return Ok(());
     };
     let (flags, since, now) = (&context.flags, progress.held_since, Timestamp::now());
@@ -186,13 +186,9 @@ async fn confirm_no_interlock(node: &Node, context: &Context) -> Result<(), Erro
     // Record when the wait began, so that it times out even if the cache never shows its cause, or the
     // read keeps failing.
     if verdict.is_err() && progress.held_since.is_none() {
-        write(
-            node,
-            Purpose::Track,
-            &NodePatch::held(&progress, now),
-            context,
-        )
-        .await?;
+        progress.held_since = Some(now);
+        let edit = NodePatch::default().record(&progress);
+        write(node, Purpose::Track, &edit, context).await?;
     }
     verdict
 }

@@ -12,7 +12,7 @@ use holdkeeper_api::k8s::{
 use holdkeeper_api::updates::deckhouse::{Checksums, NodeGroup};
 use holdkeeper_api::updates::{Ledger, Phase, Progress, UpdateGroup, UpdateGroupSpec};
 use holdkeeper_api::volumes::Journal;
-use holdkeeper_api::{AnyFlag, Area, Flags, Key, Plan, View};
+use holdkeeper_api::{AnyFlag, Area, Flags, Key, Mode, Plan, View};
 use holdkeeper_runtime::{
     Cache, Change, Context, Controller, Error, Observer, Reader, Samples, Watches, readable,
 };
@@ -25,7 +25,7 @@ use crate::observe::{self, PodIdentity};
 use crate::observed::Observed;
 use crate::plan::{self, preflight};
 use crate::step::Step;
-use crate::surroundings::{ControllerState, InterlockSources};
+use crate::surroundings::InterlockSources;
 use crate::{FLAGS, apply, metrics};
 
 pub struct Updates {
@@ -68,31 +68,23 @@ impl Controller for Updates {
         });
         watches.on_change(|old: Option<&Pod>, new, cache| {
             let was_obstacle = old.is_some_and(|old| may_have_blocked_admission(old, cache));
-            keys(
-                was_obstacle
-                    || old
-                        .into_iter()
-                        .chain(new)
-                        .any(|pod| is_awaited_pod(pod, cache)),
-            )
+            let mut pods = old.into_iter().chain(new);
+            keys(was_obstacle || pods.any(|pod| is_awaited_pod(pod, cache)))
         });
         watches.on_change(|old, new, cache| keys(budget_matters(old, new, cache)));
         reconcile_if(watches, attachment_matters);
         watches.on_change(|old: Option<&Volume>, new, cache| {
-            keys(
-                old.xor(new)
-                    .is_some_and(|volume| is_on_queued_node(volume, cache)),
-            )
+            let added_or_deleted = old.xor(new);
+            keys(added_or_deleted.is_some_and(|volume| volume_matters(volume, cache)))
         });
         reconcile_if(watches, |set: &StatefulSet, cache| {
             is_awaited(set.key(), cache)
         });
         reconcile_if(watches, |claim: &Claim, cache| {
             let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
-            pods.iter()
-                .any(|pod| is_in_phase(pod, Phase::Draining, cache))
+            pods.iter().any(|pod| is_on_draining_node(pod, cache))
         });
-        watch_other_controllers(InterlockSources::under(flags), watches);
+        watch_other_controllers(&InterlockSources::under(flags), watches);
         if observe::serves_deckhouse(flags) {
             reconcile_if(watches, |_: &NodeGroup, _| true);
             reconcile_if(watches, |_: &Checksums, _| true);
@@ -107,8 +99,8 @@ impl Controller for Updates {
         let Observer { cache, live, .. } = *observer;
         let checking = readable(cache.find(&Progress::CHECKING_HEARTBEATS, &Key::default()));
         let heartbeats = self.heartbeats.get_if_awaited(&checking, live).await;
-        let (own, group_sizes) = (&self.identity, &self.group_sizes);
-        Ok(observe::cached(observer, own, group_sizes, heartbeats))
+        let (identity, sizes) = (&self.identity, &self.group_sizes);
+        Ok(observe::cached(observer, identity, sizes, heartbeats))
     }
 
     fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
@@ -130,7 +122,7 @@ impl Controller for Updates {
 }
 
 /// Watches backups and expansions. They cause a reconcile only while a node waits for one.
-fn watch_other_controllers(sources: InterlockSources, watches: &mut Watches<AllNodes>) {
+fn watch_other_controllers(sources: &InterlockSources, watches: &mut Watches<AllNodes>) {
     fn any_is_held<T>(_: &T, cache: &Cache) -> bool {
         !readable(cache.find(&Progress::HELD, &Key::default())).is_empty()
     }
@@ -140,18 +132,18 @@ fn watch_other_controllers(sources: InterlockSources, watches: &mut Watches<AllN
             .any(|node| pod.node.as_deref() == Some(node.name()))
     }
     reconcile_if(watches, is_on_held_node);
-    if let Some(backups) = sources.backups {
+    if let Some(backups) = &sources.backups {
         reconcile_if(watches, any_is_held::<VeleroBackup>);
-        if backups == ControllerState::Running {
+        if *backups != Mode::Off {
             reconcile_if(watches, any_is_held::<BackupSchedule>);
         }
     }
-    if let Some(volumes) = sources.volumes {
+    if let Some(volumes) = &sources.volumes {
         reconcile_if(watches, |claim: &Claim, cache| {
             let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
             pods.iter().any(|pod| is_on_held_node(pod, cache))
         });
-        if volumes == ControllerState::Running {
+        if *volumes != Mode::Off {
             // A journal also lets the preflight accept pods that have no owner for the moment.
             reconcile_if(watches, |_: &Journal, _| true);
         }
@@ -182,8 +174,8 @@ fn phase_of(node: &str, cache: &Cache) -> Option<Phase> {
     Some(progress_of(node, cache)?.phase)
 }
 
-fn is_in_phase(pod: &Pod, phase: Phase, cache: &Cache) -> bool {
-    pod.node.as_ref().and_then(|node| phase_of(node, cache)) == Some(phase)
+fn is_on_draining_node(pod: &Pod, cache: &Cache) -> bool {
+    pod.node.as_ref().and_then(|node| phase_of(node, cache)) == Some(Phase::Draining)
 }
 
 fn is_awaited(set: &Key, cache: &Cache) -> bool {
@@ -196,7 +188,7 @@ fn is_awaited_pod(pod: &Pod, cache: &Cache) -> bool {
         .meta
         .controller()
         .filter(|owner| owner.is(&StatefulSet::KIND));
-    is_in_phase(pod, Phase::Draining, cache)
+    is_on_draining_node(pod, cache)
         || set.is_some_and(|set| is_awaited(&pod.key().sibling(set.name.clone()), cache))
 }
 
@@ -226,7 +218,7 @@ fn attachment_matters(attachment: &VolumeAttachment, cache: &Cache) -> bool {
 }
 
 /// Whether the volume is attached to a node that is Waiting or Draining.
-fn is_on_queued_node(volume: &Volume, cache: &Cache) -> bool {
+fn volume_matters(volume: &Volume, cache: &Cache) -> bool {
     let attachments = readable(cache.find(&VolumeAttachment::OF_VOLUME, volume.key()));
     let mut phases = (attachments.iter()).filter_map(|it| phase_of(&it.node, cache));
     phases.any(|phase| matches!(phase, Phase::Waiting | Phase::Draining))

@@ -42,6 +42,7 @@ pub fn ledger_key(reader: &Reader) -> Key {
     Key::new(reader.own_namespace(), Ledger::NAME)
 }
 
+/// Reads from the cache, and leaves out the nodes and workloads that the plan does not depend on.
 pub fn cached(
     observer: &Observer<'_>,
     identity: &PodIdentity,
@@ -101,6 +102,7 @@ pub async fn live(
     drained: Option<&Node>,
 ) -> Result<Observed, Error> {
     let Context { client, cache, .. } = context;
+    let flags = &context.flags;
     // Read first. A reservation made after this read changes the ledger's version, so our write
     // conflicts.
     let ledger = client.get(&ledger_key(client)).await?.map(Arc::new);
@@ -113,7 +115,7 @@ pub async fn live(
         heartbeats = Some(Heartbeats::read(client).await.map(Arc::new));
     }
     let mut deckhouse = None;
-    if serves_deckhouse(&context.flags) {
+    if serves_deckhouse(flags) {
         let mut groups = BTreeMap::new();
         for key in node_groups(&sizes) {
             let group = get_or_wait(client, &key).await?.transpose();
@@ -133,7 +135,7 @@ pub async fn live(
         let here = |attachment: &VolumeAttachment| attachment.node == node.name();
         let attachments = client.list_where(&Query::all(), here).await?;
         let attachments = attachments.into_iter().map(Arc::new).collect();
-        workloads.set_pods(node, Ok(pods), &context.flags, cache);
+        workloads.set_pods(node, Ok(pods), flags, cache);
         workloads.set_attachments(node, Ok(attachments), cache);
     }
     let mut cluster = ClusterState {
@@ -147,13 +149,7 @@ pub async fn live(
         own_pod: own_pod(cache, client, identity),
         workloads,
     };
-    read_workloads(
-        &groups,
-        &mut cluster,
-        &context.flags,
-        Timestamp::now(),
-        cache,
-    );
+    read_workloads(&groups, &mut cluster, flags, Timestamp::now(), cache);
     Ok(Observed {
         groups,
         cluster: Ok(cluster),

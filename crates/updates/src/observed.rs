@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Node, Pod};
 use holdkeeper_api::updates::deckhouse::{Checksums, NodeGroup};
-use holdkeeper_api::updates::{Ledger, UpdateGroup};
+use holdkeeper_api::updates::{Ledger, Slot, UpdateGroup};
 use holdkeeper_api::{Key, Text, View, Wait};
 
 use crate::group_sizes::NodeCounts;
@@ -48,15 +48,21 @@ pub struct Deckhouse {
 }
 
 impl ClusterState {
+    /// The ledger's slots, by the node's name.
+    pub fn slots(&self) -> &BTreeMap<Text, Slot> {
+        static NONE: BTreeMap<Text, Slot> = BTreeMap::new();
+        self.ledger.as_ref().map_or(&NONE, |ledger| &ledger.slots)
+    }
+
     /// Adds the slot holders and the fenced nodes to `nodes`, or all nodes if the plan needs them.
     pub fn add_needed_nodes(
         &mut self,
         all: impl FnOnce() -> Vec<Arc<Node>>,
         one: impl Fn(&Key) -> Option<Arc<Node>>,
     ) {
-        let holders = self.ledger.iter().flat_map(|ledger| ledger.slots.keys());
-        let named = holders.chain(&self.fenced).cloned().map(Key::cluster);
-        self.nodes.extend(named.filter_map(|key| one(&key)));
+        let names = self.slots().keys().chain(&self.fenced).cloned();
+        let found: Vec<_> = names.filter_map(|name| one(&Key::cluster(name))).collect();
+        self.nodes.extend(found);
         self.nodes.sort_by(|a, b| a.key().cmp(b.key()));
         self.nodes.dedup_by(|a, b| a.key() == b.key());
 

@@ -82,11 +82,11 @@ pub fn inherits_cordon(node: &Node, protocol: Protocol) -> bool {
         && (is_for_update(node, d8::DRAINING) || is_for_update(node, d8::DRAINED))
 }
 
-fn drain_keys(node: &Node) -> impl Iterator<Item = &'static str> {
-    let sourced = [d8::DRAINING, d8::DRAINED].into_iter();
-    sourced
-        .filter(|key| is_for_update(node, key))
-        .chain([d8::DRAIN_FAILED])
+/// Removes the annotations of an update's drain, and keeps those of a person's.
+fn clear_drain(node: &Node) -> NodePatch {
+    let keys = [d8::DRAINING, d8::DRAINED].into_iter();
+    let ours = keys.filter(|key| is_for_update(node, key));
+    NodePatch::default().remove(ours.chain([d8::DRAIN_FAILED]))
 }
 
 pub fn approve() -> NodePatch {
@@ -107,8 +107,8 @@ pub fn start_drain(node: &Node, protocol: Protocol) -> NodePatch {
 pub fn call_off(node: &Node, protocol: Protocol, failure: Option<&Wait>) -> NodePatch {
     match (protocol, failure) {
         (Protocol::Holdkeeper, _) => NodePatch::default(),
-        (Protocol::Deckhouse, None) => NodePatch::default().remove(drain_keys(node)),
-        (Protocol::Deckhouse, Some(failure)) => NodePatch::default().remove(drain_keys(node)).set(
+        (Protocol::Deckhouse, None) => clear_drain(node),
+        (Protocol::Deckhouse, Some(failure)) => clear_drain(node).set(
             d8::DRAIN_FAILED,
             truncate(failure.message.clone(), MAX_DRAIN_FAILED_BYTES),
         ),
@@ -119,13 +119,12 @@ pub fn grant(node: &Node, progress: &Progress) -> NodePatch {
     if progress.protocol == Protocol::Holdkeeper {
         return NodePatch::default().set(own::GRANTED, progress.token.clone());
     }
-    let edit = NodePatch::default()
-        .set(d8::DISRUPTION_APPROVED, "")
-        .remove([d8::DISRUPTION_REQUIRED]);
-    match progress.phase {
-        Phase::Draining => edit.remove(drain_keys(node)).set(d8::DRAINED, d8::BASHIBLE),
-        _ => edit,
-    }
+    let edit = match progress.phase {
+        Phase::Draining => clear_drain(node).set(d8::DRAINED, d8::BASHIBLE),
+        _ => NodePatch::default(),
+    };
+    edit.set(d8::DISRUPTION_APPROVED, "")
+        .remove([d8::DISRUPTION_REQUIRED])
 }
 
 /// Ends the grant, as the node returns to service.
@@ -137,7 +136,7 @@ pub fn finish(node: &Node, progress: &Progress) -> NodePatch {
         // The request was withdrawn. Remove the grant, or the same token would find it again on an
         // uncordoned node.
         Protocol::Holdkeeper => NodePatch::default().remove([own::GRANTED]),
-        Protocol::Deckhouse => NodePatch::default().remove(drain_keys(node)).remove([
+        Protocol::Deckhouse => clear_drain(node).remove([
             d8::APPROVED,
             d8::WAITING,
             d8::DISRUPTION_REQUIRED,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use holdkeeper_api::k8s::{Node, Pod};
 use holdkeeper_api::updates::{Progress, Slot};
 use holdkeeper_api::{Effect, Key, Target, Text, View};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,13 +86,6 @@ impl NodePatch {
 
     pub fn record(self, progress: &Progress) -> Self {
         self.set(Progress::ANNOTATION, progress.encode())
-    }
-
-    /// Sets `held_since`: a backup or an expansion blocks the drain from `now` on.
-    pub fn held(progress: &Progress, now: Timestamp) -> Self {
-        let mut held = progress.clone();
-        held.held_since = Some(now);
-        Self::default().record(&held)
     }
 
     /// The changes as a JSON merge patch.

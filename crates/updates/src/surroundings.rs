@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use holdkeeper_api::backups::BackupView;
 use holdkeeper_api::backups::velero::VeleroBackup;
-use holdkeeper_api::backups::{BackupSchedule, BackupView};
 use holdkeeper_api::interlock::{DRAIN_FOR_BACKUP, DRAIN_FOR_VOLUME, Interlock, Surroundings};
 use holdkeeper_api::k8s::{Claim, Node, Pod};
 use holdkeeper_api::volumes::Journal;
@@ -13,30 +13,15 @@ use holdkeeper_runtime::{Error, Query, Reader};
 
 use crate::cache_reader::CacheReader;
 
-/// Which kinds the enabled interlocks read. Only those are watched.
-#[derive(Clone, Copy)]
+/// Which kinds the enabled interlocks read, with the mode of the controller that owns them.
+///
+/// A controller that is off may still be finishing something, but its objects are not watched, and
+/// may be forbidden.
 pub struct InterlockSources {
     /// Velero's Backups, and the backups controller's schedules.
-    pub backups: Option<ControllerState>,
+    pub backups: Option<Mode>,
     /// Claims, and the volumes controller's journals.
-    pub volumes: Option<ControllerState>,
-}
-
-/// Whether the controller whose objects are read is enabled.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ControllerState {
-    Running,
-    /// It may still be finishing something, but its objects are not watched, and may be forbidden.
-    Off,
-}
-
-impl ControllerState {
-    fn ignore_error_if_off<T>(self, found: Result<Vec<T>, Wait>) -> Result<Vec<T>, Wait> {
-        match self {
-            Self::Running => found,
-            Self::Off => Ok(found.unwrap_or_default()),
-        }
-    }
+    pub volumes: Option<Mode>,
 }
 
 impl InterlockSources {
@@ -46,60 +31,52 @@ impl InterlockSources {
 
     /// The kinds that are read by the interlocks which `matters` selects.
     pub fn of(flags: &Flags, matters: impl Fn(&Interlock) -> bool) -> Self {
-        let other = |area: Area| {
-            if area.mode(flags) == Mode::Off {
-                ControllerState::Off
-            } else {
-                ControllerState::Running
-            }
-        };
         Self {
-            backups: matters(&DRAIN_FOR_BACKUP).then(|| other(Area::Backups)),
-            volumes: matters(&DRAIN_FOR_VOLUME).then(|| other(Area::Volumes)),
+            backups: matters(&DRAIN_FOR_BACKUP).then(|| Area::Backups.mode(flags)),
+            volumes: matters(&DRAIN_FOR_VOLUME).then(|| Area::Volumes.mode(flags)),
         }
     }
 
     /// Leaves out what the cache cannot read. `apply` checks again live before the cordon.
-    pub fn cached(self, pods: Vec<Arc<Pod>>, cache: &impl CacheReader) -> Surroundings {
+    pub fn cached(&self, pods: Vec<Arc<Pod>>, cache: &impl CacheReader) -> Surroundings {
         let mut found = with_running_pods(pods);
-        if let Some(backups) = self.backups {
+        if let Some(backups) = &self.backups {
             let running = cache.find(&VeleroBackup::RUNNING, &Key::default());
             found.backups = Ok(running.unwrap_or_default());
-            if backups == ControllerState::Running {
+            if *backups != Mode::Off {
                 let namespaces = namespaces(&found.pods).into_iter();
                 found.schedules = Ok(namespaces
                     .flat_map(|namespace| cache.in_namespace(&namespace).unwrap_or_default())
                     .collect());
             }
         }
-        if let Some(volumes) = self.volumes {
+        if let Some(volumes) = &self.volumes {
             let keys = found.pods.iter().flat_map(|pod| pod.claim_keys());
             found.claims = Ok(keys
                 .filter_map(|key| cache.get::<Claim>(&key).ok()?)
                 .collect());
-            if volumes == ControllerState::Running {
+            if *volumes != Mode::Off {
                 found.journals = Ok(cache.all().unwrap_or_default());
             }
         }
         found
     }
 
-    pub async fn live(self, node: &Node, reader: &Reader) -> Result<Surroundings, Error> {
-        if self.backups.or(self.volumes).is_none() {
+    pub async fn live(&self, node: &Node, reader: &Reader) -> Result<Surroundings, Error> {
+        if self.backups.is_none() && self.volumes.is_none() {
             return Ok(Surroundings::default());
         }
         let on_node = Query::all().with_field("spec.nodeName", node.name());
         let mut found = with_running_pods(list::<Pod>(reader, [on_node]).await??);
-        if let Some(backups) = self.backups {
+        if let Some(backups) = &self.backups {
             found.backups = list(reader, [Query::all()]).await?;
             let queries: Vec<_> = namespaces(&found.pods)
                 .iter()
                 .map(|namespace| Query::in_namespace(namespace))
                 .collect();
-            found.schedules =
-                backups.ignore_error_if_off(list::<BackupSchedule>(reader, queries).await?);
+            found.schedules = ignore_error_if_off(backups, list(reader, queries).await?);
         }
-        if let Some(volumes) = self.volumes {
+        if let Some(volumes) = &self.volumes {
             let keys = found.pods.iter().flat_map(|pod| pod.claim_keys());
             let queries: Vec<_> = keys
                 .map(|key| {
@@ -107,10 +84,19 @@ impl InterlockSources {
                 })
                 .collect();
             found.claims = list(reader, queries).await?;
-            found.journals =
-                volumes.ignore_error_if_off(list(reader, [reader.extent_of::<Journal>()]).await?);
+            found.journals = ignore_error_if_off(
+                volumes,
+                list(reader, [reader.extent_of::<Journal>()]).await?,
+            );
         }
         Ok(found)
+    }
+}
+
+fn ignore_error_if_off<T>(mode: &Mode, found: Result<Vec<T>, Wait>) -> Result<Vec<T>, Wait> {
+    match found {
+        Err(_) if *mode == Mode::Off => Ok(Vec::new()),
+        found => found,
     }
 }
 

@@ -11,7 +11,7 @@ use super::node_info::NodeInfo;
 use super::planner::Planner;
 use crate::protocol;
 use crate::reasons;
-use crate::step::{Action, NodePatch, Purpose};
+use crate::step::{Action, Purpose};
 
 /// This many nodes at the head of the queue have their pods checked before it is their turn.
 const LOOKAHEAD: usize = 32;
@@ -116,7 +116,10 @@ impl<'a> Planner<'a> {
         for (position, QueueEntry { info, progress }) in queue.into_iter().enumerate() {
             let mut verdict = self.check_admission(info, &progress, position < LOOKAHEAD);
             if info.has_slot() {
-                verdict = verdict.and_then(|()| self.check_active(info));
+                if verdict.is_ok() && !self.active {
+                    let message = "the updates controller starts nothing";
+                    verdict = Err(info.wait(&reasons::INACTIVE, message));
+                }
                 // The node keeps its slot during this wait, so no other overtakes it, and other
                 // controllers see that a drain is coming.
                 if verdict.is_ok()
@@ -135,19 +138,19 @@ impl<'a> Planner<'a> {
                     self.record(info, Purpose::CallOff, &requeued);
                 }
             } else if verdict.is_ok() {
-                self.take_place(info);
+                self.count_as_holder(info);
                 // An old slot under the node's name must be freed first.
                 if info.entry.is_none() {
-                    let slot = info.record().map(|progress| info.slot(progress, self.now));
+                    let slot = info
+                        .progress()
+                        .map(|progress| info.new_slot(progress, self.now));
                     self.step(info, Action::Reserve(slot));
                 }
-            } else if progress.held_since.is_some() && self.ongoing_hold(info, &progress).is_none()
-            {
-                // The backup or expansion has ended. Clear `held_since`, so that the next one gets the
-                // full timeout.
-                let mut freed = progress;
-                freed.held_since = None;
-                self.record(info, Purpose::Track, &freed);
+            } else {
+                // If the backup or expansion has ended, clear `held_since`, so that the next one gets
+                // the full timeout.
+                let hold = self.ongoing_hold(info, &progress);
+                self.track(info, &progress, |it| it.held_since = hold);
             }
             let next = || info.wait(&reasons::RESERVING, "is next");
             self.wait(info, verdict.err().unwrap_or_else(next));
@@ -219,14 +222,11 @@ impl<'a> Planner<'a> {
         progress: &Progress,
     ) -> Result<(), Wait> {
         let surroundings = self.cluster.workloads.surroundings(info.node)?;
-        let verdict = surroundings.check(
-            &info.node.object_ref(),
-            self.flags,
-            progress.held_since,
-            self.now,
-        );
+        let node = info.node.object_ref();
+        let verdict = surroundings.check(&node, self.flags, progress.held_since, self.now);
         if verdict.is_err() && progress.held_since.is_none() {
-            self.write(info, Purpose::Track, NodePatch::held(progress, self.now));
+            let now = self.now;
+            self.track(info, progress, |it| it.held_since = Some(now));
         }
         verdict
     }
@@ -243,11 +243,6 @@ impl<'a> Planner<'a> {
             let node = info.node.object_ref();
             (surroundings.and_then(|it| it.check(&node, self.flags, None, self.now))).is_err()
         })
-    }
-
-    pub(super) fn check_active(&self, info: &NodeInfo<'_>) -> Result<(), Wait> {
-        let inactive = || info.wait(&reasons::INACTIVE, "the updates controller starts nothing");
-        self.active.then_some(()).ok_or_else(inactive)
     }
 
     pub(super) fn check_backoff(&self, progress: &Progress) -> Result<(), Wait> {
@@ -279,11 +274,8 @@ impl<'a> Planner<'a> {
         self.check_groups(info, progress.protocol)?;
         let approved = Handshake::of(info.node).approved == Some(&progress.token);
         for policy in info.policies_for(progress.protocol) {
-            if !approved
-                && policy
-                    .own()
-                    .is_some_and(|group| group.spec.approval == Approval::Manual)
-            {
+            let approval = policy.update_group().map(|group| group.spec.approval);
+            if !approved && approval == Some(Approval::Manual) {
                 let message = format!(
                     "needs the annotation {} with the value {:?}",
                     handshake::APPROVED,
@@ -318,16 +310,12 @@ impl<'a> Planner<'a> {
         for policy in info.policies_for(protocol) {
             policy.window.clone()?;
         }
-        let mut groups = info.policies.iter().filter_map(|policy| policy.own());
-        match groups
-            .find(|group| group.spec.suspend)
-            .map(View::object_ref)
-        {
-            Some(group) => Err(info
-                .wait(&reasons::SUSPENDED, format!("{group} is suspended"))
-                .behind(group)),
-            None => Ok(()),
+        if let Some(group) = info.update_groups().find(|group| group.spec.suspend) {
+            let group = group.object_ref();
+            let message = format!("{group} is suspended");
+            return Err(info.wait(&reasons::SUSPENDED, message).behind(group));
         }
+        Ok(())
     }
 
     /// Deckhouse's conditions for `approved`. They hold back only a node that is Ready.

@@ -10,7 +10,7 @@ use crate::reasons;
 
 impl<'a> Planner<'a> {
     /// Counts the node against its groups' budgets and the ledger's capacity, for the rest of this plan.
-    pub(super) fn take_place(&mut self, info: &NodeInfo<'a>) {
+    pub(super) fn count_as_holder(&mut self, info: &NodeInfo<'a>) {
         for policy in &info.policies {
             self.usage[policy.index].hold(info.name());
         }

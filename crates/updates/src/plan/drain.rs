@@ -134,22 +134,21 @@ impl Planner<'_> {
                 evictions.push(Action::Evict(pod.clone()));
             }
         }
-        let wait = match (held, due.first()) {
+        let (reason, message, pod) = match (held, due.first()) {
             (Some((pod, budget)), _) => {
                 let message = format!("{budget} does not let {} go yet", pod.object_ref());
-                info.wait(&reasons::DISRUPTION_BUDGET, message)
-                    .behind(pod.object_ref())
+                (reasons::DISRUPTION_BUDGET, message, pod)
             }
             (None, Some(pod)) => {
                 let message = format!("{} is still on the node", pod.object_ref());
-                info.wait(&reasons::DRAINING, message)
-                    .behind(pod.object_ref())
+                (reasons::DRAINING, message, pod)
             }
             (None, None) => {
                 self.check_detached(info, &pods)?;
                 return Ok(Drain::Empty(pods.notices(info)));
             }
         };
+        let wait = info.wait(&reason, message).behind(pod.object_ref());
         Ok(Drain::Pending(wait, evictions))
     }
 
@@ -228,7 +227,7 @@ impl Planner<'_> {
                 .as_deref()
                 .filter(|own| is_replica_of(pod, own));
             let list = match own {
-                _ if stays(pod) || has_ended(pod, info.record()) => &mut pods.staying,
+                _ if stays(pod) || has_ended(pod, info.progress()) => &mut pods.staying,
                 _ if rules.skips_at(pod).is_some_and(|time| time <= self.now) => &mut pods.skipped,
                 None => &mut pods.leaving,
                 Some(own) if self.can_move(own, info) => &mut pods.last,
@@ -243,15 +242,11 @@ impl Planner<'_> {
     fn check_detached(&self, info: &NodeInfo<'_>, pods: &DrainPods) -> Result<(), Wait> {
         let kept = self.kept_volumes(pods)?;
         for (attachment, _) in self.cluster.workloads.attachments_on(info.node)? {
-            if let Some(volume) = attachment
-                .volume
-                .as_ref()
-                .filter(|volume| !kept.contains(*volume))
+            if let Some(volume) = &attachment.volume
+                && !kept.contains(volume)
             {
-                let wait = info.wait(
-                    &reasons::DETACHING,
-                    format!("the volume {volume} is still attached"),
-                );
+                let message = format!("the volume {volume} is still attached");
+                let wait = info.wait(&reasons::DETACHING, message);
                 return Err(wait.behind(attachment.object_ref()));
             }
         }
@@ -280,20 +275,18 @@ fn record_pods(progress: &Progress, wait: Wait) -> Drain {
 
 fn note_awaited(info: &NodeInfo<'_>, pods: &DrainPods, progress: &mut Progress) {
     // Only a node in a NodeUpdateGroup waits for its evicted pods.
-    if info.settle().is_some() {
+    if info.settle_time().is_some() {
         let ready = pods.to_evict().filter(|pod| is_awaited_after_eviction(pod));
-        progress.awaited.extend(ready.map(|pod| name_of(pod)));
+        let names = ready.map(|pod| (pod.key().namespace.clone(), pod.key().name.clone()));
+        progress.awaited.extend(names);
         progress.awaited.sort();
         progress.awaited.dedup();
     }
 }
 
+/// Whether every drain leaves the pod in place.
 pub(super) fn stays(pod: &Pod) -> bool {
-    pod.mirror
-        || pod
-            .meta
-            .controller()
-            .is_some_and(|owner| owner.is(&DAEMON_SET))
+    pod.mirror || is_controlled_by(pod, &DAEMON_SET)
 }
 
 /// Whether a pod has ended and needs no waiting for.
@@ -310,15 +303,11 @@ fn has_ended(pod: &Pod, progress: Option<&Progress>) -> bool {
 }
 
 pub fn is_awaited_after_eviction(pod: &Pod) -> bool {
-    pod.readiness.ready
-        && pod
-            .meta
-            .controller()
-            .is_some_and(|owner| owner.is(&StatefulSet::KIND))
+    pod.readiness.ready && is_controlled_by(pod, &StatefulSet::KIND)
 }
 
-fn name_of(pod: &Pod) -> (Text, Text) {
-    (pod.key().namespace.clone(), pod.key().name.clone())
+fn is_controlled_by(pod: &Pod, kind: &Kind) -> bool {
+    pod.meta.controller().is_some_and(|owner| owner.is(kind))
 }
 
 fn short_uid(pod: &Pod) -> Text {

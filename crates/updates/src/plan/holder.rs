@@ -31,7 +31,7 @@ impl Planner<'_> {
         let mut draining = progress.entering(Phase::Draining, self.now);
         draining.held_since = self.ongoing_hold(info, progress);
         draining.cordoned |= !info.node.unschedulable;
-        draining.settle = info.settle().unwrap_or_default();
+        draining.settle = info.settle_time().unwrap_or_default();
         self.list_pods(info, &mut draining)?;
         let mut edit = protocol::start_drain(info.node, progress.protocol).record(&draining);
         edit.unschedulable = Some(true);
@@ -69,12 +69,16 @@ impl Planner<'_> {
         }
         let timeout = rules.timeout;
         let deadline = timeout.after(progress.since);
+        let timed_out = |cause: &Wait| {
+            let summary = format!("the drain did not end within {timeout}");
+            info.wait_because(&reasons::DRAIN_TIMED_OUT, &summary, cause)
+        };
         let failure = match self.drain(info, progress) {
             Drain::Failed(failure) => failure,
             Drain::Empty(notices) => match self.check_grant(info, progress) {
                 Ok(()) if self.now >= GRANT_GRACE.after(deadline) => {
                     let cause = "the node was not confirmed to be empty, or the others to be alive";
-                    timed_out(info, timeout, &info.wait(&reasons::DRAINING, cause))
+                    timed_out(&info.wait(&reasons::DRAINING, cause))
                 }
                 Ok(()) => {
                     if progress.protocol == Protocol::Holdkeeper {
@@ -84,7 +88,7 @@ impl Planner<'_> {
                     return Err(self.grant(info, progress, Purpose::Grant));
                 }
                 Err(wait) if self.now < deadline => return Err(wait.until(deadline)),
-                Err(wait) => timed_out(info, timeout, &wait),
+                Err(wait) => timed_out(&wait),
             },
             Drain::Pending(wait, actions) if self.now < deadline => {
                 self.check_destination_heartbeat(info, progress, &actions)?;
@@ -93,7 +97,7 @@ impl Planner<'_> {
                 }
                 return Err(wait.until(deadline));
             }
-            Drain::Pending(wait, _) => timed_out(info, timeout, &wait),
+            Drain::Pending(wait, _) => timed_out(&wait),
         };
         let count = progress.setback.as_ref().map_or(0, |setback| setback.count);
         let pause = timeout
@@ -170,8 +174,7 @@ impl Planner<'_> {
         let node = info.node;
         let finished = self.is_finished(info, progress);
         if finished && info.has_recovered() {
-            self.check_heartbeat(info, progress, &[])
-                .map_err(|wait| self.or_stalled(info, progress, wait))?;
+            self.check_heartbeat(info, progress, &[])?;
             let mut settling = progress.entering(Phase::Settling, self.now);
             let edit = info.uncordon(&mut settling, protocol::finish(node, progress))?;
             self.write(info, Purpose::Return, edit.record(&settling));
@@ -179,9 +182,7 @@ impl Planner<'_> {
         }
         if progress.cordoned && !node.unschedulable {
             // Someone uncordoned the node. A later cordon is not ours, and we must not lift it.
-            let mut next = progress.clone();
-            next.cordoned = false;
-            self.record(info, Purpose::Track, &next);
+            self.track(info, progress, |it| it.cordoned = false);
         } else if !finished
             && progress.protocol == Protocol::Deckhouse
             && has(node, d8::DISRUPTION_REQUIRED)
@@ -254,11 +255,9 @@ impl Planner<'_> {
 
     /// Clears `heartbeat_check`, and sets `held_since` to `hold`.
     fn clear_waits(&mut self, info: &NodeInfo<'_>, progress: &Progress, hold: Option<Timestamp>) {
-        let mut next = progress.clone();
-        (next.held_since, next.heartbeat_check) = (hold, None);
-        if next != *progress {
-            self.record(info, Purpose::Track, &next);
-        }
+        self.track(info, progress, |it| {
+            (it.held_since, it.heartbeat_check) = (hold, None);
+        });
     }
 
     /// Returns `wait`, or `UpdateStalled` once the phase has lasted for `stallAfter`. The slot is kept.
@@ -268,25 +267,15 @@ impl Planner<'_> {
         progress: &Progress,
         wait: Wait,
     ) -> Wait {
-        let stall_after = info.specs().map(|spec| spec.stall_after).min();
+        let stall_after = info.update_groups().map(|it| it.spec.stall_after).min();
         let stall_after = stall_after.unwrap_or(UpdateGroupSpec::default().stall_after);
         let stalls = stall_after.after(progress.since);
         if self.now < stalls {
             self.plan.wake_by(stalls);
             return wait;
         }
-        let stalled = info.wait(
-            &reasons::STALLED,
-            format!("after {stall_after}: {}", wait.message),
-        );
-        wait.blocker.iter().cloned().fold(stalled, Wait::behind)
+        info.wait_because(&reasons::STALLED, &format!("after {stall_after}"), &wait)
     }
-}
-
-fn timed_out(info: &NodeInfo<'_>, timeout: TimeSpan, cause: &Wait) -> Wait {
-    let message = format!("the drain did not end within {timeout}: {}", cause.message);
-    let wait = info.wait(&reasons::DRAIN_TIMED_OUT, message);
-    cause.blocker.iter().cloned().fold(wait, Wait::behind)
 }
 
 impl NodeInfo<'_> {
@@ -299,15 +288,9 @@ impl NodeInfo<'_> {
                 .all(|key| self.node.taint(key).is_none())
     }
 
-    fn specs(&self) -> impl Iterator<Item = &UpdateGroupSpec> {
-        self.policies
-            .iter()
-            .filter_map(|policy| Some(&policy.own()?.spec))
-    }
-
     /// The longest `settle` of the node's NodeUpdateGroups, if it has any.
-    pub(super) fn settle(&self) -> Option<TimeSpan> {
-        self.specs().map(|spec| spec.settle).max()
+    pub(super) fn settle_time(&self) -> Option<TimeSpan> {
+        self.update_groups().map(|it| it.spec.settle).max()
     }
 
     fn is_manual(&self) -> bool {

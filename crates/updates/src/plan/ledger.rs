@@ -12,15 +12,10 @@ use crate::step::{Action, Step};
 
 impl Planner<'_> {
     pub(super) fn correct_ledger(&mut self) {
-        let mut orphans: BTreeMap<_, _> = self
-            .cluster
-            .ledger
-            .iter()
-            .flat_map(|ledger| &ledger.slots)
-            .collect();
+        let mut orphans: BTreeMap<_, _> = self.cluster.slots().iter().collect();
         for info in self.nodes {
             orphans.remove(&info.node.key().name);
-            match (info.entry, info.record()) {
+            match (info.entry, info.progress()) {
                 (Some(slot), _) if slot.is_spent(Some(info.node)) => {
                     self.step(info, Action::Free);
                 }
@@ -29,7 +24,7 @@ impl Planner<'_> {
                     if progress.phase != Phase::Waiting && info.weight() <= self.room =>
                 {
                     self.room -= info.weight();
-                    self.step(info, Action::Restore(info.slot(progress, self.now)));
+                    self.step(info, Action::Restore(info.new_slot(progress, self.now)));
                 }
                 _ => {}
             }

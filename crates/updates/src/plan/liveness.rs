@@ -36,7 +36,7 @@ impl<'a> Planner<'a> {
         }
         self.await_heartbeats(info, progress, "the group's other nodes", |silent| {
             limits.iter().find_map(|(policy, spare, down)| {
-                let is_counted = |name| policy.own().is_some() && down.contains(name);
+                let is_counted = |name| policy.update_group().is_some() && down.contains(name);
                 let missing: Vec<_> = (silent.iter().copied())
                     .filter(|other| other.name() != info.name() && policy.contains(other.node))
                     .filter(|other| !is_counted(other.name()))
@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
         (!info.is_unavailable()).then(|| policy.limit.of(policy.size).saturating_sub(taken))
     }
 
-    /// Whether the node is alive, and with it the nodes named in `hosts`.
+    /// Whether the node is alive, and with it the nodes named in `hosts`. Applies `stallAfter`.
     pub(super) fn check_heartbeat(
         &mut self,
         info: &NodeInfo<'_>,
@@ -77,6 +77,7 @@ impl<'a> Planner<'a> {
             let mut silent = silent.iter().copied();
             silent.find(|other| other.name() == info.name() || hosts.contains(&other.name()))
         })
+        .map_err(|wait| self.or_stalled(info, progress, wait))
     }
 
     /// Waits until `missing` returns `None`. It is given the nodes that have not renewed their Lease

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE};
 use holdkeeper_api::updates::handshake::KEEP_CORDONED;
-use holdkeeper_api::updates::{BadProgress, Ledger, Phase, Progress, Protocol, Slot};
+use holdkeeper_api::updates::{BadProgress, Ledger, Phase, Progress, Protocol, Slot, UpdateGroup};
 use holdkeeper_api::{Reason, View, Wait};
 use jiff::Timestamp;
 
@@ -32,10 +32,7 @@ impl<'a> NodeInfo<'a> {
         Self {
             node,
             progress: Progress::of(node),
-            entry: cluster
-                .ledger
-                .as_ref()
-                .and_then(|ledger| ledger.slots.get(node.name())),
+            entry: cluster.slots().get(node.name()),
             policies: policies
                 .iter()
                 .filter(|policy| policy.contains(node))
@@ -48,7 +45,8 @@ impl<'a> NodeInfo<'a> {
         self.node.name()
     }
 
-    pub fn record(&self) -> Option<&Progress> {
+    /// The `progress` annotation, if it is present and usable.
+    pub fn progress(&self) -> Option<&Progress> {
         self.progress.as_ref().ok()?.as_ref()
     }
 
@@ -60,13 +58,19 @@ impl<'a> NodeInfo<'a> {
             .filter(move |policy| policy.protocol() == protocol)
     }
 
+    pub fn update_groups(&self) -> impl Iterator<Item = &'a UpdateGroup> {
+        (self.policies.iter()).filter_map(|policy| policy.update_group())
+    }
+
+    /// Whether a group serves the node's requests in this protocol.
     pub fn is_served(&self, protocol: Protocol) -> bool {
         self.policies_for(protocol).next().is_some()
     }
 
+    /// Whether `entry` was reserved for the node's present ticket.
     pub fn has_slot(&self) -> bool {
         let attempt = self
-            .record()
+            .progress()
             .map(|progress| (&self.node.meta.uid, progress.ticket));
         self.entry
             .is_some_and(|slot| Some((&slot.uid, slot.ticket)) == attempt)
@@ -78,7 +82,7 @@ impl<'a> NodeInfo<'a> {
 
     /// Whether the node is out of service for another cause than our cordon.
     pub fn is_unavailable(&self) -> bool {
-        let ours = self.record().is_some_and(|progress| progress.cordoned);
+        let ours = self.progress().is_some_and(|progress| progress.cordoned);
         !self.is_ready_and_unfenced()
             || self.node.meta.is_terminating()
             || (self.node.unschedulable && !ours)
@@ -102,7 +106,13 @@ impl<'a> NodeInfo<'a> {
         reason.wait(self.node.object_ref(), message)
     }
 
-    pub fn slot(&self, progress: &Progress, now: Timestamp) -> Slot {
+    /// A wait whose message is `summary` and then that of `cause`, and which has the same blocker.
+    pub fn wait_because(&self, reason: &Reason, summary: &str, cause: &Wait) -> Wait {
+        let wait = self.wait(reason, format!("{summary}: {}", cause.message));
+        cause.blocker.iter().cloned().fold(wait, Wait::behind)
+    }
+
+    pub fn new_slot(&self, progress: &Progress, now: Timestamp) -> Slot {
         Slot {
             uid: self.node.meta.uid.clone(),
             ticket: progress.ticket,

@@ -25,7 +25,7 @@ pub struct Planner<'a> {
     pub obstacles_found: usize,
     /// The queued nodes whose pods the preflight needed, and did not find in `workloads`.
     pub unread: Vec<Arc<Node>>,
-    /// How many more unread nodes may be listed without taking a place in the budget.
+    /// How many more nodes may join `unread` without counting against the budget: see `preflight`.
     pub extra_reads: usize,
     /// Whether new work may start.
     pub active: bool,
@@ -52,6 +52,20 @@ impl<'a> Planner<'a> {
     /// Writes the node's `progress` annotation, and nothing else.
     pub fn record(&mut self, info: &NodeInfo<'_>, purpose: Purpose, progress: &Progress) {
         self.write(info, purpose, NodePatch::default().record(progress));
+    }
+
+    /// Writes the node's `progress` annotation if `change` alters it.
+    pub fn track(
+        &mut self,
+        info: &NodeInfo<'_>,
+        old: &Progress,
+        change: impl FnOnce(&mut Progress),
+    ) {
+        let mut new = old.clone();
+        change(&mut new);
+        if new != *old {
+            self.record(info, Purpose::Track, &new);
+        }
     }
 
     /// Reports a wait, and requeues at its deadline.

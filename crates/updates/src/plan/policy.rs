@@ -136,7 +136,7 @@ impl<'a> GroupPolicy<'a> {
         self.oversize.iter().chain(self.window.as_ref().err())
     }
 
-    pub fn own(&self) -> Option<&'a UpdateGroup> {
+    pub fn update_group(&self) -> Option<&'a UpdateGroup> {
         match self.source {
             GroupSource::Own(group) => Some(group),
             GroupSource::Deckhouse(_) => None,

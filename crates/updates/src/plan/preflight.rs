@@ -20,9 +20,9 @@ const MAX_OBSTACLES: usize = 32;
 impl<'a> Planner<'a> {
     /// Refuses a node whose drain could not end, or whose pods have not been read.
     ///
-    /// An unread node is listed in `unread`. If it `has_budget` it also takes its place, so that the
-    /// nodes behind it are not listed too. Each node that was read and is blocked exempts one unread
-    /// node from that, so a run of blocked nodes is read in rounds that double in size.
+    /// An unread node is listed in `unread`. If it `has_budget` it also counts as a holder, so that
+    /// the nodes behind it are not listed too. Each node that was read and is blocked exempts one
+    /// unread node from that, so a run of blocked nodes is read in rounds that double in size.
     pub(super) fn preflight(
         &mut self,
         info: &NodeInfo<'a>,
@@ -37,7 +37,7 @@ impl<'a> Planner<'a> {
                 if has_budget && self.extra_reads > 0 {
                     self.extra_reads -= 1;
                 } else if has_budget {
-                    self.take_place(info);
+                    self.count_as_holder(info);
                 }
             }
         })
@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
             self.obstacles_found += 1;
             // A node with no `progress`, or with a slot, already gets a write in this plan. A second
             // would conflict.
-            if info.record().is_some() && !info.has_slot() {
+            if info.progress().is_some() && !info.has_slot() {
                 let mut noted = progress.clone();
                 noted.obstacle = Some((pod.namespace, pod.name));
                 self.record(info, Purpose::NoteObstacle, &noted);

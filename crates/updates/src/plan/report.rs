@@ -1,5 +1,6 @@
 //! Builds each NodeUpdateGroup's status from its nodes' waits. Waits of other nodes become Events.
 
+use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::{GroupDetails, Phase, Protocol, Setback, Update, UpdateGroup};
 use holdkeeper_api::{ConditionStatus, Plan, Report, View, Wait};
 use holdkeeper_calendar::WindowState;
@@ -43,7 +44,7 @@ impl Planner<'_> {
             {
                 self.plan.wake_by(edge);
             }
-            if let Some(group) = policy.own() {
+            if let Some(group) = policy.update_group() {
                 self.plan
                     .reports
                     .push(self.group_report(policy, group, &waits));
@@ -53,8 +54,9 @@ impl Planner<'_> {
             }
         }
         if let Err(wait) = self.flags.get(&DECKHOUSE) {
-            let asking = self.nodes.iter().filter(|info| info.asks_deckhouse());
-            let nodes = asking.take(MAX_FOREIGN).map(|info| &**info.node);
+            let asks = |node: &&Node| UpdateRequest::of(node, Protocol::Deckhouse).is_some();
+            let all = self.nodes.iter().map(|info| &**info.node);
+            let nodes = all.filter(asks).take(MAX_FOREIGN);
             foreign.extend(nodes.map(|node| Report::foreign(node, wait.clone())));
         }
         self.plan.reports.extend(foreign);
@@ -89,32 +91,23 @@ impl Planner<'_> {
             (false, false) => ("Waiting", "requests wait for a window or an approval"),
         };
         let selector = group.spec.node_selector.as_ref();
-        let report = self.with_rollout(Report::new(group, &details), policy);
-        report
-            .with_waits(
-                self.cluster
-                    .undecodable
-                    .clone()
-                    .map(|undecodable| undecodable.holding_up(group.object_ref())),
-            )
+        let undecodable = self.cluster.undecodable.clone();
+        let retries = (waits.iter()).filter_map(|(info, wait)| self.retry(info, wait));
+        self.with_rollout(Report::new(group, &details), policy)
+            .with_waits(undecodable.map(|wait| wait.holding_up(group.object_ref())))
             .with_waits(policy.errors().cloned())
             .with_waits(selector.and_then(|it| it.size_warning(group.object_ref())))
             .with_waits(waits.iter().map(|(_, wait)| (*wait).clone()))
-            .with_waits(
-                waits
-                    .iter()
-                    .filter_map(|(info, wait)| self.retry(info, wait)),
-            )
+            .with_waits(retries)
             .when_ready(reason, message)
     }
 
     /// Reports the last failed drain during its retry, which would otherwise hide it most of the time.
     fn retry(&self, info: &NodeInfo<'_>, wait: &Wait) -> Option<Wait> {
-        let setback @ Setback { count, wait: last } = info.record()?.setback.as_ref()?;
+        let setback @ Setback { count, wait: last } = info.progress()?.setback.as_ref()?;
         let retry = self.past_failure(setback).unwrap_or_else(|| {
-            let message = format!("drain {count} failed: {}", last.message);
-            let retry = info.wait(&reasons::DRAIN_RETRIED, message);
-            last.blocker.iter().cloned().fold(retry, Wait::behind)
+            let summary = format!("drain {count} failed");
+            info.wait_because(&reasons::DRAIN_RETRIED, &summary, last)
         });
         (wait.reason != last.reason && wait.reason != retry.reason).then_some(retry)
     }
@@ -141,7 +134,7 @@ impl Planner<'_> {
 impl NodeInfo<'_> {
     fn update(&self) -> Option<Update> {
         let progress = self
-            .record()
+            .progress()
             .filter(|progress| progress.phase != Phase::Waiting)?;
         Some(Update {
             node: self.name().into(),
@@ -153,9 +146,5 @@ impl NodeInfo<'_> {
     fn has_open_update(&self) -> bool {
         !matches!(self.progress, Ok(None))
             || UpdateRequest::of(self.node, Protocol::Holdkeeper).is_some()
-    }
-
-    fn asks_deckhouse(&self) -> bool {
-        UpdateRequest::of(self.node, Protocol::Deckhouse).is_some()
     }
 }

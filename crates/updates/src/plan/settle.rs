@@ -7,25 +7,24 @@ use holdkeeper_api::{Key, Text, View, Wait, digest};
 
 use super::node_info::NodeInfo;
 use super::planner::Planner;
-use crate::step::{Action, Purpose, SeenPod};
+use crate::step::{Action, SeenPod};
 use crate::{protocol, reasons};
 
 impl Planner<'_> {
     pub(super) fn settle(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
         let mut pods = Vec::new();
-        let mark = match self.readiness_digest(info, progress, &mut pods) {
-            Ok(mark) => mark,
-            Err(wait) => {
-                self.track(info, progress, None);
-                return Err(self.or_stalled(info, progress, wait));
-            }
-        };
+        let mark = self
+            .readiness_digest(info, progress, &mut pods)
+            .map_err(|wait| {
+                self.track(info, progress, |it| set_steady(it, None));
+                self.or_stalled(info, progress, wait)
+            })?;
         let unbroken = progress
             .steady
             .as_ref()
             .filter(|steady| steady.mark == mark);
         let since = unbroken.map_or(self.now, |steady| steady.since);
-        let settle = info.settle().unwrap_or(progress.settle);
+        let settle = info.settle_time().unwrap_or(progress.settle);
         let ends = settle.after(since);
         if unbroken.is_some() && self.now >= ends {
             // A pod stays Ready for as long as its dead node does, so check those nodes' Leases too.
@@ -33,28 +32,17 @@ impl Planner<'_> {
                 .filter_map(|(_, pod)| pod.as_ref().filter(|pod| pod.readiness.ready))
                 .filter_map(|pod| pod.node.as_deref())
                 .collect();
-            self.check_heartbeat(info, progress, &hosts)
-                .map_err(|wait| self.or_stalled(info, progress, wait))?;
+            self.check_heartbeat(info, progress, &hosts)?;
             self.spread_replicas(info)?;
             let edit = protocol::close(info.node, progress.protocol, &progress.token);
             self.step(info, Action::EndSettling(pods, edit));
         } else {
-            self.track(info, progress, Some(Steady { since, mark }));
+            let steady = Some(Steady { since, mark });
+            self.track(info, progress, |it| set_steady(it, steady));
         }
         Err(info
             .wait(&reasons::SETTLING, format!("must stay Ready for {settle}"))
             .until(ends))
-    }
-
-    /// Records `steady` if it has changed. Clears `heartbeat_check`, since only renewals after the
-    /// settling time count.
-    fn track(&mut self, info: &NodeInfo<'_>, progress: &Progress, steady: Option<Steady>) {
-        if progress.steady != steady || progress.heartbeat_check.is_some() {
-            let mut next = progress.clone();
-            next.steady = steady;
-            next.heartbeat_check = None;
-            self.record(info, Purpose::Track, &next);
-        }
     }
 
     /// A digest of when the node and its awaited pods became Ready, or a wait for one that is not. Adds
@@ -79,12 +67,8 @@ impl Planner<'_> {
             let Some(pod) = pod.filter(|pod| pod.readiness.ready && !pod.meta.is_terminating())
             else {
                 let pod = Pod::KIND.object(&key);
-                return Err(info
-                    .wait(
-                        &reasons::SETTLING,
-                        format!("the evicted {pod} is not Ready"),
-                    )
-                    .behind(pod));
+                let message = format!("the evicted {pod} is not Ready");
+                return Err(info.wait(&reasons::SETTLING, message).behind(pod));
             };
             changes.push((pod.meta.uid.clone(), pod.readiness.since()));
         }
@@ -105,4 +89,9 @@ impl Planner<'_> {
                     .is_ok_and(|ordinal| set.ordinals.contains(&ordinal))
         }))
     }
+}
+
+/// Also clears `heartbeat_check`, since only renewals after the settling time count.
+fn set_steady(progress: &mut Progress, steady: Option<Steady>) {
+    (progress.steady, progress.heartbeat_check) = (steady, None);
 }

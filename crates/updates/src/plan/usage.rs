@@ -30,7 +30,7 @@ impl<'a> BudgetUsage<'a> {
     ) -> Vec<Self> {
         let mut all: Vec<_> = policies.iter().map(|_| Self::default()).collect();
         for info in nodes {
-            let holds = holds_slot(info);
+            let holds = may_hold_slot(info);
             for policy in &info.policies {
                 let usage = &mut all[policy.index];
                 if holds {
@@ -46,7 +46,7 @@ impl<'a> BudgetUsage<'a> {
         }
         // A slot counts against the groups that it was reserved in, even if the node was relabelled
         // since.
-        for (name, slot) in cluster.ledger.iter().flat_map(|ledger| &ledger.slots) {
+        for (name, slot) in cluster.slots() {
             for policy in policies
                 .iter()
                 .filter(|policy| slot.groups.contains(&policy.object))
@@ -67,7 +67,7 @@ impl<'a> BudgetUsage<'a> {
 }
 
 /// Whether the ledger or any annotation says that the node holds a slot. Either may have been deleted.
-fn holds_slot(info: &NodeInfo<'_>) -> bool {
+fn may_hold_slot(info: &NodeInfo<'_>) -> bool {
     let is_granted = |protocol| {
         UpdateRequest::of(info.node, protocol)
             .is_some_and(|request| request.phase != Phase::Waiting)
@@ -75,7 +75,7 @@ fn holds_slot(info: &NodeInfo<'_>) -> bool {
     info.entry.is_some()
         || info.progress == Err(BadProgress::Unknown)
         || info
-            .record()
+            .progress()
             .is_some_and(|progress| progress.phase != Phase::Waiting)
         || is_granted(Protocol::Holdkeeper)
         || is_granted(Protocol::Deckhouse)
