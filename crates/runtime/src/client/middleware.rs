@@ -95,3 +95,40 @@ async fn read(mut body: Body) -> Result<Bytes, Error> {
     }
     Ok(whole.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_is_not_sent_if_the_lease_expires_while_it_waits_for_the_limiter() {
+        // Nothing listens there, so a request that is sent ends as `Unanswered`.
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let leadership = Leadership::default();
+        let middleware = Middleware {
+            transport: Transport::new(config, "own".into()).unwrap(),
+            limiter: Arc::new(Limiter::new(100, 100)),
+            lane: LaneLock::default(),
+            timeout: Duration::from_secs(30),
+            leadership: Some(leadership.clone()),
+        };
+        let send = |method: Method| {
+            let request = Request::builder().method(method).uri("/api");
+            let request = request.body(Body::empty()).unwrap();
+            middleware.clone().send(request)
+        };
+        leadership.hold_until(Instant::now() + Duration::from_mins(1));
+        assert!(matches!(
+            send(Method::POST).await,
+            Err(Error::Unanswered(_))
+        ));
+
+        middleware.limiter.pause(Duration::from_millis(50));
+        let expire = async { leadership.hold_until(Instant::now()) };
+        let (write, ()) = tokio::join!(biased; send(Method::POST), expire);
+        assert!(matches!(write, Err(Error::NotLeader)));
+        assert!(matches!(send(Method::GET).await, Err(Error::Unanswered(_))));
+    }
+}
