@@ -28,8 +28,10 @@ test: tools ## Run every test, with a sample of the crash points
 	$(CARGO) build --locked --workspace --all-targets
 	$(CARGO) test --locked --workspace --no-fail-fast
 
-test-unit: ## Run the tests that need no control plane
-	$(CARGO) test --locked --workspace --no-fail-fast --lib --bins --test robfig
+# Four long tests, which play thousands of histories or claims, are left to `make test`.
+test-unit: ## Run the quick tests that need no control plane
+	$(CARGO) test --locked --workspace --no-fail-fast --lib --bins --test robfig -- \
+		--skip simulation:: --skip any_history_is_safe --skip ten_times_the_claims
 
 test-full: export HOLDKEEPER_CRASH_POINTS := all
 test-full: test ## Run every test, with every crash point

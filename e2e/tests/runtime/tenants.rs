@@ -66,7 +66,7 @@ fn a_namespace_whose_every_write_hangs_leaves_workers_for_another() {
 }
 
 #[test]
-fn a_full_quota_is_tried_once_a_pass_and_ever_more_seldom() {
+fn a_full_quota_is_tried_once_a_reconcile_and_ever_more_seldom() {
     let stage = Neighbours::start(20);
     stage.run_into_quota(1);
     let wait = stage
@@ -82,10 +82,10 @@ fn a_full_quota_is_tried_once_a_pass_and_ever_more_seldom() {
 }
 
 #[test]
-fn the_changes_of_a_large_run_share_its_passes() {
+fn the_changes_of_a_large_run_share_its_reconciles() {
     let stage = Neighbours::start(400);
     let (other, holdkeeper) = (&stage.other, &stage.holdkeeper);
-    let passes = || {
+    let reconciles = || {
         let backups = [("controller", "backups")];
         (holdkeeper.metrics()).count("controller_runtime_reconcile_total", &backups)
     };
@@ -99,12 +99,12 @@ fn the_changes_of_a_large_run_share_its_passes() {
         });
     };
     wait_created(20);
-    let (start, before) = (Instant::now(), passes());
+    let (start, before) = (Instant::now(), reconciles());
     wait_created(60);
-    let (taken, pause) = (passes() - before, Duration::from_millis(150));
+    let (taken, pause) = (reconciles() - before, Duration::from_millis(150));
     let elapsed = start.elapsed();
     let fewest = pause * u32::try_from(taken.saturating_sub(2)).unwrap();
-    assert!(elapsed >= fewest, "{taken} passes in {elapsed:?}");
+    assert!(elapsed >= fewest, "{taken} reconciles in {elapsed:?}");
 }
 
 #[test]

@@ -51,8 +51,8 @@ fn a_claim_that_two_stateful_sets_name_is_left_alone() {
 }
 
 #[test]
-fn claims_keep_their_labels_when_their_stateful_set_goes_in_the_middle_of_a_pass() {
-    // So many that a pass takes long enough to be overtaken.
+fn claims_keep_their_labels_when_their_stateful_set_goes_in_the_middle_of_a_reconcile() {
+    // So many that a reconcile takes long enough to be overtaken.
     const CLAIMS: usize = 200;
     let cluster = Cluster::start();
     for ordinal in 0..CLAIMS {
@@ -69,7 +69,7 @@ fn claims_keep_their_labels_when_their_stateful_set_goes_in_the_middle_of_a_pass
     holdkeeper.settle();
     let writes = holdkeeper.proxy().count(claim_writes());
 
-    // Each creation starts a pass, which the deletion then races.
+    // Each creation starts a reconcile, which the deletion then races.
     cluster.delete("sts/db");
     for _ in 0..100 {
         cluster.create(set.clone());
