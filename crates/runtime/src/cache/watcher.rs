@@ -21,6 +21,9 @@ use crate::client::{PAGE_SIZE, Query, RawObject, Reader};
 use crate::error::{ApiError, Error};
 use crate::settings::Settings;
 
+/// Fewer pages make the start faster. A relist has smaller ones, since the cache is full by then.
+const FIRST_LIST_PAGE_SIZE: u32 = 250;
+
 pub(super) struct Watcher {
     informer: Arc<dyn AnyInformer>,
     kind: Kind,
@@ -81,7 +84,10 @@ impl Watcher {
             label_selector: self.query.labels.clone(),
             field_selector: self.query.fields.clone(),
             timeout: Some(self.service.server_timeout_seconds()),
-            page_size: Some(PAGE_SIZE),
+            page_size: Some(match self.informer.availability() {
+                Availability::Synced => PAGE_SIZE,
+                _ => FIRST_LIST_PAGE_SIZE,
+            }),
             ..watcher::Config::default()
         };
         let mut events = pin!(watcher(self.api(), config));
