@@ -49,6 +49,11 @@ fn a_node_waits_behind_the_one_that_holds_the_slot() {
     cluster.wait_event("node/a", "NoUpdateGroup");
     let text = cluster.cli(&["explain", "node/a"]).success();
     assert_says(&text, &["the token up [2J date", "NoUpdateGroup"]);
+    let text = eventually("the Lease shows the wait", || {
+        let text = cluster.cli(&["explain", "node/a"]).success();
+        text.contains("recorded by Lease").then_some(text)
+    });
+    assert_says(&text, &["the token up [2J date"]);
 
     cluster.apply(resource("NodeUpdateGroup", json!({"allNodes": true})));
     cluster.wait_blocked("nodeupdategroup/db", "Updating");

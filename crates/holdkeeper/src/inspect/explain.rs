@@ -75,12 +75,13 @@ pub async fn read(options: &Options, cluster: &ClusterArgs) -> anyhow::Result<Ex
     let mut explanation = Explanation::of(&kind.object(&key), &state);
     if kind == Node::KIND
         && let Some(node) = unless_forbidden(reader.get::<Node>(&key).await)?.flatten()
-        && (explanation.root.waits.is_empty() || !node.is_ready())
     {
-        explanation
-            .root
-            .facts
-            .extend(node_facts(&reader, &node, state.now).await?);
+        let Link { facts, waits, .. } = &mut explanation.root;
+        let request = Handshake::of(&node).requested;
+        facts.extend(request.map(|token| format!("asks for an update, with the token {token}")));
+        if waits.is_empty() || !node.is_ready() {
+            facts.extend(last_event(&reader, &node, state.now).await?);
+        }
     }
     Ok(explanation)
 }
@@ -95,26 +96,24 @@ fn not_found(kind: &Kind, Key { namespace, name }: &Key) -> String {
     }
 }
 
-/// A node's update request and its last Event. The Lease lists only a few waits, so that Event may
-/// be the only trace of one.
-async fn node_facts(reader: &Reader, node: &Node, now: Timestamp) -> anyhow::Result<Vec<String>> {
-    let request = Handshake::of(node).requested;
-    let mut facts =
-        Vec::from_iter(request.map(|token| format!("asks for an update, with the token {token}")));
-
+/// The Lease lists only a few waits, so a node's last Event may be the only trace of one.
+async fn last_event(
+    reader: &Reader,
+    node: &Node,
+    now: Timestamp,
+) -> anyhow::Result<Option<String>> {
     let query = Query::in_namespace("default")
         .with_field("regarding.uid", &node.meta.uid.to_string())
         .with_field("reportingController", "holdkeeper.dev/holdkeeper");
     let events = unless_forbidden(reader.list_as::<NodeEvent>(&NodeEvent::KIND, &query).await)?;
     let latest = events.into_iter().flatten().max_by_key(|event| event.time);
-    facts.extend(latest.map(|event| {
+    Ok(latest.map(|event| {
         let when = relative(event.time, now);
         format!(
             "Holdkeeper's last Event, {when}: {}: {}",
             event.reason, event.note
         )
-    }));
-    Ok(facts)
+    }))
 }
 
 #[derive(Default, Deserialize)]
