@@ -2,6 +2,7 @@
 
 mod cron;
 mod now;
+mod time;
 
 use std::process::ExitCode;
 

@@ -39,6 +39,33 @@ pub const WAIT_FOR_VELERO: Flag<TimeSpan> = Flag::parsed_by(
     "How long a run of a velero.io Schedule waits for an unfinished Backup of that Schedule.",
     at_least_a_second,
 );
+pub const RESTORE: Flag<bool> = Flag::new(
+    "backups.restore",
+    "false",
+    "Allows restores and drills, which create and delete claims.",
+);
+pub const RESTORE_IN_PLACE: Flag<bool> = Flag::new(
+    "backups.restore-in-place",
+    "false",
+    "Allows a restore to stop a StatefulSet and replace its volumes. Needs backups.restore.",
+);
+pub const RESTORE_TIMEOUT: Flag<TimeSpan> = Flag::parsed_by(
+    "backups.restore-timeout",
+    "1h",
+    "How long a restore may take to stage its volumes.",
+    at_least_a_second,
+);
+pub const MAX_KEEP_PREVIOUS: Flag<TimeSpan> = Flag::parsed_by(
+    "backups.max-keep-previous",
+    "30d",
+    "The longest that a restore keeps the volumes that it replaced, whatever its keepPrevious.",
+    at_least_a_second,
+);
+pub const RETAIN_CONTENTS: Flag<bool> = Flag::new(
+    "backups.retain-contents",
+    "false",
+    "Allows snapshots.outliveNamespace, which patches VolumeSnapshotContents.",
+);
 
 /// The controller's flags, besides `backups.enabled` and `backups.dry-run`.
 pub const FLAGS: &[&dyn AnyFlag] = &[
@@ -48,6 +75,11 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &SERVE_VELERO_SCHEDULES,
     &DELETE_RETRY,
     &WAIT_FOR_VELERO,
+    &RESTORE,
+    &RESTORE_IN_PLACE,
+    &RESTORE_TIMEOUT,
+    &MAX_KEEP_PREVIOUS,
+    &RETAIN_CONTENTS,
     &RUN_FOR_EXPANSION.flag,
 ];
 

@@ -54,6 +54,12 @@ impl Flaw {
             .or((!members_ready).then_some(Self::MembersNotReady))
     }
 
+    /// The flaw that `backup` shows by itself, without its schedule or its claim.
+    pub fn evident_on(backup: &Backup) -> Option<Self> {
+        let is_late = recorded_deadline(backup).is_some_and(|due| Some(due) < backup.began);
+        Self::recorded_on(backup).or(is_late.then_some(Self::CutLate))
+    }
+
     /// The flaw in the backup's annotation. An unknown value is read as `ClaimReplaced`, which the
     /// retention rules never delete.
     pub fn recorded_on(backup: &Backup) -> Option<Self> {

@@ -14,6 +14,8 @@
 //! `status.lastBackup` is written afterwards.
 
 mod apply;
+mod catalog;
+mod claim_spec;
 mod command;
 mod controller;
 mod descriptor;

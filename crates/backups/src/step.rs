@@ -8,6 +8,7 @@ use holdkeeper_api::{Effect, Key, Target, Text, View};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::claim_spec::ClaimSpec;
 use crate::flaw::Flaw;
 use crate::retention::{Deletion, RetentionPolicy};
 
@@ -64,8 +65,8 @@ pub enum SnapshotPatch {
     Flaw(Flaw),
     /// When its claim was found to be gone. `None` removes the annotation.
     ClaimGone(Option<Timestamp>),
-    /// The group that it is a member of.
-    MemberOf(Arc<Backup>),
+    /// The group that it is a member of, and the spec of its claim.
+    MemberOf(Arc<Backup>, Option<ClaimSpec>),
 }
 
 /// Backups to create, at most `limit` of them. A refused create does not count towards `limit`.
@@ -149,7 +150,7 @@ impl fmt::Display for Step {
                     SnapshotPatch::ClaimGone(None) => {
                         write!(f, "record that the claim of {name} exists")
                     }
-                    SnapshotPatch::MemberOf(group) => {
+                    SnapshotPatch::MemberOf(group, _) => {
                         write!(f, "label {name} as a member of {}", group.name())
                     }
                 }

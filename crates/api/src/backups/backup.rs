@@ -148,25 +148,28 @@ pub fn labelled(namespace: &str, label: &str, value: &str) -> Key {
     Key::new(namespace, format!("{label}={value}"))
 }
 
-/// Declares the view of one kind of backup, decoded through `$wire`.
+/// Declares the view of one kind of backup, decoded through `$wire`. Each `$field` is one that only
+/// this kind has, and is filled by the method of `$wire` with that name.
 macro_rules! backup_view {
-    ($(#[$doc:meta])* $view:ident, $wire:ty) => {
+    ($(#[$doc:meta])* $view:ident, $wire:ty $(, $field:ident: $type:ty)*) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq)]
         pub struct $view {
             backup: std::sync::Arc<$crate::backups::Backup>,
             errors: u32,
+            $($field: $type,)*
         }
 
         impl<'de> serde::Deserialize<'de> for $view {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
                 let wire = <$wire>::deserialize(from)?;
                 let errors = wire.errors();
+                $(let $field = wire.$field();)*
                 let mut backup = wire.into_backup(BackupKind::$view);
                 if backup.meta.is_terminating() {
                     backup.progress = Progress::Leaving;
                 }
-                Ok(Self { backup: backup.into(), errors })
+                Ok(Self { backup: backup.into(), errors $(, $field)* })
             }
         }
 

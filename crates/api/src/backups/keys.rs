@@ -25,6 +25,19 @@ pub const DEADLINE: &str = "holdkeeper.dev/deadline";
 pub const FLAW: &str = "holdkeeper.dev/flaw";
 /// Annotation on a snapshot: since when its claim is known to be gone, in RFC 3339.
 pub const CLAIM_GONE_SINCE: &str = "holdkeeper.dev/claim-gone-since";
+/// Annotation on a snapshot: a versioned record of its claim's class, modes, size and labels.
+pub const CLAIM_SPEC: &str = "holdkeeper.dev/claim-spec";
+/// Annotation on a snapshot or a group: how many claims its run covers.
+pub const RUN_SIZE: &str = "holdkeeper.dev/run-size";
+/// Annotation on a snapshot or a group: when a drill of its run last passed, in RFC 3339.
+pub const VERIFIED: &str = "holdkeeper.dev/verified";
+/// Annotation on a copy of a snapshot: its claim's whole name, which [`CLAIM`] may shorten.
+pub const CLAIM_NAME: &str = "holdkeeper.dev/claim-name";
+/// Annotation on a copy of a snapshot: the UID of the BackupSchedule that created the original.
+/// Unlike [`SCHEDULE_UID`], it gives no schedule the right to prune the copy.
+pub const ORIGIN: &str = "holdkeeper.dev/origin";
+/// Label on what a VolumeRestore creates: the restore's name, as a [`label_value`].
+pub const RESTORE: &str = "holdkeeper.dev/restore";
 /// Annotation on a BackupSchedule: a new token asks for a run.
 pub const RUN_REQUESTED: &str = "holdkeeper.dev/run-requested";
 /// Annotation on a Velero Backup: the UID of the Velero Schedule that we created it for.

@@ -5,13 +5,27 @@ use serde::Deserialize;
 use super::backup::backup_view;
 use super::kind::{GROUP_SNAPSHOT_API, GROUP_SNAPSHOT_VERSIONS, SNAPSHOT_API};
 use super::{Backup, BackupKind, Progress};
-use crate::{Kind, Meta, Text, View};
+use crate::{Kind, Meta, Quantity, Text, View};
 
 backup_view!(
     /// A VolumeSnapshot.
     VolumeSnapshot,
-    Wire
+    Wire,
+    restore_size: Option<Quantity>,
+    content_name: Option<Text>
 );
+
+impl VolumeSnapshot {
+    /// The least size of a claim that is filled from it. Not every driver reports one.
+    pub fn restore_size(&self) -> Option<Quantity> {
+        self.restore_size
+    }
+
+    /// The name of the VolumeSnapshotContent that it is bound to.
+    pub fn content_name(&self) -> Option<&Text> {
+        self.content_name.as_ref()
+    }
+}
 
 backup_view!(
     /// A VolumeGroupSnapshot, in whichever version is served.
@@ -103,6 +117,8 @@ struct WireStatus {
     creation_time: Option<Text>,
     error: Option<WireError>,
     volume_group_snapshot_name: Option<Text>,
+    restore_size: Option<Quantity>,
+    bound_volume_snapshot_content_name: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,6 +130,15 @@ struct WireError {
 impl Wire {
     fn errors(&self) -> u32 {
         self.status.error.is_some().into()
+    }
+
+    fn restore_size(&self) -> Option<Quantity> {
+        let size = self.status.restore_size;
+        size.filter(|size| *size > Quantity::ZERO)
+    }
+
+    fn content_name(&self) -> Option<Text> {
+        self.status.bound_volume_snapshot_content_name.clone()
     }
 
     fn into_backup(self, kind: BackupKind) -> Backup {

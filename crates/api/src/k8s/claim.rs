@@ -6,6 +6,13 @@ use serde::Deserialize;
 
 use crate::{Freshness, Kind, Meta, Name, Quantity, Text, View};
 
+/// Where two fields of the spec are kept among the annotations, since [`Claim`] cannot gain a field.
+/// The API server allows no such keys. The usual values are left out, and so take no memory.
+const ACCESS_MODES: &str = "/spec/accessModes";
+const VOLUME_MODE: &str = "/spec/volumeMode";
+const USUAL_ACCESS_MODE: &str = "ReadWriteOnce";
+const USUAL_VOLUME_MODE: &str = "Filesystem";
+
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
@@ -93,6 +100,18 @@ pub struct DataSource {
 }
 
 impl Claim {
+    /// `spec.accessModes`.
+    pub fn access_modes(&self) -> impl Iterator<Item = &str> {
+        let joined = self.meta.annotations.get(ACCESS_MODES);
+        joined.unwrap_or(USUAL_ACCESS_MODE).split(',')
+    }
+
+    /// `spec.volumeMode`: `Filesystem` or `Block`.
+    pub fn volume_mode(&self) -> &str {
+        let mode = self.meta.annotations.get(VOLUME_MODE);
+        mode.unwrap_or(USUAL_VOLUME_MODE)
+    }
+
     /// Whether it is bound, its request exceeds its capacity, and the expansion is not infeasible.
     pub fn is_expanding(&self) -> bool {
         self.phase == ClaimPhase::Bound && self.requested > self.capacity && !self.is_infeasible()
@@ -143,6 +162,8 @@ type Wire = super::wire::Wire<WireSpec, WireStatus>;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireSpec {
+    access_modes: Vec<Text>,
+    volume_mode: Text,
     volume_name: Option<Text>,
     storage_class_name: Option<Text>,
     volume_attributes_class_name: Option<Text>,
@@ -178,11 +199,23 @@ struct WireStatus {
 impl From<Wire> for Claim {
     fn from(
         Wire {
-            metadata,
+            mut metadata,
             spec,
             status,
         }: Wire,
     ) -> Self {
+        for (key, value, usual) in [
+            (
+                ACCESS_MODES,
+                &*spec.access_modes.join(","),
+                USUAL_ACCESS_MODE,
+            ),
+            (VOLUME_MODE, &*spec.volume_mode, USUAL_VOLUME_MODE),
+        ] {
+            if !value.is_empty() && value != usual {
+                metadata.annotations = metadata.annotations.iter().chain([(key, value)]).collect();
+            }
+        }
         let non_empty = |name: Option<Text>| name.filter(|name| !name.is_empty());
         let named = |name| non_empty(name).map(Name::from);
         let legacy_class = metadata

@@ -6,9 +6,9 @@ use anyhow::{Context as _, anyhow, ensure};
 use holdkeeper_calendar::{Schedule, parse_zone};
 use holdkeeper_runtime::OutputArgs;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use serde_json::json;
+
+use super::time;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -32,7 +32,8 @@ pub struct Options {
 pub fn print(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
     let zone = parse_zone(&options.zone).context("--zone")?;
     let after = match &options.after {
-        Some(text) => parse_time(text.trim(), &zone)?,
+        Some(text) => time::parse_in(text, &zone, Timestamp::now())
+            .map_err(|cause| anyhow!("--after: {cause}"))?,
         None => Timestamp::now(),
     };
     let schedule = Schedule::parse(&options.expression, &zone, after)?;
@@ -51,14 +52,6 @@ pub fn print(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
         writeln!(out, "{slot}  {}", local.strftime("%a %Y-%m-%d %H:%M:%S %Z"))?;
     }
     Ok(())
-}
-
-/// A time without an offset is read in `zone`.
-fn parse_time(text: &str, zone: &TimeZone) -> anyhow::Result<Timestamp> {
-    let civil = || zone.to_timestamp(text.parse::<DateTime>()?);
-    text.parse()
-        .or_else(|_| civil())
-        .map_err(|_| anyhow!("--after: {text:?} is not a time such as 2026-01-02T03:04:00Z"))
 }
 
 #[cfg(test)]

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use holdkeeper_api::backups::{
-    Backup, BackupKind, BackupSchedule, Output, Part, Run, keys, velero,
-};
+use holdkeeper_api::backups::{Backup, BackupKind, Output, Part, Run, keys, velero};
 use holdkeeper_api::{Key, Labels, View};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::names;
+use crate::claim_spec::ClaimSpec;
+use crate::observe::ObservedSchedule;
 use crate::step::{NewBackup, SnapshotPatch};
 
 /// A hundred years. Velero reads a TTL of zero as thirty days, and has no "never".
@@ -79,7 +79,8 @@ impl NewMetadata {
 }
 
 /// One part of a BackupSchedule's run.
-pub fn part(schedule: &BackupSchedule, output: Output<'_>, run: &Run, part: &Part) -> NewBackup {
+pub fn part(observed: &ObservedSchedule, output: Output<'_>, run: &Run, part: &Part) -> NewBackup {
+    let schedule = &*observed.schedule;
     let mut metadata = NewMetadata::default();
     let mut spec = json!({});
     match output {
@@ -87,6 +88,9 @@ pub fn part(schedule: &BackupSchedule, output: Output<'_>, run: &Run, part: &Par
             if let Some(claim) = part.claims.first() {
                 metadata.label(keys::CLAIM, &keys::label_value(&claim.name));
                 metadata.annotate(keys::CLAIM_UID, &claim.uid);
+                if let Some(claim) = observed.claim(&claim.name) {
+                    metadata.annotate(keys::CLAIM_SPEC, &ClaimSpec::of(claim).record());
+                }
                 spec["source"] = json!({"persistentVolumeClaimName": claim.name});
             }
             if let Some(class) = &snapshots.volume_snapshot_class_name {
@@ -114,6 +118,7 @@ pub fn part(schedule: &BackupSchedule, output: Output<'_>, run: &Run, part: &Par
     metadata.annotate(keys::SLOT, &run.slot);
     if output.kind() != BackupKind::VeleroBackup {
         metadata.annotate(keys::DEADLINE, &schedule.deadline_of(run));
+        metadata.annotate(keys::RUN_SIZE, &run_size(run, part));
     }
     if let Some(token) = &run.request {
         metadata.annotate(keys::REQUEST, token);
@@ -123,6 +128,14 @@ pub fn part(schedule: &BackupSchedule, output: Output<'_>, run: &Run, part: &Par
         key: schedule.key().sibling(part.name.clone()),
         claims: part.claims.iter().map(|claim| claim.name.clone()).collect(),
         manifest: metadata.with_spec(&spec),
+    }
+}
+
+/// How many claims a run covers, which stays the same as its parts finish.
+fn run_size(run: &Run, part: &Part) -> usize {
+    match run.kind {
+        BackupKind::VolumeGroupSnapshot => part.claims.len(),
+        _ => run.parts.len() + run.succeeded as usize + run.failed as usize,
     }
 }
 
@@ -192,12 +205,15 @@ pub fn snapshot_patch(snapshot: &Backup, patch: &SnapshotPatch) -> Value {
         SnapshotPatch::Flaw(flaw) => json!({"annotations": {keys::FLAW: flaw.reason().name}}),
         SnapshotPatch::ClaimGone(since) => json!({"annotations": {keys::CLAIM_GONE_SINCE: since}}),
         // Omits the ownership labels, since a member is pruned only with its group.
-        SnapshotPatch::MemberOf(group) => json!({
+        SnapshotPatch::MemberOf(group, claim_spec) => json!({
             "labels": {
                 keys::SCHEDULE: group.meta.labels.get(keys::SCHEDULE),
                 keys::CLAIM: snapshot.claim.as_deref().map(keys::label_value),
             },
-            "annotations": {keys::SLOT: group.slot()},
+            "annotations": {
+                keys::SLOT: group.slot(),
+                keys::CLAIM_SPEC: claim_spec.as_ref().map(ClaimSpec::record),
+            },
         }),
     };
     json!({"metadata": metadata})

@@ -273,7 +273,7 @@ fn batch<'a>(
 ) -> CreateBatch {
     let candidates = missing
         .take(limit.saturating_add(MAX_REFUSED_CREATES))
-        .map(|(run, part)| manifest::part(builder.schedule, output, run, part))
+        .map(|(run, part)| manifest::part(builder.observed, output, run, part))
         .collect();
     let held_since = builder.details.held_since;
     CreateBatch {

@@ -10,8 +10,9 @@ use holdkeeper_api::{TimeSpan, View, whole_second};
 use super::builder::PlanBuilder;
 use super::duration_checks;
 use super::timetable::Timetable;
+use crate::claim_spec::ClaimSpec;
 use crate::flaw::Flaw;
-use crate::observe::History;
+use crate::observe::{History, ObservedSchedule};
 use crate::reasons;
 use crate::retention::deleted_claims::{DeletedClaim, claim_is_gone, gone_since};
 use crate::retention::is_created_by_run;
@@ -50,7 +51,7 @@ pub fn plan(builder: &mut PlanBuilder<'_>, timetable: &Timetable) {
             continue;
         }
         warn_of_blocked_claim_deletion(builder, backup, history);
-        steps.extend(label_members(backup, history));
+        steps.extend(label_members(backup, history, observed));
         if is_awaited(backup, schedule) {
             continue;
         }
@@ -128,14 +129,20 @@ fn delete_uncut(
 fn label_members<'a>(
     group: &'a Arc<Backup>,
     history: &'a History,
+    observed: &'a ObservedSchedule,
 ) -> impl Iterator<Item = Step> + 'a {
+    let claim_spec = |member: &Backup| {
+        let claim = observed.claim(member.claim.as_ref()?)?;
+        // A later claim of that name is not the one that was snapshotted.
+        (claim.meta.created <= member.meta.created).then(|| ClaimSpec::of(claim))
+    };
     let members = history.related.members_of(group).iter();
     members
         .filter(|member| member.progress != Progress::Leaving && member.slot().is_none())
         .filter(|_| group.slot().is_some() && group.meta.labels.contains(keys::SCHEDULE))
-        .map(|member| Step::PatchSnapshot {
+        .map(move |member| Step::PatchSnapshot {
             snapshot: member.clone(),
-            patch: SnapshotPatch::MemberOf(group.clone()),
+            patch: SnapshotPatch::MemberOf(group.clone(), claim_spec(member)),
         })
 }
 
