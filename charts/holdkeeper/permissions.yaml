@@ -185,6 +185,14 @@ features:
         resources: [backupschedules/status]
         verbs: [update]
         why: Claims each slot, and reports.
+      - group: holdkeeper.dev
+        resources: [volumerestores]
+        verbs: [get, list, watch]
+        why: Spares the run that a restore has chosen, and tells a restore that its flag is off.
+      - group: holdkeeper.dev
+        resources: [volumerestores/status]
+        verbs: [update]
+        why: Records that run, and reports.
       - resources: [persistentvolumeclaims]
         verbs: [get, list, watch]
         why: Selects claims, waits for their expansion, and spares a snapshot that one is being restored from.
@@ -335,7 +343,7 @@ features:
     role: holdkeeper-view
     rules:
       - group: holdkeeper.dev
-        resources: [backupschedules, volumepolicies]
+        resources: [backupschedules, volumepolicies, volumerestores]
         verbs: [get, list, watch]
         why: Part of the built-in `view`.
 
@@ -344,16 +352,16 @@ features:
     role: holdkeeper-edit
     rules:
       - group: holdkeeper.dev
-        resources: [backupschedules, volumepolicies]
+        resources: [backupschedules, volumepolicies, volumerestores]
         verbs: [get, list, watch, create, update, patch, delete]
-        why: Part of the built-in `edit` and `admin`. Neither kind acts outside its namespace.
+        why: Part of the built-in `edit` and `admin`. None of them acts outside its namespace.
 
   - name: cluster-view
     title: Reading the cluster's resources
     role: holdkeeper-cluster-view
     rules:
       - group: holdkeeper.dev
-        resources: [backupschedules, nodefences, nodeupdategroups, volumepolicies]
+        resources: [backupschedules, nodefences, nodeupdategroups, volumepolicies, volumerestores]
         verbs: [get, list, watch]
         why: For those who watch over the cluster.
 

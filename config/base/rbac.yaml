@@ -52,6 +52,7 @@ rules:
     - nodefences
     - nodeupdategroups
     - volumepolicies
+    - volumerestores
     verbs:
     - get
     - list
@@ -73,6 +74,7 @@ rules:
     resources:
     - backupschedules
     - volumepolicies
+    - volumerestores
     verbs:
     - get
     - list
@@ -98,6 +100,7 @@ rules:
     resources:
     - backupschedules
     - volumepolicies
+    - volumerestores
     verbs:
     - get
     - list
@@ -297,6 +300,20 @@ rules:
     - holdkeeper.dev
     resources:
     - backupschedules/status
+    verbs:
+    - update
+  - apiGroups:
+    - holdkeeper.dev
+    resources:
+    - volumerestores
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - holdkeeper.dev
+    resources:
+    - volumerestores/status
     verbs:
     - update
   - apiGroups:

@@ -1603,6 +1603,347 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/name: holdkeeper
+  name: volumerestores.holdkeeper.dev
+spec:
+  group: holdkeeper.dev
+  names:
+    categories:
+    - holdkeeper
+    kind: VolumeRestore
+    plural: volumerestores
+    shortNames:
+    - hkvr
+    singular: volumerestore
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.statefulSetName
+      name: StatefulSet
+      type: string
+    - jsonPath: .status.slot
+      name: Slot
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Fills a StatefulSet's claims from the snapshots of one run of a BackupSchedule, in place or as a
+          clone. Only undo, keepPrevious and suspend can be changed.
+        properties:
+          spec:
+            description: |-
+              Fills a StatefulSet's claims from the snapshots of one run of a BackupSchedule, in place or as a
+              clone. Only undo, keepPrevious and suspend can be changed.
+            properties:
+              existingClaims:
+                default: Refuse
+                description: |-
+                  Replace stops the StatefulSet and swaps the volumes of claims that exist. It needs the flag
+                  backups.restore-in-place.
+                enum:
+                - Refuse
+                - Replace
+                type: string
+              from:
+                description: The run to restore.
+                properties:
+                  scheduleName:
+                    description: The BackupSchedule. Its snapshots are found by their label, so it may be gone.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  slot:
+                    description: |-
+                      The run's slot, as `holdkeeper backup list` shows it. Omitted: the latest complete run,
+                      chosen once.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  statefulSetName:
+                    description: "The StatefulSet whose claims were backed up. Omitted: the one whose claims are filled."
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - scheduleName
+                type: object
+              keepPrevious:
+                default: 7d
+                description: |-
+                  How long the replaced volumes are kept, and so how long undo is possible. At most the flag
+                  backups.max-keep-previous.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 7d
+                  rule: >-
+                    self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                - message: "M is ambiguous: write m for minutes, or days such as 30d for a month"
+                  rule: "!self.matches('M($|[^sS])')"
+              statefulSetName:
+                description: The StatefulSet whose claims are filled. For a clone it need not exist.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              suspend:
+                default: false
+                description: Stages the new volumes, but stops no pod.
+                type: boolean
+              templateNames:
+                description: "The claim templates whose claims are filled. Omitted: all, and each needs snapshots."
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+              undo:
+                default: false
+                description: |-
+                  Brings the replaced volumes back, and keeps the restored ones in turn. Setting it to false
+                  again swaps them once more. Before any claim has been replaced, it cancels the restore.
+                type: boolean
+            required:
+            - from
+            - statefulSetName
+            type: object
+            x-kubernetes-validations:
+            - message: only undo, keepPrevious and suspend can be changed; create another VolumeRestore
+              rule: "self.statefulSetName == oldSelf.statefulSetName && self.from == oldSelf.from && self.existingClaims == oldSelf.existingClaims && (has(self.templateNames) ? has(oldSelf.templateNames) && self.templateNames == oldSelf.templateNames : !has(oldSelf.templateNames))"
+          status:
+            default:
+              observedGeneration: -1
+            description: What Holdkeeper last observed.
+            properties:
+              claims:
+                description: The claims that it fills; at most 256.
+                items:
+                  description: One claim of a restore.
+                  properties:
+                    name:
+                      description: The claim's name.
+                      type: string
+                    snapshot:
+                      description: The VolumeSnapshot that fills it.
+                      type: string
+                    snapshotUID:
+                      description: That snapshot's UID.
+                      type: string
+                    state:
+                      description: How far it has come.
+                      enum:
+                      - Pending
+                      - Staging
+                      - Staged
+                      - Swapping
+                      - Restored
+                      - Undone
+                      type: string
+                  required:
+                  - name
+                  - snapshot
+                  - snapshotUID
+                  - state
+                  type: object
+                type: array
+              conditions:
+                description: Ready is always present. Reconciling and Stalled are present only while true.
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that the condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failure:
+                description: Why it failed.
+                type: string
+              keptUntil:
+                description: Until when the replaced volumes are kept.
+                format: date-time
+                nullable: true
+                type: string
+              method:
+                description: How a restore fills its claims.
+                enum:
+                - Create
+                - Swap
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              omittedWaits:
+                description: How many more waits there are than are listed.
+                format: uint
+                minimum: 0
+                nullable: true
+                type: integer
+              phase:
+                default: Pending
+                description: What it is doing.
+                enum:
+                - Pending
+                - Staging
+                - Stopping
+                - Swapping
+                - Starting
+                - Restored
+                - Undoing
+                - Undone
+                - Failed
+                type: string
+              readyAt:
+                description: When all pods were first seen Ready after the last swap.
+                format: date-time
+                nullable: true
+                type: string
+              slot:
+                description: The slot of the run that it has chosen.
+                format: date-time
+                nullable: true
+                type: string
+              stagingSince:
+                description: When staging began. The flag backups.restore-timeout counts from then.
+                format: date-time
+                nullable: true
+                type: string
+              waits:
+                description: What has not happened yet and why, the most severe first; at most 32.
+                items:
+                  description: Something that has not happened yet, and why.
+                  properties:
+                    blocker:
+                      description: The object in the way.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    deadline:
+                      description: When the wait ends at the latest.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    remedy:
+                      default: ""
+                      description: What would end the wait.
+                      type: string
+                    severity:
+                      description: |-
+                        Blocked needs a person and Progress ends by itself; either keeps the resource from being
+                        Ready. Warning and Note do not.
+                      enum:
+                      - Blocked
+                      - Progress
+                      - Warning
+                      - Note
+                      type: string
+                    since:
+                      description: When the wait was first recorded.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    subject:
+                      description: The object that waits.
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - message
+                  - reason
+                  - severity
+                  - subject
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: holdkeeper
   name: nodeupdategroups.holdkeeper.dev
 spec:
   group: holdkeeper.dev

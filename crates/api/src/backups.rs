@@ -1,4 +1,4 @@
-//! BackupSchedule, and views of the backups that it creates.
+//! BackupSchedule and VolumeRestore, and views of the backups that they work with.
 
 pub mod keys;
 pub mod velero;
@@ -6,6 +6,8 @@ pub mod velero;
 mod backup;
 mod coverage;
 mod kind;
+mod restore;
+mod restore_status;
 mod runs;
 mod schedule;
 mod schema;
@@ -16,6 +18,10 @@ mod template;
 pub use backup::{Backup, BackupView, Progress, labelled};
 pub use coverage::Coverage;
 pub use kind::BackupKind;
+pub use restore::{ExistingClaims, RestoreSource, VolumeRestore, VolumeRestoreSpec, restore_crd};
+pub use restore_status::{
+    RestoreMethod, RestorePhase, RestoredClaim, RestoredClaimState, VolumeRestoreDetails,
+};
 pub use runs::RequestState;
 pub use schedule::{
     BackupSchedule, BackupScheduleSpec, ClaimSelection, ConcurrencyPolicy, GroupSnapshot, Output,

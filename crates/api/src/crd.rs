@@ -71,14 +71,8 @@ mod tests {
     }
 
     #[track_caller]
-    fn assert_crds_equal(expected: &Value) {
-        let derived = json!([
-            volumes::crd(),
-            fencing::crd(),
-            backups::crd(),
-            updates::crd()
-        ]);
-        let (derived, expected) = (leaves("", &derived), leaves("", expected));
+    fn assert_crds_equal(derived: &Value, expected: &Value) {
+        let (derived, expected) = (leaves("", derived), leaves("", expected));
         let added: Vec<_> = derived.iter().filter(|it| !expected.contains(it)).collect();
         let lost: Vec<_> = expected.iter().filter(|it| !derived.contains(it)).collect();
         assert!(
@@ -89,12 +83,21 @@ mod tests {
 
     #[test]
     fn the_derived_crds_equal_those_of_the_released_function() {
-        assert_crds_equal(&json!([
-            definition::<volumes::VolumePolicySpec>(),
-            definition::<fencing::NodeFenceSpec>(),
-            definition::<backups::BackupScheduleSpec>(),
-            definition::<updates::UpdateGroupSpec>(),
-        ]));
+        let derived = json!([
+            volumes::crd(),
+            fencing::crd(),
+            backups::crd(),
+            updates::crd()
+        ]);
+        assert_crds_equal(
+            &derived,
+            &json!([
+                definition::<volumes::VolumePolicySpec>(),
+                definition::<fencing::NodeFenceSpec>(),
+                definition::<backups::BackupScheduleSpec>(),
+                definition::<updates::UpdateGroupSpec>(),
+            ]),
+        );
     }
 
     #[test]
@@ -104,6 +107,13 @@ mod tests {
             .split("---\n")
             .filter(|text| text.contains("apiVersion:"));
         let committed = documents.map(|text| serde_saphyr::from_str::<Value>(text).unwrap());
-        assert_crds_equal(&committed.collect());
+        let derived = json!([
+            volumes::crd(),
+            fencing::crd(),
+            backups::crd(),
+            backups::restore_crd(),
+            updates::crd()
+        ]);
+        assert_crds_equal(&derived, &committed.collect());
     }
 }

@@ -5,6 +5,9 @@
 //! |---|---|---|
 //! | An expansion | A run that is recorded, until its snapshot is cut | [`EXPANSION_FOR_SNAPSHOT`] |
 //! | A run | An expansion that is under way or announced | [`RUN_FOR_EXPANSION`] |
+//! | A restore | Expansions, snapshots and re-creations that have begun | The two above |
+//! | A new run, expansion or re-creation | A restore that has marked the claims as [`Restoring`] | None |
+//! | A drain | Such a restore | [`DRAIN_FOR_RESTORE`] |
 //! | A drain | Snapshots and Velero Backups | [`DRAIN_FOR_BACKUP`] |
 //! | A drain | Expansions and re-creations | [`DRAIN_FOR_VOLUME`] |
 //! | An automatic fence | A reboot under a grant | [`FENCE_FOR_REBOOT`] |
@@ -18,6 +21,7 @@
 
 mod drain;
 mod expansion;
+mod restore;
 #[cfg(test)]
 mod simulation;
 
@@ -25,6 +29,7 @@ use jiff::Timestamp;
 
 pub use self::drain::Surroundings;
 pub use self::expansion::{Growth, Intent, Stage, against_run, against_snapshot, cut_of, growth};
+pub use self::restore::Restoring;
 use crate::k8s::Node;
 use crate::updates::Progress;
 use crate::{Flag, FlagValue, Flags, ObjectRef, Reason, TimeSpan, View, Wait};
@@ -68,6 +73,16 @@ pub const DRAIN_FOR_VOLUME: Interlock = Interlock::new(
     Reason::progress(
         "AwaitingVolume",
         "Ends when that work does, or after updates.wait-for-volumes.",
+    ),
+);
+/// A drain waits while a restore swaps the volumes of the node's pods.
+pub const DRAIN_FOR_RESTORE: Interlock = Interlock::new(
+    "updates.wait-for-restore",
+    "30m",
+    "How long a drain waits while a restore swaps the volumes of the node's pods, or `off`.",
+    Reason::progress(
+        "AwaitingRestore",
+        "Ends when the restore has swapped the volumes, or after updates.wait-for-restore.",
     ),
 );
 /// An automatic fence waits for a node that is rebooting under a grant.

@@ -1,4 +1,4 @@
-//! The generic type behind Holdkeeper's four resources.
+//! The generic type behind Holdkeeper's resources.
 
 use std::fmt::Debug;
 

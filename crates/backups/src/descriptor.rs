@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use holdkeeper_api::{AnyFlag, Area};
+use holdkeeper_api::{AnyFlag, Area, backups};
 use holdkeeper_runtime::{AnyMetric, ClusterArgs, Descriptor, Manager};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -21,7 +21,7 @@ impl Descriptor for BackupsArea {
     type Command = Command;
 
     fn crds() -> Vec<CustomResourceDefinition> {
-        vec![holdkeeper_api::backups::crd()]
+        vec![backups::crd(), backups::restore_crd()]
     }
 
     async fn install(manager: &mut Manager, (): ()) -> anyhow::Result<()> {

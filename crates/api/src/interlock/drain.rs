@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{DRAIN_FOR_BACKUP, DRAIN_FOR_VOLUME, Obstacle, against_run, cut_of};
+use super::{
+    DRAIN_FOR_BACKUP, DRAIN_FOR_RESTORE, DRAIN_FOR_VOLUME, Obstacle, Restoring, against_run, cut_of,
+};
 use crate::backups::velero::VeleroBackup;
 use crate::backups::{BackupSchedule, BackupView};
 use crate::k8s::{Claim, Pod, StatefulSet};
@@ -59,7 +61,8 @@ impl Surroundings {
             .or_else(|| self.velero_backup(flags, now));
         DRAIN_FOR_BACKUP.check(node, backup, flags, since, now)?;
         let volume = self.recreation().or_else(|| self.expansion(now));
-        DRAIN_FOR_VOLUME.check(node, volume, flags, since, now)
+        DRAIN_FOR_VOLUME.check(node, volume, flags, since, now)?;
+        DRAIN_FOR_RESTORE.check(node, self.restore(now), flags, since, now)
     }
 
     /// The re-creation of the StatefulSet of one of the pods.
@@ -103,6 +106,12 @@ impl Surroundings {
                     pod.key()
                 ),
             })
+        })
+    }
+
+    fn restore(&self, now: Timestamp) -> Option<Obstacle> {
+        find_obstacle(&self.claims, |claim| {
+            Some(Restoring::of(claim, now)?.obstacle(claim))
         })
     }
 

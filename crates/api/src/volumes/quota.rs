@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use crate::{Kind, Meta, Quantity, Text, View};
 
-/// A ResourceQuota, with only its limits on storage and StatefulSets.
+/// A ResourceQuota, with only its limits on claims and StatefulSets.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct ResourceQuota {
@@ -21,6 +21,8 @@ pub struct ResourceQuota {
 impl ResourceQuota {
     /// The limit on the size of all claims.
     pub const STORAGE: &str = "requests.storage";
+    /// The limit on the number of claims.
+    pub const CLAIMS: &str = "persistentvolumeclaims";
     /// The limit on the number of StatefulSets.
     pub const STATEFUL_SETS: &str = "count/statefulsets.apps";
 
@@ -28,6 +30,13 @@ impl ResourceQuota {
     pub fn counts(resource: &str, class: &str) -> bool {
         resource == Self::STORAGE
             || resource.strip_suffix(".storageclass.storage.k8s.io/requests.storage") == Some(class)
+    }
+
+    /// Whether the limit called `resource` counts a claim of `class` as one.
+    pub fn counts_claims(resource: &str, class: &str) -> bool {
+        let scope = resource.strip_suffix(Self::CLAIMS);
+        matches!(scope, Some("" | "count/"))
+            || scope.and_then(|it| it.strip_suffix(".storageclass.storage.k8s.io/")) == Some(class)
     }
 }
 
@@ -61,7 +70,8 @@ impl From<Wire> for ResourceQuota {
         let WireStatus { hard, used } = wire.status;
         let mut room = hard;
         room.retain(|name, _| {
-            unscoped && (name.ends_with(Self::STORAGE) || name == Self::STATEFUL_SETS)
+            let is_on_claims = name.ends_with(Self::STORAGE) || name.ends_with(Self::CLAIMS);
+            unscoped && (is_on_claims || name == Self::STATEFUL_SETS)
         });
         for (name, room) in &mut room {
             *room = *room - used.get(name).copied().unwrap_or_default();

@@ -1,0 +1,66 @@
+//! Keeps other work away from claims whose volumes a restore is swapping.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Obstacle;
+use crate::backups::VolumeRestore;
+use crate::k8s::Claim;
+use crate::volumes::VersionedAnnotation;
+use crate::{ObjectRef, Reason, Text, View, Wait};
+
+const AWAITING_RESTORE: Reason = Reason::progress(
+    "AwaitingRestore",
+    "Ends when the restore has swapped the volumes, or has been deleted.",
+);
+
+/// On a claim: a restore is swapping its volume.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Restoring {
+    /// The VolumeRestore's name.
+    pub restore: Text,
+    /// When the mark stops counting. The restore renews it, so a mark that was copied with its claim
+    /// holds nothing up for long.
+    pub until: Timestamp,
+}
+
+impl VersionedAnnotation for Restoring {
+    const ANNOTATION: &'static str = "backups.holdkeeper.dev/restoring";
+}
+
+impl Restoring {
+    /// The mark of `restore`.
+    pub fn new(restore: Text, until: Timestamp) -> Self {
+        Self { restore, until }
+    }
+
+    /// The claim's mark, unless it has expired.
+    pub fn of(claim: &Claim, now: Timestamp) -> Option<Self> {
+        Self::read(&claim.meta)
+            .ok()?
+            .filter(|mark| now < mark.until)
+    }
+
+    /// The wait of a run, an expansion or a re-creation, if one of its claims is being restored.
+    pub fn check<'a>(
+        subject: &ObjectRef,
+        claims: impl IntoIterator<Item = &'a Claim>,
+        now: Timestamp,
+    ) -> Result<(), Wait> {
+        let mut marked = claims.into_iter();
+        let Some((mark, claim)) = marked.find_map(|it| Some((Self::of(it, now)?, it))) else {
+            return Ok(());
+        };
+        let Obstacle { object, message } = mark.obstacle(claim);
+        let wait = AWAITING_RESTORE.wait(subject.clone(), message);
+        Err(wait.behind(object).until(mark.until))
+    }
+
+    pub(super) fn obstacle(&self, claim: &Claim) -> Obstacle {
+        Obstacle {
+            object: VolumeRestore::KIND.object(&claim.key().sibling(self.restore.clone())),
+            message: format!("the claim {} is being restored", claim.key()),
+        }
+    }
+}
