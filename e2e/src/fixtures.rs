@@ -10,6 +10,8 @@ pub const RBD_DRIVER: &str = "rook-ceph.rbd.csi.ceph.com";
 pub const CEPHFS_DRIVER: &str = "rook-ceph.cephfs.csi.ceph.com";
 /// The class that [`claim`] and [`stateful_set`] ask for.
 pub const CLASS: &str = "standard";
+/// The label that gives a Node's zone.
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 /// The StorageClass [`CLASS`], which allows expansion.
 pub fn storage_class() -> Value {
@@ -43,6 +45,14 @@ pub fn claim(name: &str, size: &str) -> Value {
         "metadata": {"name": name},
         "spec": {"accessModes": ["ReadWriteOnce"], "storageClassName": CLASS, "resources": {"requests": {"storage": size}}},
     })
+}
+
+/// A [`claim`] that is filled from a VolumeSnapshot.
+pub fn claim_from(name: &str, size: &str, snapshot: &str) -> Value {
+    let mut claim = claim(name, size);
+    claim["spec"]["dataSource"] =
+        json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": snapshot});
+    claim
 }
 
 /// A StatefulSet labelled `app: <name>`, with a claim template for each name and size. Its pods start

@@ -41,8 +41,8 @@ pub use process::{Cleanup, Output, Process, Signal, free_port, scratch_dir};
 pub use proxy::{Fault, Proxy, Request, Requests};
 pub use serde_json::{Value, json};
 pub use simulation::{
-    CephCsi, CsiAddons, CsiCall, CsiDriver, Expansion, GrpcCode, Kubelets, Node, Snapshotter,
-    Stage, StandIn,
+    CephCsi, CsiAddons, CsiCall, CsiDriver, Destroyed, Expansion, GrpcCode, Kubelets, Mount, Node,
+    Snapshotter, Stage, StandIn, StorageSystem,
 };
 pub use tools::{find_tool, holdkeeper_binary, setting, skip, tool, workspace};
 pub use transport::post_over_tls;

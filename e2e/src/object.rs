@@ -225,6 +225,13 @@ pub fn bytes(quantity: &str) -> u128 {
     (digits * unit).div_ceil(divisor)
 }
 
+/// A number of bytes in the largest binary unit that divides it.
+pub(crate) fn quantity(bytes: u128) -> String {
+    let units = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+    let power = bytes.max(1).trailing_zeros() / 10;
+    format!("{}{}", bytes >> (10 * power), units[power as usize])
+}
+
 /// An object or a list as YAML, cut down to what helps in a failure's message.
 pub(crate) fn describe(value: &Value) -> String {
     const MAX_LINES: usize = 200;

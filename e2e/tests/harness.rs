@@ -5,6 +5,7 @@ mod crash;
 mod csi_addons;
 mod nodes;
 mod plane;
+mod provisioner;
 mod proxy;
 mod resizer;
 mod simulation;

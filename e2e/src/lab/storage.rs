@@ -82,8 +82,8 @@ impl Storage {
         }
     }
 
-    fn snapshot_file(&self, snapshot: &Value) -> PathBuf {
-        self.dir.join(format!("snapshot-{}", snapshot.uid()))
+    fn snapshot_file(&self, handle: &str) -> PathBuf {
+        self.dir.join(handle)
     }
 
     fn monitor(&self, node: &str) -> Result<&Monitor, Failure> {
@@ -120,7 +120,7 @@ impl Disk<'_> {
 }
 
 impl Backend for Storage {
-    fn create_volume(&self, volume: &Value, source: Option<&Value>) -> Result<(), Failure> {
+    fn create_volume(&self, volume: &Value, source: Option<&str>) -> Result<(), Failure> {
         let size = bytes(volume.text("/spec/capacity/storage"));
         if let Some(snapshot) = source {
             copy(&self.snapshot_file(snapshot), &self.disk(volume)?.file)?;
@@ -195,7 +195,7 @@ impl Backend for Storage {
         }
     }
 
-    fn create_snapshot(&self, snapshot: &Value, volume: &Value) -> Result<(), Failure> {
+    fn create_snapshot(&self, snapshot: &str, volume: &Value) -> Result<(), Failure> {
         let (disk, file) = (self.disk(volume)?, self.snapshot_file(snapshot));
         if file.exists() {
             return Ok(());
@@ -210,7 +210,7 @@ impl Backend for Storage {
         copied
     }
 
-    fn delete_snapshot(&self, snapshot: &Value) -> Result<(), Failure> {
+    fn delete_snapshot(&self, snapshot: &str) -> Result<(), Failure> {
         remove(&self.snapshot_file(snapshot))
     }
 }

@@ -6,22 +6,22 @@ use serde_json::Value;
 pub(crate) type Failure = String;
 
 /// The controller service of a CSI driver. A volume is given as its PersistentVolume, and a snapshot
-/// as its VolumeSnapshot. Every call can be repeated.
+/// by its handle. Every call can be repeated.
 pub(crate) trait Backend: Send + Sync {
-    fn create_volume(&self, volume: &Value, source: Option<&Value>) -> Result<(), Failure>;
+    fn create_volume(&self, volume: &Value, snapshot: Option<&str>) -> Result<(), Failure>;
     fn delete_volume(&self, volume: &Value) -> Result<(), Failure>;
     fn attach(&self, volume: &Value, node: &str) -> Result<(), Failure>;
     fn detach(&self, volume: &Value, node: &str) -> Result<(), Failure>;
     fn expand(&self, volume: &Value, bytes: u128) -> Result<(), Failure>;
-    fn create_snapshot(&self, snapshot: &Value, volume: &Value) -> Result<(), Failure>;
-    fn delete_snapshot(&self, snapshot: &Value) -> Result<(), Failure>;
+    fn create_snapshot(&self, handle: &str, volume: &Value) -> Result<(), Failure>;
+    fn delete_snapshot(&self, handle: &str) -> Result<(), Failure>;
 }
 
-/// For simulated nodes, whose volumes hold no data.
+/// For simulated nodes, whose data is only in the ledger.
 pub(crate) struct NoStorage;
 
 impl Backend for NoStorage {
-    fn create_volume(&self, _: &Value, _: Option<&Value>) -> Result<(), Failure> {
+    fn create_volume(&self, _: &Value, _: Option<&str>) -> Result<(), Failure> {
         Ok(())
     }
 
@@ -41,11 +41,11 @@ impl Backend for NoStorage {
         Ok(())
     }
 
-    fn create_snapshot(&self, _: &Value, _: &Value) -> Result<(), Failure> {
+    fn create_snapshot(&self, _: &str, _: &Value) -> Result<(), Failure> {
         Ok(())
     }
 
-    fn delete_snapshot(&self, _: &Value) -> Result<(), Failure> {
+    fn delete_snapshot(&self, _: &str) -> Result<(), Failure> {
         Ok(())
     }
 }

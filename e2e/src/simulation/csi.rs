@@ -7,6 +7,7 @@ mod file_system;
 mod modifier;
 mod provisioner;
 mod queue;
+mod reclaimer;
 mod resizer;
 
 use std::cell::RefCell;
@@ -18,6 +19,7 @@ use serde_json::Value;
 use self::code::RpcError;
 pub use self::code::{CsiCall, GrpcCode};
 pub(super) use self::file_system::grow_file_system;
+use super::ledger::Ledger;
 use super::mirror::Mirror;
 use super::{Backend, Controls};
 use crate::cluster::Cluster;
@@ -36,12 +38,15 @@ pub enum Expansion {
 }
 
 pub(super) struct Settings {
-    backend: Arc<dyn Backend>,
+    pub(super) ledger: Arc<Ledger>,
+    zonal: bool,
+    granularity: Option<u128>,
     detaching_held: bool,
     expansion: Expansion,
     max_size: Option<u128>,
     paused: HashSet<String>,
     failing: HashMap<CsiCall, GrpcCode>,
+    provisioner: RefCell<provisioner::Memory>,
     resizer: RefCell<resizer::Memory>,
     file_systems: RefCell<file_system::Attempts>,
 }
@@ -49,12 +54,15 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
         Self {
-            backend,
+            ledger: Arc::new(Ledger::new(backend)),
+            zonal: false,
+            granularity: None,
             detaching_held: false,
             expansion: Expansion::default(),
             max_size: None,
             paused: HashSet::new(),
             failing: HashMap::new(),
+            provisioner: RefCell::default(),
             resizer: RefCell::default(),
             file_systems: RefCell::default(),
         }
@@ -84,8 +92,20 @@ impl Cluster {
 }
 
 impl CsiDriver {
-    pub(super) fn backend(&self) -> Arc<dyn Backend> {
-        self.0.world.lock().csi.backend.clone()
+    pub(super) fn ledger(&self) -> Arc<Ledger> {
+        self.0.world.lock().csi.ledger.clone()
+    }
+
+    /// Ties each new volume, and its snapshots, to one zone: that of the claim's selected node, if it
+    /// has one. Nodes need the label [`ZONE_LABEL`](crate::fixtures::ZONE_LABEL).
+    pub fn keep_to_zones(&self) {
+        self.0.change(|world| world.csi.zonal = true);
+    }
+
+    /// Makes each new volume a whole multiple of `unit`, such as `1Gi`.
+    pub fn round_sizes_up(&self, unit: &str) {
+        self.0
+            .change(|world| world.csi.granularity = Some(bytes(unit)));
     }
 
     /// Chooses when file systems grow.
@@ -129,6 +149,7 @@ impl CsiDriver {
 
 pub(super) fn pass(mirror: &mut Mirror, settings: &Settings) {
     provisioner::pass(mirror, settings);
+    reclaimer::pass(mirror, settings);
     resizer::pass(mirror, settings);
     attacher::pass(mirror, settings);
 }

@@ -19,6 +19,11 @@ const STOPPING: Duration = Duration::from_millis(50);
 const CLEANING_UP: Duration = Duration::from_millis(150);
 /// From a rebooted node's turning Ready until its pods run again.
 const RESTARTING: Duration = Duration::from_millis(300);
+/// How long a Job's container runs, once the scenario lets it end.
+const WORKING: Duration = Duration::from_millis(100);
+
+/// Whether a Job's pod succeeds, given the data of the claims that it mounts.
+type Check = Box<dyn Fn(&[String]) -> bool + Send>;
 
 #[derive(Default)]
 pub(super) struct Settings {
@@ -26,6 +31,7 @@ pub(super) struct Settings {
     pub(super) machines: BTreeMap<String, Machine>,
     pub(super) nodes_added: u32,
     holds: HashSet<(String, Hold)>,
+    jobs: Option<Check>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -75,6 +81,18 @@ impl Kubelets {
         self.hold(pod, Hold::Interrupted);
     }
 
+    /// Ends each pod of a Job that runs, now or later. It succeeds if `check` accepts the data of
+    /// the claims that it mounts. Until this is called such pods go on running.
+    pub fn end_jobs(&self, check: impl Fn(&[String]) -> bool + Send + 'static) {
+        self.0
+            .change(|world| world.kubelets.jobs = Some(Box::new(check)));
+    }
+
+    /// Undoes [`Self::end_jobs`].
+    pub fn hold_jobs(&self) {
+        self.0.change(|world| world.kubelets.jobs = None);
+    }
+
     /// Ends the holds that were made under this name.
     pub fn release(&self, pod: &str) {
         self.0
@@ -116,7 +134,9 @@ pub(super) fn pass(mirror: &mut Mirror, settings: &mut Settings, csi: &csi::Sett
         pods.retain(|pod| !pod_status::has_ended(pod));
         if report_volumes(mirror, &node, &pods) && machine.starts_pods() {
             for pod in pods.iter().filter(|pod| !pod.is_terminating()) {
-                if is_due(mirror, &node, pod, settings) {
+                if let Some(check) = settings.jobs.as_ref().filter(|_| is_running_job(pod)) {
+                    end_job(mirror, pod, check, csi);
+                } else if is_due(mirror, &node, pod, settings) {
                     run_pod(mirror, &node, pod, !settings.holds(pod, Hold::Unready), csi);
                 }
             }
@@ -146,6 +166,27 @@ fn end_pod(mirror: &mut Mirror, node: &Value, pod: &Value, settings: &Settings) 
         };
         mirror.patch_status(pod, status);
     }
+}
+
+fn is_running_job(pod: &Value) -> bool {
+    pod.text("/metadata/ownerReferences/0/kind") == "Job" && pod_status::is_running(pod)
+}
+
+fn end_job(mirror: &mut Mirror, pod: &Value, check: &Check, csi: &csi::Settings) {
+    if !mirror.has_lasted(format!("work {} {}", pod.uid(), pod.revision()), WORKING) {
+        return;
+    }
+    let mounts = mirror.mounts(pod).unwrap_or_default();
+    let data = mounts.iter().map(|(_, volume)| csi.ledger.data(volume));
+    let data: Vec<_> = data.map(Option::unwrap_or_default).collect();
+    let status = if check(&data) {
+        pod_status::succeeded(pod)
+    } else if pod["spec"]["restartPolicy"] == "OnFailure" {
+        pod_status::restarted(pod)
+    } else {
+        pod_status::failed(pod)
+    };
+    mirror.patch_status(pod, status);
 }
 
 /// A pod that a reboot has interrupted starts again only after a while.
@@ -199,6 +240,11 @@ fn run_pod(mirror: &mut Mirror, node: &Value, pod: &Value, ready: bool, csi: &cs
     for (claim, _) in &mounts {
         if !csi::grow_file_system(mirror, csi, claim, starting) {
             return;
+        }
+    }
+    if starting {
+        for (claim, volume) in &mounts {
+            csi.ledger.note_mount(pod, claim, volume);
         }
     }
     if starting || pod.is("Ready") != ready {

@@ -46,6 +46,12 @@ pub(super) fn failed(pod: &Value) -> Value {
     status(pod, "Failed", false, &state, restarts(pod))
 }
 
+/// After its container has failed under `restartPolicy: OnFailure`.
+pub(super) fn restarted(pod: &Value) -> Value {
+    let state = json!({"running": {"startedAt": now()}});
+    status(pod, "Running", true, &state, restarts(pod) + 1)
+}
+
 fn terminated(code: u8, reason: &str) -> Value {
     json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": now()}})
 }

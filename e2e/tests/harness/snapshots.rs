@@ -1,8 +1,6 @@
 //! The simulated snapshot controller does what external-snapshotter does.
 
-use holdkeeper_e2e::{
-    Cluster, Object, Snapshotter, Value, eventually, eventually_eq, fixtures, json,
-};
+use holdkeeper_e2e::{Cluster, Object, Snapshotter, Value, eventually_eq, fixtures, json};
 
 const SNAPSHOT: &str = "volumesnapshot/s";
 const GROUP: &str = "volumegroupsnapshot/g";
@@ -11,7 +9,7 @@ const READY: &str = "/status/readyToUse";
 const CLAIM_PROTECTION: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
 
 /// A cluster with bound claims labelled `app: db`.
-fn start(claims: &[&str]) -> (Cluster, Snapshotter) {
+pub(super) fn start(claims: &[&str]) -> (Cluster, Snapshotter) {
     let cluster = Cluster::bare();
     cluster.apply(fixtures::storage_class());
     for name in claims {
@@ -24,7 +22,7 @@ fn start(claims: &[&str]) -> (Cluster, Snapshotter) {
     (cluster, snapshotter)
 }
 
-fn snapshot(claim: &str) -> Value {
+pub(super) fn snapshot(claim: &str) -> Value {
     json!({
         "apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot", "metadata": {"name": "s"},
         "spec": {"source": {"persistentVolumeClaimName": claim}},
@@ -49,7 +47,7 @@ fn group(selector: Value) -> Value {
     })
 }
 
-fn has_finalizer(object: &Value, end: &str) -> bool {
+pub(super) fn has_finalizer(object: &Value, end: &str) -> bool {
     let mut finalizers = object.items("/metadata/finalizers").iter();
     finalizers.any(|finalizer| finalizer.as_str().unwrap().ends_with(end))
 }
@@ -62,7 +60,7 @@ fn wait_error(cluster: &Cluster, object: &str, words: &str) -> Value {
 }
 
 /// Waits until the controller has taken another snapshot from start to end, so it has had its turn.
-fn let_it_work(cluster: &Cluster) {
+pub(super) fn let_it_work(cluster: &Cluster) {
     cluster.apply(fixtures::claim("probe", "1Gi"));
     cluster.create(snapshot("probe").with(json!({"metadata": {"name": "probe"}})));
     cluster.wait_field("volumesnapshot/probe", READY, true);
@@ -227,36 +225,59 @@ fn a_retained_content_outlives_its_snapshot() {
 }
 
 #[test]
-fn a_restore_protects_its_snapshot() {
-    const PROTECTION: &str =
-        "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
-    let (cluster, _) = start(&["data"]);
-    cluster.create(snapshot("data"));
-    cluster.wait_field(SNAPSHOT, READY, true);
-    let source =
-        json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "s"});
-    let restored =
-        |name| fixtures::claim(name, "1Gi").with(json!({"spec": {"dataSource": source}}));
-    let history = cluster.record(&["volumesnapshots"]);
-    cluster.apply(restored("first"));
-    cluster.wait_ready("pvc/first");
-    assert!(!has_finalizer(&cluster.get(SNAPSHOT), PROTECTION));
-    eventually("the snapshot has been protected", || {
-        history
-            .changes()
-            .iter()
-            .any(|change| has_finalizer(&change.object, PROTECTION))
-    });
+fn a_content_outlives_its_namespace_once_retained_and_can_be_bound_again() {
+    let (cluster, _) = start(&[]);
+    let doomed = cluster.add_namespace("doomed");
+    doomed.apply(fixtures::claim("data", "1Gi"));
+    cluster.storage().within("doomed").write("data", "rows");
+    doomed.create(snapshot("data"));
+    doomed.wait_field(SNAPSHOT, READY, true);
+    let old = cluster.list(CONTENTS).remove(0);
+    let old_id = format!("{CONTENTS}/{}", old.name());
+    cluster.patch(&old_id, "spec: {deletionPolicy: Retain}");
+    doomed.create(snapshot("data").with("metadata: {name: later}"));
+    doomed.wait_field("volumesnapshot/later", READY, true);
+    cluster.delete("namespace/doomed");
+    cluster.wait_gone("namespace/doomed");
+    assert_eq!(cluster.storage().snapshots(), ["rows"]);
 
-    cluster.csi().pause("second");
-    cluster.apply(restored("second"));
-    let_it_work(&cluster);
+    let import = |name: &str, handle: &str| {
+        let reference = json!({"namespace": cluster.namespace(), "name": name});
+        cluster.create(json!({
+            "apiVersion": old["apiVersion"], "kind": old["kind"], "metadata": {"name": name},
+            "spec": {"driver": fixtures::DRIVER, "deletionPolicy": "Retain", "source": {"snapshotHandle": handle}, "volumeSnapshotRef": reference},
+        }));
+    };
+    let ask = |name: &str, content: &str| {
+        let source =
+            json!({"persistentVolumeClaimName": null, "volumeSnapshotContentName": content});
+        let patch = json!({"metadata": {"name": name}, "spec": {"source": source}});
+        cluster.create(snapshot("").with(patch));
+    };
+    ask("s", "s");
+    wait_error(&cluster, SNAPSHOT, "is missing");
+    import("s", old.text("/status/snapshotHandle"));
+    let ready = cluster.wait_field(SNAPSHOT, READY, true);
+    assert_eq!(ready["status"]["restoreSize"], "1Gi");
+    ask("second", "s");
+    wait_error(&cluster, "volumesnapshot/second", "a different snapshot");
+    ask("dynamic", old.name());
+    wait_error(&cluster, "volumesnapshot/dynamic", "dynamically");
+    import("unknown", "no-such-handle");
+    ask("unknown", "unknown");
+    wait_error(&cluster, "volumesnapshot/unknown", "cannot find snapshot");
+
+    cluster.delete(&old_id);
+    cluster.wait_gone(&old_id);
+    cluster.apply(fixtures::claim_from("copy", "1Gi", "s"));
+    assert_eq!(cluster.storage().read("copy"), "rows");
+    cluster.patch("volumesnapshotcontent/s", "spec: {deletionPolicy: Delete}");
+    cluster.wait_until(SNAPSHOT, "is protected", |found| {
+        has_finalizer(found, "/volumesnapshot-bound-protection")
+    });
     cluster.delete(SNAPSHOT);
-    let_it_work(&cluster);
-    assert!(!cluster.list(CONTENTS)[0].is_terminating());
-    cluster.csi().resume("second");
-    cluster.wait_ready("pvc/second");
     cluster.wait_gone(SNAPSHOT);
+    assert!(cluster.storage().snapshots().is_empty());
 }
 
 #[test]

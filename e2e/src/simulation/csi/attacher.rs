@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{CsiDriver, Settings};
 use crate::object::Object;
+use crate::simulation::Backend;
 use crate::simulation::mirror::{ATTACHMENT, Mirror, VOLUME};
 
 const FINALIZER_PREFIX: &str = "external-attacher/";
@@ -65,7 +66,7 @@ fn attach(mirror: &mut Mirror, settings: &Settings, attachment: &Value) {
         return set_finalizers(mirror, bare, &finalizers);
     }
     let node = attachment.text("/spec/nodeName");
-    if mirror.check(settings.backend.attach(&volume, node)) {
+    if mirror.check(settings.ledger.attach(&volume, node)) {
         mirror.patch_status(attachment, json!({"attached": true}));
     }
 }
@@ -79,7 +80,7 @@ fn detach(mirror: &mut Mirror, settings: &Settings, attachment: &Value) {
     let node = attachment.text("/spec/nodeName");
     let detached = mirror
         .get(VOLUME, "", attachment.text(VOLUME_NAME))
-        .map_or(Ok(()), |volume| settings.backend.detach(&volume, node));
+        .map_or(Ok(()), |volume| settings.ledger.detach(&volume, node));
     if mirror.check(detached) {
         release(mirror, attachment);
     }

@@ -5,6 +5,10 @@ use std::fmt;
 /// A call to the CSI driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CsiCall {
+    /// The provisioner makes a volume. A snapshot that it is made from has the finalizer by then.
+    CreateVolume,
+    /// The provisioner deletes a Released volume.
+    DeleteVolume,
     /// The resizer grows a volume.
     ControllerExpandVolume,
     /// The resizer applies a VolumeAttributesClass.

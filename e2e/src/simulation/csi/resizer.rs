@@ -16,6 +16,7 @@ use super::code::RpcError;
 use super::queue::{Outcome, Queue};
 use super::{CsiCall, Expansion, GrpcCode, Settings, modifier};
 use crate::object::{Object, bytes};
+use crate::simulation::Backend;
 use crate::simulation::mirror::{CLAIM, Mirror, VOLUME};
 
 const VOLUME_SIZE: &str = "/spec/capacity/storage";
@@ -143,7 +144,7 @@ fn call_driver(
         let message = "the size is beyond the driver's limit";
         return Err(RpcError::new(GrpcCode::OutOfRange, message));
     }
-    let result = settings.backend.expand(volume, size);
+    let result = settings.ledger.expand(volume, size);
     mirror.check(result.clone());
     result.map_err(|failure| RpcError::new(GrpcCode::Internal, failure))
 }

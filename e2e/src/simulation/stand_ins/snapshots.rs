@@ -41,7 +41,7 @@ impl Cluster {
             kinds.extend([family.kind, family.content, family.class]);
         }
         let faults = Faults::default();
-        let mut driver = Driver::new(self.csi().backend(), faults.clone());
+        let mut driver = Driver::new(self.csi().ledger(), faults.clone());
         let stand_in = self.reconcile(&kinds, move |mirror| {
             groups::pass(mirror);
             controller::pass(mirror);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::objects::{
-    GROUPS, SNAPSHOTS, add_finalizer, has_finalizer, is_deleted_with_snapshot, is_ready,
+    GROUPS, SNAPSHOTS, add_finalizer, edit, has_finalizer, is_deleted_with_snapshot, is_ready,
     remove_finalizers, set_error, set_status, source_claim, volume_of,
 };
-use crate::object::Object;
+use crate::object::{Object, quantity};
 use crate::simulation::mirror::{CLAIM, Mirror};
 
 const CLAIM_PROTECTION: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
@@ -20,6 +20,16 @@ pub(super) fn pass(mirror: &mut Mirror) {
         } else if snapshot["spec"]["source"]["persistentVolumeClaimName"].is_string() {
             release_claim(mirror, &snapshot);
             advance(mirror, &snapshot);
+        } else if let Some(name) = snapshot["spec"]["source"]["volumeSnapshotContentName"].as_str()
+        {
+            bind(mirror, &snapshot, name);
+        }
+    }
+    for content in mirror.all(SNAPSHOTS.content) {
+        if content["spec"][SNAPSHOTS.reference_field]["uid"].is_string()
+            && !content.is_terminating()
+        {
+            add_finalizer(mirror, &content, &SNAPSHOTS.key("content-bound-protection"));
         }
     }
 }
@@ -77,6 +87,56 @@ fn advance(mirror: &mut Mirror, snapshot: &Value) {
     }
 }
 
+/// Binds a pre-provisioned snapshot to the content that it names, if that names it in turn.
+fn bind(mirror: &mut Mirror, snapshot: &Value, content: &str) {
+    let class = &snapshot["spec"]["volumeSnapshotClassName"];
+    if class.is_string() && (SNAPSHOTS.class_of(mirror, snapshot, |_| Err(String::new()))).is_none()
+    {
+        return;
+    }
+    let content = match pre_provisioned(mirror, snapshot, content) {
+        Ok(content) => content,
+        Err(cause) => return set_error(mirror, snapshot, cause, json!({"readyToUse": false})),
+    };
+    let source_protection = SNAPSHOTS.key("-as-source-protection");
+    if !has_finalizer(snapshot, &source_protection) {
+        add_finalizer(mirror, snapshot, &source_protection);
+    } else if is_bound_to(&content, snapshot) {
+        let is_bound = snapshot["status"][SNAPSHOTS.bound_field].is_string();
+        follow(mirror, snapshot, &content, is_bound);
+    } else {
+        let mut spec = json!({SNAPSHOTS.reference_field: {"uid": snapshot.uid()}});
+        if class.is_string() {
+            spec["volumeSnapshotClassName"] = class.clone();
+        }
+        edit(mirror, &content, json!({"spec": spec}));
+    }
+}
+
+fn pre_provisioned(
+    mirror: &Mirror,
+    snapshot: &Value,
+    name: &str,
+) -> Result<Arc<Value>, &'static str> {
+    let content = mirror.get(SNAPSHOTS.content, "", name);
+    let content = content.ok_or("VolumeSnapshotContent is missing")?;
+    if !content["spec"]["source"]["snapshotHandle"].is_string() {
+        return Err("VolumeSnapshotContent is dynamically provisioned");
+    }
+    let reference = &content["spec"][SNAPSHOTS.reference_field];
+    if reference["name"] != snapshot.name()
+        || reference["namespace"] != snapshot.namespace()
+        || !["", snapshot.uid()].contains(&reference.text("/uid"))
+    {
+        return Err("VolumeSnapshotContent is bound to a different snapshot");
+    }
+    Ok(content)
+}
+
+fn is_bound_to(content: &Value, snapshot: &Value) -> bool {
+    content["spec"][SNAPSHOTS.reference_field]["uid"] == snapshot.uid()
+}
+
 /// The claim that has the source's name now, whichever had it when the snapshot was asked for.
 fn claim_of(mirror: &Mirror, snapshot: &Value) -> Result<Arc<Value>, String> {
     let name = source_claim(snapshot);
@@ -103,7 +163,9 @@ fn create_content(mirror: &mut Mirror, snapshot: &Value, class: &Value) -> Resul
                 volume.name()
             )
         })?;
-    mirror.create(&SNAPSHOTS.new_content(snapshot, class, json!({"volumeHandle": handle})));
+    let content = SNAPSHOTS.new_content(snapshot, class, json!({"volumeHandle": handle}));
+    let mode = &volume["spec"]["volumeMode"];
+    mirror.create(&content.with(json!({"spec": {"sourceVolumeMode": mode}})));
     Ok(())
 }
 
@@ -115,7 +177,7 @@ fn follow(mirror: &mut Mirror, snapshot: &Value, content: &Value, is_bound: bool
         let mut status = SNAPSHOTS.status_from(snapshot, content);
         status["restoreSize"] = content["status"]["restoreSize"]
             .as_u64()
-            .map(quantity)
+            .map(|size| quantity(size.into()))
             .into();
         if let Some(group) = group_of(snapshot) {
             status["volumeGroupSnapshotName"] = group.into();
@@ -142,6 +204,7 @@ fn release_claim(mirror: &mut Mirror, snapshot: &Value) -> bool {
 
 fn delete(mirror: &mut Mirror, snapshot: &Value) {
     let content = SNAPSHOTS.content_of(mirror, snapshot);
+    let content = content.filter(|content| is_bound_to(content, snapshot));
     let group =
         group_of(snapshot).and_then(|name| mirror.get(GROUPS.kind, snapshot.namespace(), name));
     if group.is_some() || (content.is_some() && is_being_restored(mirror, snapshot)) {
@@ -162,11 +225,4 @@ fn delete(mirror: &mut Mirror, snapshot: &Value) {
     if release_claim(mirror, snapshot) {
         remove_finalizers(mirror, snapshot, &finalizers);
     }
-}
-
-/// A number of bytes in the largest binary unit that divides it.
-fn quantity(bytes: u64) -> String {
-    let units = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    let power = bytes.max(1).trailing_zeros() / 10;
-    format!("{}{}", bytes >> (10 * power), units[power as usize])
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::object::Object;
+use crate::simulation::ledger::{Ledger, StoredSnapshot};
 use crate::simulation::{Backend, Failure};
 
 /// The pause after an error. The real one doubles from a second to five minutes.
@@ -70,14 +71,14 @@ enum Verb {
 }
 
 pub(super) struct Driver {
-    backend: Arc<dyn Backend>,
+    backend: Arc<Ledger>,
     faults: Faults,
     /// By the content's UID.
     calls: HashMap<(Verb, String), Call>,
 }
 
 impl Driver {
-    pub(super) fn new(backend: Arc<dyn Backend>, faults: Faults) -> Self {
+    pub(super) fn new(backend: Arc<Ledger>, faults: Faults) -> Self {
         Self {
             backend,
             faults,
@@ -121,6 +122,11 @@ impl Driver {
                 _ => None,
             });
         self.call(Verb::Delete, content, forced, work)
+    }
+
+    /// What `ListSnapshots` says of a handle.
+    pub(super) fn find(&self, handle: &str) -> Option<StoredSnapshot> {
+        self.backend.snapshot(handle)
     }
 
     /// Whether a snapshot of the claim can be used once it is cut.

@@ -107,11 +107,11 @@ fn add_member(
         format!("snapshot-{digest}"),
         format!("snapcontent-{digest}"),
     );
+    let volume = volume_by_handle(mirror, &cut["volumeHandle"]).unwrap_or_default();
     if mirror
         .get(SNAPSHOTS.kind, group.namespace(), &name)
         .is_none()
     {
-        let volume = volume_by_handle(mirror, &cut["volumeHandle"]).unwrap_or_default();
         mirror.create(&json!({
             "apiVersion": "snapshot.storage.k8s.io/v1",
             "kind": SNAPSHOTS.kind,
@@ -131,7 +131,8 @@ fn add_member(
         let source = json!({"volumeHandle": cut["volumeHandle"]});
         let content = SNAPSHOTS.new_content(&member, &group_content["spec"], source);
         let metadata = json!({"name": content_name, "annotations": {GROUP_HANDLE: handle}});
-        mirror.create(&content.with(json!({"metadata": metadata})));
+        let spec = json!({"sourceVolumeMode": volume["spec"]["volumeMode"]});
+        mirror.create(&content.with(json!({"metadata": metadata, "spec": spec})));
     }
     let content = mirror.get(SNAPSHOTS.content, "", &content_name)?;
 

@@ -32,6 +32,8 @@ pub(super) fn pass(mirror: &mut Mirror, driver: &mut Driver) {
             mark_creation(mirror, &SNAPSHOTS, &content, false);
         } else if content["spec"]["source"]["volumeHandle"].is_string() {
             cut(mirror, driver, &content);
+        } else if let Some(handle) = content["spec"]["source"]["snapshotHandle"].as_str() {
+            import(mirror, driver, &content, handle);
         }
     }
 }
@@ -39,7 +41,8 @@ pub(super) fn pass(mirror: &mut Mirror, driver: &mut Driver) {
 /// A content stays until its snapshot is deleted, and while the driver may be cutting it.
 fn is_to_go(family: &Family, content: &Value) -> bool {
     let has = |suffix| content.annotation(&family.key(suffix)).is_some();
-    content.is_terminating() && has("-being-deleted") && !has("-being-created")
+    let never_bound = content["spec"][family.reference_field]["uid"].is_null();
+    content.is_terminating() && (never_bound || (has("-being-deleted") && !has("-being-created")))
 }
 
 /// Returns whether the mark already was as wanted.
@@ -110,15 +113,19 @@ fn cut(mirror: &mut Mirror, driver: &mut Driver, content: &Value) {
     let snapshot = snapshot_of(mirror, content);
     let claim = source_claim(&snapshot);
     let size = volume.as_deref().map(size);
+    let handle = format!("snap-{}", snapshot.uid());
+    let is_member = content.annotation(GROUP_HANDLE).is_some();
     let work = {
-        let snapshot = snapshot.clone();
+        let handle = handle.clone();
         move |backend: &dyn Backend| {
+            // A member was cut with its group.
+            if is_member {
+                return Ok(());
+            }
             let volume = volume.ok_or("the volume does not exist")?;
-            backend.create_snapshot(&snapshot, &volume)
+            backend.create_snapshot(&handle, &volume)
         }
     };
-    // The backend knows no groups, so a member's data is copied here.
-    let is_member = content.annotation(GROUP_HANDLE).is_some();
     let is_cut = content["status"]["snapshotHandle"].is_string();
     if is_member && !is_cut {
         return;
@@ -128,7 +135,7 @@ fn cut(mirror: &mut Mirror, driver: &mut Driver, content: &Value) {
     };
     let mut status = json!({"readyToUse": driver.is_ready(claim), "error": null});
     if !is_cut {
-        status["snapshotHandle"] = format!("snap-{}", snapshot.uid()).into();
+        status["snapshotHandle"] = handle.into();
         status["creationTime"] = nanoseconds(time);
         status["restoreSize"] = size.into();
     }
@@ -139,12 +146,33 @@ fn cut(mirror: &mut Mirror, driver: &mut Driver, content: &Value) {
     }
 }
 
+/// Asks the driver about the snapshot that a pre-provisioned content names.
+fn import(mirror: &mut Mirror, driver: &Driver, content: &Value, handle: &str) {
+    mirror.wants_retry = true;
+    let Some(stored) = driver.find(handle) else {
+        let message = format!("Failed to check snapshot content: cannot find snapshot {handle}");
+        return set_error(mirror, content, &message, json!({"readyToUse": false}));
+    };
+    let status = json!({
+        "snapshotHandle": handle,
+        "creationTime": nanoseconds(stored.cut),
+        "restoreSize": stored.size,
+        "readyToUse": driver.is_ready(&stored.claim),
+        "error": null,
+    });
+    set_status(mirror, content, status);
+}
+
 fn delete(mirror: &mut Mirror, driver: &mut Driver, content: &Value) {
     mirror.wants_retry = true;
-    if is_deleted_with_snapshot(content) && content["status"]["snapshotHandle"].is_string() {
-        let snapshot = snapshot_of(mirror, content);
-        let claim = source_claim(&snapshot).to_owned();
-        let work = move |backend: &dyn Backend| backend.delete_snapshot(&snapshot);
+    // A member's storage is freed only with its group's.
+    if is_deleted_with_snapshot(content)
+        && content["status"]["volumeGroupSnapshotHandle"].is_null()
+        && let Some(handle) = content["status"]["snapshotHandle"].as_str()
+    {
+        let claim = driver.find(handle).map(|stored| stored.claim);
+        let (claim, handle) = (claim.unwrap_or_default(), handle.to_owned());
+        let work = move |backend: &dyn Backend| backend.delete_snapshot(&handle);
         // A failure is written nowhere.
         if !matches!(driver.delete(content, &[&claim], work), Answer::Done(_)) {
             return;
@@ -171,23 +199,31 @@ fn claims_of(volumes: &[Arc<Value>]) -> Vec<&str> {
         .collect()
 }
 
+fn member_handle(group_content: &Value, volume: &Value) -> String {
+    let volume = volume.text("/spec/csi/volumeHandle");
+    format!("snap-{}-{volume}", group_content.uid())
+}
+
 fn cut_group(mirror: &mut Mirror, driver: &mut Driver, content: &Value) {
     let volumes = group_volumes(mirror, content);
     let complete = volumes.len() == content.items("/spec/source/volumeHandles").len();
-    let work = move |_: &dyn Backend| {
-        complete
-            .then_some(())
-            .ok_or("a volume does not exist".to_owned())
+    let member = |volume: &Arc<Value>| (member_handle(content, volume), volume.clone());
+    let members: Vec<_> = volumes.iter().map(member).collect();
+    let work = move |backend: &dyn Backend| {
+        if !complete {
+            return Err("a volume does not exist".to_owned());
+        }
+        let mut members = members.iter();
+        members.try_for_each(|(handle, volume)| backend.create_snapshot(handle, volume))
     };
     let Some(time) = ask_for_cut(mirror, driver, &GROUPS, content, &claims_of(&volumes), work)
     else {
         return;
     };
     let describe = |volume: &Arc<Value>| {
-        let handle = volume.text("/spec/csi/volumeHandle");
         json!({
-            "volumeHandle": handle,
-            "snapshotHandle": format!("snap-{}-{handle}", content.uid()),
+            "volumeHandle": volume.text("/spec/csi/volumeHandle"),
+            "snapshotHandle": member_handle(content, volume),
             "creationTime": nanoseconds(time),
             "restoreSize": size(volume),
         })
@@ -206,8 +242,13 @@ fn delete_group(mirror: &mut Mirror, driver: &mut Driver, content: &Value) {
     mirror.wants_retry = true;
     if is_deleted_with_snapshot(content) && is_ready(content) {
         let volumes = group_volumes(mirror, content);
+        let members = content.items("/status/volumeSnapshotInfoList").to_vec();
+        let work = move |backend: &dyn Backend| {
+            let mut handles = members.iter().map(|member| member.text("/snapshotHandle"));
+            handles.try_for_each(|handle| backend.delete_snapshot(handle))
+        };
         if !matches!(
-            driver.delete(content, &claims_of(&volumes), |_| Ok(())),
+            driver.delete(content, &claims_of(&volumes), work),
             Answer::Done(_)
         ) {
             return;
