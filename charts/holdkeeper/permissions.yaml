@@ -3,6 +3,7 @@
 #
 # A feature is on when all of its `flags` and chart `values` are. Its rules go to the controller,
 # unless it names another `role`. Each lists all that it needs beyond the features that it implies.
+# A flag that is no switch is on when it is set, and `key=value` when it has that value.
 #
 # A rule is for the core `group` and the whole cluster unless it says otherwise. `namespace: own` is
 # Holdkeeper's namespace, and `names` narrows a rule to those objects.
@@ -30,6 +31,16 @@ features:
         resources: [events]
         verbs: [create]
         why: Reports each step and wait on the object that it concerns.
+
+  - name: prometheus
+    title: Querying Prometheus
+    flags: [prometheus.url]
+    rules:
+      - resources: [secrets]
+        namespace: own
+        names: [holdkeeper-prometheus]
+        verbs: [get]
+        why: Reads Prometheus' credentials and certificate authority, if it needs any.
 
   - name: volumes
     title: Volumes

@@ -21,6 +21,7 @@ mod metrics;
 mod object;
 mod plane;
 mod process;
+mod prometheus;
 mod proxy;
 mod simulation;
 pub mod tenants;
@@ -38,6 +39,7 @@ pub use metrics::Metrics;
 pub use object::{Manifest, Object, bytes, now};
 pub use plane::Rig;
 pub use process::{Cleanup, Output, Process, Signal, free_port, scratch_dir};
+pub use prometheus::Prometheus;
 pub use proxy::{Fault, Proxy, Request, Requests};
 pub use serde_json::{Value, json};
 pub use simulation::{

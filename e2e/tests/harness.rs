@@ -6,6 +6,7 @@ mod csi_addons;
 mod nodes;
 mod plane;
 mod provisioner;
+mod prometheus;
 mod proxy;
 mod resizer;
 mod simulation;

@@ -48,9 +48,11 @@ impl Table {
         for feature in &self.features {
             let name = &feature.name;
             for key in &feature.flags {
-                let mut flags = reference.all_flags();
-                let known = flags.any(|flag| flag.key == *key && flag.is_switch());
-                ensure!(known, "{name}: no flag {key} is a switch");
+                let key = key.split_once('=').map_or(key.as_str(), |(key, _)| key);
+                let known = reference
+                    .all_flags()
+                    .any(|flag| flag.key == key && flag.takes_off);
+                ensure!(known, "{name}: no flag {key} can be off");
             }
             for path in &feature.values {
                 let value = values.pointer(&format!("/{}", path.replace('.', "/")));

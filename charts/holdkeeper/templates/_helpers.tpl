@@ -70,7 +70,10 @@ app.kubernetes.io/component: {{ . }}
 {{- $root := index . 0 }}{{ $flags := index . 1 }}{{ $feature := index . 2 -}}
 {{- $on := true -}}
 {{- range $feature.flags -}}
-  {{- if not (has (get $flags . | lower) (list "true" "yes" "on" "1")) }}{{ $on = false }}{{ end -}}
+  {{- $parts := splitList "=" . }}{{ $text := get $flags (first $parts) | lower -}}
+  {{- if rest $parts -}}
+    {{- if ne $text (last $parts) }}{{ $on = false }}{{ end -}}
+  {{- else if has $text (list "false" "no" "off" "0" "unset" "none" "") }}{{ $on = false }}{{ end -}}
 {{- end -}}
 {{- range $feature.values -}}
   {{- $value := $root.Values -}}

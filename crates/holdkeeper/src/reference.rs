@@ -3,7 +3,7 @@
 
 use clap::{Arg, Command};
 use holdkeeper_api::{AnyFlag, Flags, Labels};
-use holdkeeper_runtime::{LOG_LEVEL, MetricDescription, describe_shared_metrics};
+use holdkeeper_runtime::{MetricDescription, SHARED_FLAGS, describe_shared_metrics};
 use serde_json::{Value, json};
 
 use crate::areas::AREAS;
@@ -11,7 +11,7 @@ use crate::areas::AREAS;
 pub fn of(mut cli: Command) -> anyhow::Result<Value> {
     let mut areas = vec![section(
         "The process",
-        &[&LOG_LEVEL],
+        SHARED_FLAGS,
         &describe_shared_metrics()?,
     )];
     areas.extend(AREAS.iter().map(|area| {

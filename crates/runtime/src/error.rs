@@ -183,10 +183,14 @@ pub(crate) fn decode<T: DeserializeOwned>(kind: &Kind, json: &[u8]) -> Result<T,
     serde_json::from_slice(json).map_err(|error| undecodable(kind, &error))
 }
 
-/// Keeps only the innermost cause, which is the one that a person can act on.
 pub(crate) fn unanswered(error: &(dyn std::error::Error + 'static)) -> Error {
+    Error::Unanswered(root_cause(error))
+}
+
+/// The innermost cause, which is the one that a person can act on.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
-    Error::Unanswered(causes.last().unwrap_or(error).to_string())
+    causes.last().unwrap_or(error).to_string()
 }
 
 fn undecodable(kind: &Kind, error: &serde_json::Error) -> Error {

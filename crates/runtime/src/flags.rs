@@ -11,8 +11,8 @@ use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
 
 pub(crate) use self::reload::reload;
-use crate::Reader;
 use crate::logging::parse_filter;
+use crate::{Error, Reader, prometheus};
 
 /// The flag `log.level`.
 pub const LOG_LEVEL: Flag<EnvFilter> = Flag::parsed_by(
@@ -21,6 +21,9 @@ pub const LOG_LEVEL: Flag<EnvFilter> = Flag::parsed_by(
     "A tracing filter, such as `debug` or `info,holdkeeper_fencing=debug`.",
     parse_filter,
 );
+
+/// The flags that belong to no area. The manager knows them, so no controller lists them.
+pub const SHARED_FLAGS: &[&dyn AnyFlag] = &[&LOG_LEVEL, &prometheus::URL, &prometheus::MATCHERS];
 
 /// The ConfigMap `holdkeeper`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -35,13 +38,19 @@ impl FlagSource {
     /// Its name, in the controller's namespace.
     pub const NAME: &str = "holdkeeper";
 
+    /// The flags as the ConfigMap has them now, for a subcommand. All are at their defaults if it
+    /// does not exist.
+    pub async fn read(reader: &Reader, known: &[&dyn AnyFlag]) -> Result<Flags, Error> {
+        let key = Key::new(reader.own_namespace(), Self::NAME);
+        let data = reader.get::<Self>(&key).await?.map(|source| source.data);
+        Ok(Flags::read(&key.namespace, known, &data.unwrap_or_default()).0)
+    }
+
     /// A message if the area's controller is off or in a dry run, for a command that is about to wait
     /// for it. `None` also if the caller may not read the ConfigMap.
     pub async fn inactivity(reader: &Reader, area: Area) -> Option<String> {
-        let key = Key::new(reader.own_namespace(), Self::NAME);
-        let source = reader.get::<Self>(&key).await.ok()??;
         let switches: [&dyn AnyFlag; 2] = [area.enabled(), area.dry_run()];
-        let (flags, _) = Flags::read(&key.namespace, &switches, &source.data);
+        let flags = Self::read(reader, &switches).await.ok()?;
         match area.mode(&flags) {
             Mode::Off => Some(format!("the {area} controller is off ({area}.enabled)")),
             Mode::DryRun => Some(format!(

@@ -9,6 +9,9 @@
 //! follow one change, read `cache/watcher.rs`, `cache/informer.rs`, `controller/watches.rs`,
 //! `queue.rs`, `controller/runner.rs`, `controller/reconcile.rs` and `client/write.rs`.
 
+pub mod outbound;
+pub mod prometheus;
+
 mod backoff;
 mod cache;
 mod client;
@@ -42,7 +45,7 @@ pub use controller::{Controller, Watches};
 pub use descriptor::Descriptor;
 pub use election::Lease;
 pub use error::{ApiError, Error};
-pub use flags::{FlagSource, LOG_LEVEL};
+pub use flags::{FlagSource, LOG_LEVEL, SHARED_FLAGS};
 pub use listen::listen;
 pub use logging::{LogFormat, Logging};
 pub use manager::Manager;

@@ -20,7 +20,8 @@ use crate::events::LastEvents;
 use crate::shared::SharedState;
 use crate::tasks::Tasks;
 use crate::{
-    Client, ClusterArgs, Controller, LOG_LEVEL, Logging, Monitor, Reader, Service, Settings, flags,
+    Client, ClusterArgs, Controller, Logging, Monitor, Reader, SHARED_FLAGS, Service, Settings,
+    flags,
 };
 
 /// How long shutdown waits for Events before it releases the Lease.
@@ -48,7 +49,7 @@ impl Manager {
             tasks,
             task_failures,
             own_kinds: Vec::new(),
-            flags: vec![&LOG_LEVEL],
+            flags: SHARED_FLAGS.to_vec(),
             runners: Vec::new(),
             work: Vec::new(),
         })
@@ -81,6 +82,11 @@ impl Manager {
             shared: self.shared.clone(),
         };
         self.work.push((name.to_owned(), task(service).boxed()));
+    }
+
+    /// Live reads with a rate limit of their own, for a [`PollSource`](crate::PollSource).
+    pub fn reader(&self) -> Reader {
+        Reader::clone(&self.shared.client())
     }
 
     /// The probes and metrics of the controllers that have been added so far.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use holdkeeper_api::updates::Ledger;
 use holdkeeper_api::{AnyFlag, Flags, Key, Labels, Severity, Text, truncate};
-use holdkeeper_runtime::{FlagSource, LOG_LEVEL, OutputArgs, Reader};
+use holdkeeper_runtime::{FlagSource, OutputArgs, Reader, SHARED_FLAGS};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -237,7 +237,7 @@ impl Show for Status {
 }
 
 fn known_flags() -> Vec<&'static dyn AnyFlag> {
-    let mut known: Vec<&dyn AnyFlag> = vec![&LOG_LEVEL];
+    let mut known = SHARED_FLAGS.to_vec();
     known.extend(AREAS.iter().flat_map(AreaInfo::flags));
     known
 }
