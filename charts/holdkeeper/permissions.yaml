@@ -247,6 +247,61 @@ features:
         verbs: [list, watch]
         why: Finds the fields of a template that Velero does not have.
 
+  - name: restore
+    title: Restoring
+    flags: [backups.enabled, backups.restore]
+    rules:
+      - resources: [persistentvolumeclaims]
+        verbs: [create, patch]
+        why: Creates claims from snapshots, and gives a clone's claims their StatefulSet's labels.
+      - group: apps
+        resources: [statefulsets]
+        verbs: [get, list, watch]
+        why: Finds the claims that a StatefulSet needs.
+      - group: storage.k8s.io
+        resources: [storageclasses]
+        verbs: [get, list, watch]
+        why: Checks that a claim's class exists, and whether it waits for a pod.
+      - resources: [resourcequotas]
+        verbs: [list, watch]
+        why: Checks that the quota covers all new claims before the first is created.
+
+  - name: restore-in-place
+    title: Restoring in place
+    flags: [backups.enabled, backups.restore, backups.restore-in-place]
+    rules:
+      - group: holdkeeper.dev
+        resources: [volumerestores]
+        verbs: [patch]
+        why: Sets and removes their finalizer.
+      - resources: [persistentvolumeclaims]
+        verbs: [delete]
+        why: Deletes scratch claims, and replaces a claim once its volume is retained.
+      - resources: [persistentvolumes]
+        verbs: [get, patch]
+        why: Sets a volume to `Retain` and back, and reserves it for a claim. Holdkeeper cannot delete a volume.
+      - group: apps
+        resources: [statefulsets]
+        verbs: [patch]
+        why: Scales a StatefulSet to zero and back, and restores its field managers.
+      - resources: [pods/eviction]
+        verbs: [create]
+        why: Moves a pod off a replaced claim, if the StatefulSet was scaled up during the swap.
+      - resources: [nodes]
+        verbs: [list, watch]
+        why: Selects a node for the new volumes.
+      - group: storage.k8s.io
+        resources: [volumeattachments]
+        verbs: [list, watch]
+        why: Waits for volumes to detach.
+      - resources: [namespaces]
+        verbs: [get]
+        why: Never binds a volume in a namespace that has been replaced.
+      - resources: [secrets]
+        namespace: own
+        verbs: [get, list, watch, create, patch, delete]
+        why: Keeps the journal of a swap, and the record of the volumes that it replaced.
+
   - name: velero-schedules
     title: Backups in place of Velero's scheduler
     flags: [backups.enabled, backups.serve-velero-schedules]

@@ -6,7 +6,8 @@ use holdkeeper_api::{AnyFlag, Area, backups};
 use holdkeeper_runtime::{AnyMetric, ClusterArgs, Descriptor, Manager};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use crate::{Command, FLAGS, METRICS, install};
+use crate::command::AreaCommand;
+use crate::{FLAGS, METRICS, install};
 
 /// Everything that the backups area adds to the binary.
 #[non_exhaustive]
@@ -18,7 +19,7 @@ impl Descriptor for BackupsArea {
     const METRICS: &[&dyn AnyMetric] = METRICS;
 
     type Options = ();
-    type Command = Command;
+    type Command = AreaCommand;
 
     fn crds() -> Vec<CustomResourceDefinition> {
         vec![backups::crd(), backups::restore_crd()]
@@ -29,7 +30,7 @@ impl Descriptor for BackupsArea {
         Ok(())
     }
 
-    async fn execute(command: Command, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
+    async fn execute(command: AreaCommand, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
         command.execute(cluster).await
     }
 }

@@ -26,6 +26,7 @@ mod metrics;
 mod observe;
 mod plan;
 mod reasons;
+mod restore;
 mod retention;
 mod schedule_limit;
 mod step;
@@ -39,4 +40,5 @@ pub use metrics::METRICS;
 /// Adds the controller to the process.
 pub fn install(manager: &mut Manager) {
     manager.control(controller::Backups::default());
+    manager.control(restore::Restores);
 }

@@ -67,6 +67,7 @@ pub const METRICS: &[&dyn AnyMetric] = &[
     &MISSED,
     &GOOD,
     &UNOWNED,
+    &crate::restore::KEPT_BYTES,
 ];
 
 /// What both kinds of schedule report.

@@ -29,6 +29,9 @@ pub trait Controller: Send + Sync + 'static {
     const FLAGS: &'static [&'static dyn AnyFlag];
     /// How many keys may be worked on at once. One namespace gets half of that at most.
     const CONCURRENCY: usize;
+    /// Whether the process refuses to start without the controller's CRD. A kind that an earlier
+    /// release lacked must not be required, or upgrading the image alone would fail.
+    const REQUIRES_CRD: bool = true;
 
     /// The spec of the resource whose status the controller reports.
     type Spec: Spec;

@@ -57,7 +57,8 @@ impl Manager {
 
     /// Adds a controller, which works while this process leads.
     pub fn control<C: Controller>(&mut self, controller: C) {
-        self.own_kinds.push(C::Spec::KIND);
+        self.own_kinds
+            .extend(C::REQUIRES_CRD.then_some(C::Spec::KIND));
         let switches: [&dyn AnyFlag; 2] = [C::AREA.enabled(), C::AREA.dry_run()];
         for &flag in switches.iter().chain(C::FLAGS) {
             // The controllers of one area share flags.

@@ -138,15 +138,19 @@ fn watch_other_controllers(sources: &InterlockSources, watches: &mut Watches<All
             reconcile_if(watches, any_is_held::<BackupSchedule>);
         }
     }
-    if let Some(volumes) = &sources.volumes {
+    if sources.claims {
         reconcile_if(watches, |claim: &Claim, cache| {
             let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
             pods.iter().any(|pod| is_on_held_node(pod, cache))
         });
-        if *volumes != Mode::Off {
-            // A journal also lets the preflight accept pods that have no owner for the moment.
-            reconcile_if(watches, |_: &Journal, _| true);
-        }
+    }
+    if sources
+        .volumes
+        .as_ref()
+        .is_some_and(|mode| *mode != Mode::Off)
+    {
+        // A journal also lets the preflight accept pods that have no owner for the moment.
+        reconcile_if(watches, |_: &Journal, _| true);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use holdkeeper_api::interlock::{DRAIN_FOR_BACKUP, DRAIN_FOR_VOLUME};
+use holdkeeper_api::interlock::{DRAIN_FOR_BACKUP, DRAIN_FOR_RESTORE, DRAIN_FOR_VOLUME};
 use holdkeeper_api::{AnyFlag, Flag};
 
 pub(crate) const DECKHOUSE: Flag<bool> = Flag::new(
@@ -29,5 +29,6 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &MAX_NODES,
     &DRAIN_FOR_BACKUP.flag,
     &DRAIN_FOR_VOLUME.flag,
+    &DRAIN_FOR_RESTORE.flag,
     &WAIT_FOR_FENCE,
 ];

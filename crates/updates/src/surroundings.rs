@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use holdkeeper_api::backups::BackupView;
 use holdkeeper_api::backups::velero::VeleroBackup;
-use holdkeeper_api::interlock::{DRAIN_FOR_BACKUP, DRAIN_FOR_VOLUME, Interlock, Surroundings};
+use holdkeeper_api::interlock::{
+    DRAIN_FOR_BACKUP, DRAIN_FOR_RESTORE, DRAIN_FOR_VOLUME, Interlock, Surroundings,
+};
 use holdkeeper_api::k8s::{Claim, Node, Pod};
 use holdkeeper_api::volumes::Journal;
 use holdkeeper_api::{Area, Flags, Key, Mode, Reason, Text, View, Wait};
@@ -20,8 +22,10 @@ use crate::cache_reader::CacheReader;
 pub struct InterlockSources {
     /// Velero's Backups, and the backups controller's schedules.
     pub backups: Option<Mode>,
-    /// Claims, and the volumes controller's journals.
+    /// The volumes controller's journals.
     pub volumes: Option<Mode>,
+    /// Claims, which show expansions and restores.
+    pub claims: bool,
 }
 
 impl InterlockSources {
@@ -34,6 +38,7 @@ impl InterlockSources {
         Self {
             backups: matters(&DRAIN_FOR_BACKUP).then(|| Area::Backups.mode(flags)),
             volumes: matters(&DRAIN_FOR_VOLUME).then(|| Area::Volumes.mode(flags)),
+            claims: matters(&DRAIN_FOR_VOLUME) || matters(&DRAIN_FOR_RESTORE),
         }
     }
 
@@ -50,20 +55,20 @@ impl InterlockSources {
                     .collect());
             }
         }
-        if let Some(volumes) = &self.volumes {
+        if self.claims {
             let keys = found.pods.iter().flat_map(|pod| pod.claim_keys());
             found.claims = Ok(keys
                 .filter_map(|key| cache.get::<Claim>(&key).ok()?)
                 .collect());
-            if *volumes != Mode::Off {
-                found.journals = Ok(cache.all().unwrap_or_default());
-            }
+        }
+        if self.volumes.as_ref().is_some_and(|mode| *mode != Mode::Off) {
+            found.journals = Ok(cache.all().unwrap_or_default());
         }
         found
     }
 
     pub async fn live(&self, node: &Node, reader: &Reader) -> Result<Surroundings, Error> {
-        if self.backups.is_none() && self.volumes.is_none() {
+        if self.backups.is_none() && !self.claims {
             return Ok(Surroundings::default());
         }
         let on_node = Query::all().with_field("spec.nodeName", node.name());
@@ -76,7 +81,7 @@ impl InterlockSources {
                 .collect();
             found.schedules = ignore_error_if_off(backups, list(reader, queries).await?);
         }
-        if let Some(volumes) = &self.volumes {
+        if self.claims {
             let keys = found.pods.iter().flat_map(|pod| pod.claim_keys());
             let queries: Vec<_> = keys
                 .map(|key| {
@@ -84,6 +89,8 @@ impl InterlockSources {
                 })
                 .collect();
             found.claims = list(reader, queries).await?;
+        }
+        if let Some(volumes) = &self.volumes {
             found.journals = ignore_error_if_off(
                 volumes,
                 list(reader, [reader.extent_of::<Journal>()]).await?,

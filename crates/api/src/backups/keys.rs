@@ -1,6 +1,6 @@
 //! The labels and annotations on schedules and their backups.
 
-use crate::{Text, digest};
+use crate::{Key, Meta, Text, digest};
 
 /// Label on a backup: its schedule's name, as a [`label_value`].
 pub const SCHEDULE: &str = "holdkeeper.dev/schedule";
@@ -36,7 +36,10 @@ pub const CLAIM_NAME: &str = "holdkeeper.dev/claim-name";
 /// Annotation on a copy of a snapshot: the UID of the BackupSchedule that created the original.
 /// Unlike [`SCHEDULE_UID`], it gives no schedule the right to prune the copy.
 pub const ORIGIN: &str = "holdkeeper.dev/origin";
-/// Label on what a VolumeRestore creates: the restore's name, as a [`label_value`].
+/// Annotation on a PersistentVolume that a VolumeRestore has set to `Retain`: the restore's
+/// `NAMESPACE/NAME`.
+pub const RETAINED_FOR: &str = "backups.holdkeeper.dev/retained-for";
+/// Label on a scratch claim, and on such a PersistentVolume: the restore's name, as a [`label_value`].
 pub const RESTORE: &str = "holdkeeper.dev/restore";
 /// Annotation on a BackupSchedule: a new token asks for a run.
 pub const RUN_REQUESTED: &str = "holdkeeper.dev/run-requested";
@@ -55,4 +58,10 @@ pub fn label_value(name: &str) -> Text {
         Some(start) if name.len() > 63 => format!("{start}{}", digest(name, 6)).into(),
         _ => name.into(),
     }
+}
+
+/// The VolumeRestore that has set a PersistentVolume to `Retain`, and has yet to put its policy back.
+pub fn retaining_restore(volume: &Meta) -> Option<Key> {
+    let (namespace, name) = volume.annotations.get(RETAINED_FOR)?.split_once('/')?;
+    Some(Key::new(namespace, name))
 }

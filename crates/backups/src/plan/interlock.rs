@@ -1,7 +1,7 @@
-//! A run waits while one of its claims is being expanded.
+//! A run waits while one of its claims is being expanded or restored.
 
 use holdkeeper_api::backups::{ClaimRef, Output, PartState};
-use holdkeeper_api::interlock::{Obstacle, RUN_FOR_EXPANSION, against_run};
+use holdkeeper_api::interlock::{Obstacle, RUN_FOR_EXPANSION, Restoring, against_run};
 use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::{View, Wait, whole_second};
 use jiff::Timestamp;
@@ -57,4 +57,13 @@ pub fn check(
         builder.plan.wake_by(deadline);
     }
     result
+}
+
+/// Fails while a restore swaps the volume of one of `wanted`. The restore waits for a run that is
+/// recorded, so only a new one checks this.
+pub fn check_not_restoring(builder: &PlanBuilder<'_>, wanted: &[ClaimRef]) -> Result<(), Wait> {
+    let claims = wanted
+        .iter()
+        .filter_map(|it| builder.observed.claim(&it.name));
+    Restoring::check(&builder.schedule.object_ref(), claims, builder.now)
 }

@@ -1,6 +1,6 @@
 //! What a resource is doing, in a sentence.
 
-use holdkeeper_api::backups::{BackupSchedule, Run};
+use holdkeeper_api::backups::{BackupSchedule, Run, VolumeRestore};
 use holdkeeper_api::fencing::NodeFence;
 use holdkeeper_api::updates::{Update, UpdateGroup};
 use holdkeeper_api::volumes::{ClaimStatus, VolumePolicy};
@@ -65,6 +65,21 @@ pub fn of_schedule(schedule: &BackupSchedule, now: Timestamp) -> String {
         Some(at) => format!("{next}, last success {}", relative(at, now)),
         None => format!("{next}, no success yet"),
     }
+}
+
+pub fn of_restore(restore: &VolumeRestore, now: Timestamp) -> String {
+    let (spec, details) = (&restore.spec, &restore.status.details);
+    let (set, schedule) = (&spec.stateful_set_name, &spec.from.schedule_name);
+    let run = details.slot.map(|slot| format!("the run of {slot:.0} of "));
+    let kept = details
+        .kept_until
+        .map(|at| format!("; the replaced volumes are kept until {}", moment(at, now)));
+    let (phase, run, kept) = (
+        details.phase,
+        run.unwrap_or_default(),
+        kept.unwrap_or_default(),
+    );
+    format!("{phase}: the StatefulSet {set}, from {run}{schedule}{kept}")
 }
 
 pub fn of_group(group: &UpdateGroup, now: Timestamp) -> String {

@@ -1,6 +1,6 @@
 //! Reads Holdkeeper's resources and its Lease, as far as RBAC lets the user.
 
-use holdkeeper_api::backups::BackupSchedule;
+use holdkeeper_api::backups::{BackupSchedule, VolumeRestore};
 use holdkeeper_api::fencing::NodeFence;
 use holdkeeper_api::updates::UpdateGroup;
 use holdkeeper_api::volumes::VolumePolicy;
@@ -18,6 +18,7 @@ pub struct ClusterState {
     pub policies: Vec<VolumePolicy>,
     pub fences: Vec<NodeFence>,
     pub schedules: Vec<BackupSchedule>,
+    pub restores: Vec<VolumeRestore>,
     pub groups: Vec<UpdateGroup>,
     pub leadership: LeaseState,
     /// The kinds that the user may not read, or only in one namespace.
@@ -55,6 +56,7 @@ impl ClusterState {
         state.policies = state.list(reader, fallback).await?;
         state.fences = state.list(reader, fallback).await?;
         state.schedules = state.list(reader, fallback).await?;
+        state.restores = state.list_if_installed(reader, fallback).await?;
         state.groups = state.list(reader, fallback).await?;
 
         let key = Key::new(reader.own_namespace(), Lease::NAME);
@@ -82,6 +84,8 @@ impl ClusterState {
             .retain(|policy| policy.key().namespace == namespace);
         self.schedules
             .retain(|schedule| schedule.key().namespace == namespace);
+        self.restores
+            .retain(|restore| restore.key().namespace == namespace);
         let stays = |it: &ObjectRef| it.namespace.is_empty() || it.namespace == namespace;
         self.unreadable.retain(|(object, _)| stays(object));
         self.lease_waits.retain(|wait| stays(&wait.subject));
@@ -93,6 +97,7 @@ impl ClusterState {
             .chain(self.groups.iter().map(ResourceStatus::of))
             .chain(self.policies.iter().map(ResourceStatus::of))
             .chain(self.schedules.iter().map(ResourceStatus::of))
+            .chain(self.restores.iter().map(ResourceStatus::of))
     }
 
     /// Every recorded wait, with the resource that recorded it.
@@ -110,15 +115,34 @@ impl ClusterState {
     }
 
     async fn list<T: View>(&mut self, reader: &Reader, fallback: &str) -> anyhow::Result<Vec<T>> {
-        let list = async |query| match reader.list_as::<Box<RawValue>>(&T::KIND, &query).await {
-            Err(error) if error.is_kind_missing() => {
-                anyhow::bail!(
-                    "the cluster has no {}; install Holdkeeper, or choose another cluster with --context",
-                    T::KIND
-                )
-            }
-            listed => Ok(unless_forbidden(listed)?),
-        };
+        match self.try_list(reader, fallback).await {
+            Err(error) if is_kind_missing(&error) => anyhow::bail!(
+                "the cluster has no {}; install Holdkeeper, or choose another cluster with --context",
+                T::KIND
+            ),
+            listed => listed,
+        }
+    }
+
+    /// For a kind that an earlier release lacked, since the command may be newer than the cluster's.
+    async fn list_if_installed<T: View>(
+        &mut self,
+        reader: &Reader,
+        fallback: &str,
+    ) -> anyhow::Result<Vec<T>> {
+        match self.try_list(reader, fallback).await {
+            Err(error) if is_kind_missing(&error) => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
+    async fn try_list<T: View>(
+        &mut self,
+        reader: &Reader,
+        fallback: &str,
+    ) -> anyhow::Result<Vec<T>> {
+        let list =
+            async |query| unless_forbidden(reader.list_as::<Box<RawValue>>(&T::KIND, &query).await);
         let mut items = list(Query::all()).await?;
         if items.is_none() {
             self.hidden.push(T::KIND);
@@ -162,6 +186,10 @@ impl<'a> ResourceStatus<'a> {
     pub fn is_outdated(&self) -> bool {
         self.standing.observed_generation != Some(self.meta.lifecycle.generation)
     }
+}
+
+fn is_kind_missing(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(Error::is_kind_missing)
 }
 
 /// Turns a 403 into `None`.

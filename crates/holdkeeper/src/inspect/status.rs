@@ -26,7 +26,7 @@ const THE_LEASE: &str = "the Lease";
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Leaves out the policies and schedules of other namespaces
+    /// Leaves out the resources of other namespaces
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
     #[command(flatten)]

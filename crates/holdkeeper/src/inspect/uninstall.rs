@@ -1,8 +1,9 @@
 //! `holdkeeper uninstall-check`: what only a running Holdkeeper would undo or finish.
 
 use anyhow::{Context as _, bail};
+use holdkeeper_api::backups::{VolumeRestore, VolumeRestoreSpec, keys};
 use holdkeeper_api::fencing::{self, NodeFence};
-use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, StatefulSet};
+use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, StatefulSet, Volume};
 use holdkeeper_api::updates::{BadProgress, Phase, Progress};
 use holdkeeper_api::volumes::{Journal, VolumePolicy, VolumePolicySpec};
 use holdkeeper_api::{ObjectRef, View};
@@ -39,6 +40,12 @@ pub async fn read(reader: &Reader) -> anyhow::Result<Check> {
         .context("cannot check the nodes")?;
     let journals = reader.list::<Journal>(&reader.extent_of::<Journal>()).await;
     let journals = journals.context("cannot check the journals")?;
+    let is_retained = |volume: &Volume| keys::retaining_restore(&volume.meta).is_some();
+    let volumes = match reader.list_where(&Query::all(), is_retained).await {
+        // Earlier releases asked for no right to list them.
+        Err(error) if error.code() == Some(403) && state.restores.is_empty() => Vec::new(),
+        volumes => volumes.context("cannot check the volumes")?,
+    };
 
     let mut stranded = Vec::new();
     stranded.extend(state.fences.iter().filter_map(fence));
@@ -46,6 +53,8 @@ pub async fn read(reader: &Reader) -> anyhow::Result<Check> {
     stranded.extend(nodes.iter().filter_map(|node| taints(node, &state.fences)));
     stranded.extend(nodes.iter().filter_map(update));
     stranded.extend(state.policies.iter().filter_map(policy));
+    stranded.extend(state.restores.iter().filter_map(restore));
+    stranded.extend(volumes.iter().filter_map(retained_volume));
     Ok(Check { stranded })
 }
 
@@ -154,6 +163,32 @@ fn policy(policy: &VolumePolicy) -> Option<Stranded> {
             ),
             cure: "Set spec.claimDeletionPolicy to Retain while Holdkeeper runs.".to_owned(),
         })
+}
+
+fn restore(restore: &VolumeRestore) -> Option<Stranded> {
+    restore
+        .meta
+        .has_finalizer(VolumeRestoreSpec::FINALIZER)
+        .then(|| Stranded {
+            object: restore.object_ref(),
+            problem: format!(
+                "its phase is {}, and the StatefulSet {} might stay stopped",
+                restore.status.details.phase, restore.spec.stateful_set_name
+            ),
+            cure: "Let it finish, or delete it while Holdkeeper runs.".to_owned(),
+        })
+}
+
+fn retained_volume(volume: &Volume) -> Option<Stranded> {
+    let restore = keys::retaining_restore(&volume.meta)?;
+    Some(Stranded {
+        object: volume.object_ref(),
+        problem: format!("the VolumeRestore {restore} keeps it, and it would never be reclaimed"),
+        cure: format!(
+            "Set that restore's keepPrevious to 0s while Holdkeeper runs. If it is gone, set the volume's reclaim policy to Delete, or remove the annotation {} to keep it.",
+            keys::RETAINED_FOR
+        ),
+    })
 }
 
 impl Check {

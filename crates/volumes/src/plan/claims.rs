@@ -29,6 +29,7 @@ pub fn plan_claims(input: PlanInput<'_>) -> Vec<ClaimPlan<'_>> {
     // Before `wait_for_snapshot`, or the claim's intent would block the backup that it waits for.
     backup_first::wait_for_backup(input, &mut claims);
     for claim in &mut claims {
+        interlock::wait_for_restore(input, claim);
         interlock::wait_for_snapshot(input, claim);
         if let Some(note) = growth::note_for_claim(input, &claim.candidate.claim) {
             claim.add_size_note(note);

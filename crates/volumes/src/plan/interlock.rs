@@ -1,14 +1,28 @@
-//! An expansion waits while a snapshot of its claim is being taken.
+//! An expansion waits while a snapshot of its claim is being taken, and any change to a claim's spec
+//! while it is being restored.
 
 use std::sync::Arc;
 
 use holdkeeper_api::View;
-use holdkeeper_api::interlock::{self, Growth};
+use holdkeeper_api::interlock::{self, Growth, Restoring};
 use holdkeeper_api::volumes::ClaimState;
 
 use super::claim_plan::ClaimPlan;
 use super::input::PlanInput;
 use crate::step::{RequiredIntent, Step};
+
+/// Holds back a change to a claim that a restore is about to replace. The restore's mark is on the
+/// claim, so a patch that was planned without seeing it conflicts.
+pub fn wait_for_restore(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) {
+    let claim = &*plan.candidate.claim;
+    if plan.spec.is_some()
+        && let Err(wait) = Restoring::check(&claim.object_ref(), [claim], input.now)
+    {
+        plan.spec = None;
+        plan.requeue_at = wait.deadline;
+        plan.add_wait(ClaimState::Pending, wait);
+    }
+}
 
 /// Holds back an expansion during a snapshot, or else says which intent to write before it.
 pub fn wait_for_snapshot(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) {

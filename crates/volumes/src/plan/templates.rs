@@ -1,5 +1,6 @@
 //! `templateUpdate: Recreate`: whether a re-creation may begin.
 
+use holdkeeper_api::interlock::Restoring;
 use holdkeeper_api::k8s::{ClaimTemplate, StatefulSet};
 use holdkeeper_api::volumes::{
     ClaimState, ManifestSizes, ResourceQuota, TemplateUpdate, VersionedAnnotation,
@@ -104,6 +105,8 @@ fn check(
     if let Some(wait) = &objects.incomplete {
         return Err(wait.clone().holding_up(subject()));
     }
+    let all_claims = objects.claims.iter().map(|candidate| &*candidate.claim);
+    Restoring::check(&subject(), all_claims, input.now)?;
     preconditions::check_deletable(set, &objects.pods)?;
     // The claims must finish first: the size may prove infeasible, and a template is never lowered.
     let unfinished = claims.iter().any(|claim| {

@@ -169,6 +169,9 @@ fn owners_for(object: &ObjectRef, state: &ClusterState) -> Vec<ObjectRef> {
                 && policy.spec.stateful_set_name.as_ref() == Some(&object.name)
         });
         owners.extend(policies.map(View::object_ref));
+        let restores = state.restores.iter();
+        let restores = restores.filter(|restore| restore.stateful_set() == object.key());
+        owners.extend(restores.map(View::object_ref));
     }
     owners
 }
@@ -226,6 +229,14 @@ fn facts_about(object: &ObjectRef, state: &ClusterState) -> Vec<String> {
         }
         if is_asked_about {
             add_fact(schedule.object_ref(), activity::of_schedule(schedule, now));
+        }
+    }
+    for restore in &state.restores {
+        let mut claims = restore.status.details.claims.iter();
+        let fills_it =
+            claims.any(|it| Claim::KIND.object(&restore.key().sibling(it.name.clone())) == *object);
+        if fills_it || owners.contains(&restore.object_ref()) {
+            add_fact(restore.object_ref(), activity::of_restore(restore, now));
         }
     }
     facts

@@ -1,7 +1,7 @@
 //! Reads `KIND/NAME` in the spellings that kubectl takes.
 
 use anyhow::{Context as _, bail};
-use holdkeeper_api::backups::BackupScheduleSpec;
+use holdkeeper_api::backups::{BackupScheduleSpec, VolumeRestoreSpec};
 use holdkeeper_api::fencing::NodeFenceSpec;
 use holdkeeper_api::k8s::{Claim, Node, StatefulSet};
 use holdkeeper_api::updates::UpdateGroupSpec;
@@ -9,13 +9,14 @@ use holdkeeper_api::volumes::VolumePolicySpec;
 use holdkeeper_api::{Kind, Spec, Text, View};
 
 /// Each kind, with its short name in kubectl and the word that people use for it.
-const KINDS: [(Kind, &str, &str); 7] = [
+const KINDS: [(Kind, &str, &str); 8] = [
     (Node::KIND, "no", "node"),
     (Claim::KIND, "pvc", "claim"),
     (StatefulSet::KIND, "sts", "statefulset"),
     own::<VolumePolicySpec>("policy"),
     own::<NodeFenceSpec>("fence"),
     own::<BackupScheduleSpec>("schedule"),
+    own::<VolumeRestoreSpec>("restore"),
     own::<UpdateGroupSpec>("group"),
 ];
 

@@ -116,18 +116,39 @@ fn fencing(ClusterState { fences, now, .. }: &ClusterState) -> Overview {
     )
 }
 
-fn backups(ClusterState { schedules, now, .. }: &ClusterState) -> Overview {
+fn backups(
+    ClusterState {
+        schedules,
+        restores,
+        now,
+        ..
+    }: &ClusterState,
+) -> Overview {
     let mut items = Vec::new();
     for schedule in schedules {
         let runs = schedule.status.details.runs.iter();
         items.extend(runs.map(|run| item(schedule, activity::of_run(run, *now), run)));
     }
-    let summary = format!(
+    let mut summary = format!(
         "{}, {} running",
         count(schedules.len(), "schedule", "schedules"),
         items.len()
     );
-    let counts = json!({"schedules": schedules.len(), "running": items.len()});
+    let mut counts = json!({"schedules": schedules.len(), "running": items.len()});
+    let restoring = restores
+        .iter()
+        .filter(|it| !it.status.details.phase.is_finished());
+    let restoring: Vec<_> = restoring
+        .map(|it| item(it, activity::of_restore(it, *now), &it.status.details))
+        .collect();
+    if !restoring.is_empty() {
+        summary = format!(
+            "{summary}, {} under way",
+            count(restoring.len(), "restore", "restores")
+        );
+        counts["restoring"] = json!(restoring.len());
+        items.splice(..0, restoring);
+    }
     let mut soonest: Vec<_> = schedules.iter().collect();
     soonest.sort_by_key(|schedule| schedule.status.details.next_run.unwrap_or(Timestamp::MAX));
     items.extend(soonest.into_iter().map(|schedule| {
