@@ -26,3 +26,5 @@
   reason: *long-selector
 - change: "NodeUpdateGroup/v1alpha1.spec.nodeSelector.matchExpressions: new rule self.map(t, has(t.values) ? size(t.values) : 0).sum() <= 1000 || (oldSelf.hasValue() && oldSelf.value() == self)"
   reason: *long-selector
+- change: "BackupSchedule/v1alpha1.spec: new rule !has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))"
+  reason: It concerns only a field that the release did not have.

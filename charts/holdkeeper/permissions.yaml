@@ -302,6 +302,38 @@ features:
         verbs: [get, list, watch, create, patch, delete]
         why: Keeps the journal of a swap, and the record of the volumes that it replaced.
 
+  - name: drills
+    title: Drills
+    flags: [backups.enabled, backups.restore]
+    rules:
+      - group: holdkeeper.dev
+        resources: [backupschedules]
+        verbs: [patch]
+        why: Records each drill in an annotation.
+      - resources: [persistentvolumeclaims]
+        verbs: [create, patch, delete]
+        why: Creates a drill's copies, selects a node for them, and deletes them.
+      - resources: [nodes]
+        verbs: [list, watch]
+        why: Finds that node.
+      - group: storage.k8s.io
+        resources: [storageclasses]
+        verbs: [list, watch]
+        why: Tells whether a copy needs one.
+      - group: groupsnapshot.storage.k8s.io
+        resources: [volumegroupsnapshots]
+        verbs: [patch]
+        why: Marks a group as verified.
+
+  - name: retain-contents
+    title: Snapshots that outlive their namespace
+    flags: [backups.enabled, backups.retain-contents]
+    rules:
+      - group: snapshot.storage.k8s.io
+        resources: [volumesnapshotcontents]
+        verbs: [get, list, watch, patch, delete]
+        why: Retains the contents of a schedule with `outliveNamespace`, and frees each when its snapshot is pruned.
+
   - name: velero-schedules
     title: Backups in place of Velero's scheduler
     flags: [backups.enabled, backups.serve-velero-schedules]
@@ -403,6 +435,19 @@ features:
       - resources: [nodes]
         verbs: [get, patch]
         why: Asks for its node's update and reports the end. An admission policy narrows the patch.
+
+  - name: verify
+    title: Running a drill's Job
+    role: holdkeeper-verify
+    rules:
+      - group: batch
+        resources: [cronjobs]
+        verbs: [get]
+        why: Reads the check that `verify.cronJobName` names. The chart binds this role nowhere; a namespace binds it to Holdkeeper's ServiceAccount.
+      - group: batch
+        resources: [jobs]
+        verbs: [get, create, delete]
+        why: Runs that check on the drill's copies.
 
   - name: view
     title: Reading a namespace's resources

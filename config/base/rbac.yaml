@@ -87,6 +87,31 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: holdkeeper-verify
+  labels:
+    app.kubernetes.io/component: access
+    app.kubernetes.io/instance: holdkeeper
+    app.kubernetes.io/name: holdkeeper
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - batch
+    resources:
+    - cronjobs
+    verbs:
+    - get
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - create
+    - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: holdkeeper-view
   labels:
     app.kubernetes.io/component: access

@@ -1218,6 +1218,12 @@ spec:
                     maximum: 1000
                     minimum: 1
                     type: integer
+                  outliveNamespace:
+                    description: >-
+                      Keeps the snapshots' data if they are deleted other than by retention, as with
+                      their namespace. `holdkeeper backup recover` brings them back. Needs the flag
+                      backups.retain-contents.
+                    type: boolean
                   volumeSnapshotClassName:
                     description: "The VolumeSnapshotClass. Omitted: the driver's default."
                     maxLength: 253
@@ -1259,12 +1265,47 @@ spec:
                 required:
                 - template
                 type: object
+              verify:
+                description: |-
+                  Rehearses a restore: copies the latest complete run into scratch claims, checks them, and deletes
+                  them. Needs the flag backups.restore.
+                properties:
+                  cronJobName:
+                    description: |-
+                      A suspended CronJob whose Job checks the copies, which it mounts in place of the backed-up
+                      claims. It must name this schedule in its annotation holdkeeper.dev/verifies. Omitted: a
+                      drill passes once the copies are bound.
+                    maxLength: 52
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  schedule:
+                    description: When to run a drill, in the same syntax and time zone as spec.schedule.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  timeout:
+                    default: 1h
+                    description: How long a drill may take before it counts as failed.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                required:
+                - schedule
+                type: object
             required:
             - schedule
             type: object
             x-kubernetes-validations:
             - message: give exactly one of snapshots, groupSnapshot and velero
               rule: "[has(self.snapshots), has(self.groupSnapshot), has(self.velero)].exists_one(given, given)"
+            - message: >-
+                verify needs snapshots, or a groupSnapshot with a claimSelector; a group of all
+                claims would include the drill's copies
+              rule: "!has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))"
           status:
             default:
               observedGeneration: -1

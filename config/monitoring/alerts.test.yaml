@@ -185,6 +185,36 @@ tests:
               runbook: docs/runbooks.md#holdkeeperbackupfailing
               runbook_url: docs/runbooks.md#holdkeeperbackupfailing
 
+  - name: a failed drill and drills that have stopped fire, and a proven schedule does not
+    interval: 1m
+    input_series:
+      - series: holdkeeper_backup_last_verification_succeeded{kind="BackupSchedule", namespace="shop", name="corrupt"}
+        values: 0x140
+      - series: holdkeeper_backup_last_verification_succeeded{kind="BackupSchedule", namespace="shop", name="proven"}
+        values: 1x140
+      - series: holdkeeper_backup_unverified_timestamp_seconds{kind="BackupSchedule", namespace="shop", name="stopped"}
+        values: 600x140
+      - series: holdkeeper_backup_unverified_timestamp_seconds{kind="BackupSchedule", namespace="shop", name="proven"}
+        values: 86400x140
+    alert_rule_test:
+      - alertname: HoldkeeperBackupVerificationFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: BackupSchedule, namespace: shop, name: corrupt}
+            exp_annotations:
+              summary: The last drill of BackupSchedule shop/corrupt failed.
+              runbook: docs/runbooks.md#holdkeeperbackupverificationfailed
+              runbook_url: docs/runbooks.md#holdkeeperbackupverificationfailed
+      - {alertname: HoldkeeperBackupUnverified, eval_time: 125m}
+      - alertname: HoldkeeperBackupUnverified
+        eval_time: 135m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: BackupSchedule, namespace: shop, name: stopped}
+            exp_annotations:
+              summary: No drill of BackupSchedule shop/stopped has passed in its last two slots.
+              runbook: docs/runbooks.md#holdkeeperbackupunverified
+              runbook_url: docs/runbooks.md#holdkeeperbackupunverified
+
   - name: namesakes stay apart where the monitoring stack renames the namespace label
     interval: 1m
     input_series:

@@ -1,11 +1,14 @@
 //! Scenarios of the backups controller.
 
 mod cases;
+mod catalog;
 mod commands;
 mod crash;
+mod drills;
 mod groups;
 mod input;
 mod mistakes;
+mod outlive;
 mod retention;
 mod runs;
 mod snapshots;

@@ -137,6 +137,25 @@ groups:
           runbook: docs/runbooks.md#holdkeeperbackuptooold
           runbook_url: docs/runbooks.md#holdkeeperbackuptooold
 
+      - alert: HoldkeeperBackupVerificationFailed
+        expr: max by (kind, namespace, exported_namespace, name) (holdkeeper_backup_last_verification_succeeded) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The last drill of {{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} failed.
+          runbook: docs/runbooks.md#holdkeeperbackupverificationfailed
+          runbook_url: docs/runbooks.md#holdkeeperbackupverificationfailed
+
+      - alert: HoldkeeperBackupUnverified
+        expr: max by (kind, namespace, exported_namespace, name) (time() - holdkeeper_backup_unverified_timestamp_seconds) > 0
+        # The drill of that second slot may still be under way.
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: No drill of {{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has passed in its last two slots.
+          runbook: docs/runbooks.md#holdkeeperbackupunverified
+          runbook_url: docs/runbooks.md#holdkeeperbackupunverified
+
   - name: holdkeeper-updates
     rules:
       - alert: HoldkeeperUpdateStalled

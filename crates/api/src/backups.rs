@@ -14,6 +14,7 @@ mod schema;
 mod snapshot;
 mod status;
 mod template;
+mod verify;
 
 pub use backup::{Backup, BackupView, Progress, labelled};
 pub use coverage::Coverage;
@@ -31,3 +32,4 @@ pub use snapshot::{
     VolumeGroupSnapshot, VolumeGroupSnapshotClass, VolumeSnapshot, VolumeSnapshotClass,
 };
 pub use status::{BackupScheduleDetails, ClaimRef, Outcome, Part, PartState, Run, RunResult};
+pub use verify::Verify;

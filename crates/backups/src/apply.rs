@@ -4,14 +4,16 @@ mod prune;
 mod request;
 mod velero;
 
-use holdkeeper_api::Reason;
 use holdkeeper_api::interlock::{RUN_FOR_EXPANSION, against_snapshot};
 use holdkeeper_api::k8s::Claim;
+use holdkeeper_api::{Reason, View};
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
 use self::request::{create, is_forbidden_or_invalid};
+use crate::drill;
 use crate::observe::{ClaimLists, is_mounted};
+use crate::outlive::ContentPatch;
 use crate::plan::snapshot_patch;
 use crate::step::{CreateBatch, NewBackup, Step};
 
@@ -43,6 +45,11 @@ pub async fn apply(step: &Step, claim_lists: &ClaimLists, context: &Context) -> 
                 Write::patch(snapshot.target(), snapshot_patch(snapshot, patch)).at_any_version();
             context.client.write(write).await.map(drop)
         }
+        Step::PatchContent(ContentPatch { content, patch, .. }) => {
+            let write = Write::patch(content.target(), patch.clone());
+            context.client.write(write).await.map(drop)
+        }
+        Step::Drill { schedule, step } => drill::apply(schedule, step, context).await,
         Step::RunVeleroSchedule {
             schedule,
             slot,

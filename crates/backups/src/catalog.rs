@@ -16,7 +16,7 @@ use holdkeeper_api::{Key, Text, Wait};
 use holdkeeper_runtime::{Cache, Error, Reader};
 use jiff::Timestamp;
 
-pub use self::run::{RunSnapshot, StoredRun};
+pub use self::run::{RunSnapshot, StoredRun, verified_at};
 
 /// The runs of one schedule's name in one namespace.
 #[derive(Clone, Debug, Default)]
@@ -164,7 +164,7 @@ impl Catalog {
     }
 
     fn no_run(&self, what: Option<String>) -> NoRun {
-        let what = what.as_deref().unwrap_or("no snapshots in this namespace");
+        let what = what.unwrap_or_else(|| "no snapshots in this namespace".to_owned());
         NoRun(format!("the schedule {} has {what}", self.schedule))
     }
 }

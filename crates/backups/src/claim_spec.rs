@@ -2,6 +2,7 @@
 
 use holdkeeper_api::backups::{Backup, VolumeSnapshot, keys};
 use holdkeeper_api::k8s::Claim;
+use holdkeeper_api::volumes::VersionedAnnotation;
 use holdkeeper_api::{Labels, Name, Quantity, Text, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,7 +11,6 @@ use serde_json::{Value, json};
 /// The provisioner removes it to ask for another node.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
-const FORMAT_VERSION: u32 = 1;
 /// Larger labels are left out, since the cache holds the record of every snapshot.
 const MAX_LABEL_BYTES: usize = 1024;
 
@@ -35,12 +35,8 @@ pub struct ClaimSpec {
     pub labels: Labels,
 }
 
-/// The value of [`keys::CLAIM_SPEC`].
-#[derive(Serialize, Deserialize)]
-struct Record {
-    version: u32,
-    #[serde(flatten)]
-    spec: ClaimSpec,
+impl VersionedAnnotation for ClaimSpec {
+    const ANNOTATION: &'static str = keys::CLAIM_SPEC;
 }
 
 /// A claim that is to be filled from a snapshot. Its name is the key that it is created under.
@@ -75,9 +71,8 @@ impl ClaimSpec {
 
     /// `None` if the snapshot has no record, or one that is damaged or of an unknown version.
     pub fn recorded_on(snapshot: &Backup) -> Option<Self> {
-        let text = snapshot.meta.annotations.get(keys::CLAIM_SPEC)?;
-        let Record { version, spec } = serde_json::from_str(text).ok()?;
-        (version == FORMAT_VERSION && !spec.access_modes.is_empty()).then_some(spec)
+        let spec = Self::read(&snapshot.meta).ok()?;
+        spec.filter(|spec| !spec.access_modes.is_empty())
     }
 
     /// The value for [`keys::CLAIM_SPEC`].
@@ -88,8 +83,7 @@ impl ClaimSpec {
         if bytes > MAX_LABEL_BYTES {
             spec.labels = Labels::default();
         }
-        let version = FORMAT_VERSION;
-        json!(Record { version, spec }).to_string()
+        spec.encode()
     }
 }
 
@@ -158,8 +152,8 @@ mod tests {
         let large = spec(&json!({"app": "x".repeat(MAX_LABEL_BYTES)}));
         assert_eq!(read(&large.record()), Some(spec(&json!({}))));
 
-        let later = record.replace(r#""version":1"#, r#""version":2"#);
-        for record in [&later, "", "{}", r#"{"version":1}"#] {
+        let later = record.replace(r#""format":1"#, r#""format":2"#);
+        for record in [&later, "", "{}", r#"{"format":1}"#] {
             assert_eq!(read(record), None, "{record}");
         }
     }

@@ -1,9 +1,16 @@
 //! The controller's subcommands.
 
+mod args;
+mod copy;
 mod cron;
+mod hold;
+mod list;
 mod now;
 mod print;
+mod recover;
 mod restore;
+mod runs;
+mod share;
 mod time;
 
 use std::process::ExitCode;
@@ -43,6 +50,16 @@ pub enum Command {
 pub enum BackupCommand {
     /// Asks a BackupSchedule for a run outside its slots
     Now(now::Options),
+    /// Lists a schedule's runs, newest first; the schedule may be gone
+    List(list::Options),
+    /// Keeps a run from being pruned
+    Hold(hold::HoldOptions),
+    /// Leaves a held run to retention again
+    Unhold(hold::UnholdOptions),
+    /// Holds a run, and copies its snapshots into another namespace
+    Share(share::Options),
+    /// Brings back the snapshots that were kept by snapshots.outliveNamespace
+    Recover(recover::Options),
 }
 
 impl Command {
@@ -50,8 +67,21 @@ impl Command {
     pub async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
         match self {
             Self::Cron(options) => cron::print(&options, &mut std::io::stdout().lock())?,
-            Self::Backup(BackupCommand::Now(options)) => now::request(&options, cluster).await?,
+            Self::Backup(command) => command.execute(cluster).await?,
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl BackupCommand {
+    async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<()> {
+        match self {
+            Self::Now(options) => now::request(&options, cluster).await,
+            Self::List(options) => list::print(&options, cluster).await,
+            Self::Hold(options) => hold::hold(&options, cluster).await,
+            Self::Unhold(options) => hold::unhold(&options, cluster).await,
+            Self::Share(options) => share::share(&options, cluster).await,
+            Self::Recover(options) => recover::recover(&options, cluster).await,
+        }
     }
 }

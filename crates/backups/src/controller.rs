@@ -6,10 +6,10 @@ use std::time::Duration;
 use holdkeeper_api::backups::velero::{self, DeleteBackupRequest, Restore, VeleroBackup};
 use holdkeeper_api::backups::{
     Backup, BackupKind, BackupSchedule, BackupScheduleSpec, BackupView, Output, PartState,
-    VolumeGroupSnapshot, VolumeGroupSnapshotClass, VolumeSnapshot, VolumeSnapshotClass, keys,
-    labelled,
+    VolumeGroupSnapshot, VolumeGroupSnapshotClass, VolumeRestore, VolumeSnapshot,
+    VolumeSnapshotClass, keys, labelled,
 };
-use holdkeeper_api::k8s::{Claim, Pod, Volume};
+use holdkeeper_api::k8s::{Claim, Node, Pod, Volume};
 use holdkeeper_api::{AnyFlag, Area, Flags, Plan, View, Wait};
 use holdkeeper_runtime::{
     Cache, Context, Controller, Error, Found, Lane, Observer, Query, Reader, Samples, Watches,
@@ -17,10 +17,11 @@ use holdkeeper_runtime::{
 };
 use jiff::Timestamp;
 
+use crate::content::Content;
 use crate::key::ReconcileKey;
-use crate::observe::{self, ClaimLists, Observed, RawDurations, VeleroBackupCrd, ownership};
+use crate::observe::{self, ClaimLists, Observed, RawSchedule, VeleroBackupCrd, ownership};
 use crate::step::Step;
-use crate::{apply, flags, metrics, plan, schedule_limit};
+use crate::{apply, drill, flags, metrics, outlive, plan, schedule_limit};
 
 #[derive(Default)]
 pub struct Backups {
@@ -40,9 +41,7 @@ impl Controller for Backups {
 
     fn watch(&self, flags: &Flags, watches: &mut Watches<ReconcileKey>) {
         watches.on_change(on_schedule);
-        watches.on(|durations: &RawDurations, _| {
-            vec![ReconcileKey::Schedule(durations.key().clone())]
-        });
+        watches.on(|raw: &RawSchedule, _| vec![ReconcileKey::Schedule(raw.key().clone())]);
         if let Ok(limit) = flags.get(&flags::MAX_SCHEDULES) {
             watches
                 .on_change(move |old, new, cache| on_schedule_count(old, new, limit.get(), cache));
@@ -79,6 +78,20 @@ impl Controller for Backups {
                 _ => Vec::new(),
             }
         });
+        watches.on_change(on_restore);
+        if flags.get(&flags::RESTORE) == Ok(true) {
+            // Cached only. A running drill reconciles every few seconds.
+            watches.on(|_: &Node, _| Vec::new());
+            watches.on(|_: &drill::BindingMode, _| Vec::new());
+        }
+        if outlive::is_allowed(flags) {
+            watches.on(|content: &Content, cache| {
+                match cache.get::<VolumeSnapshot>(&content.spec.volume_snapshot_ref.key) {
+                    Ok(Some(snapshot)) => on_backup(&*snapshot, cache),
+                    _ => Vec::new(),
+                }
+            });
+        }
         if flags.get(&flags::SERVE_VELERO_SCHEDULES) == Ok(true) {
             watches.on(|schedule: &velero::Schedule, _| vec![velero_key(schedule)]);
         }
@@ -134,7 +147,7 @@ impl Controller for Backups {
 
     async fn unfinished(&self, live: &Reader) -> Result<Vec<ReconcileKey>, Error> {
         let mut schedules = live.list::<BackupSchedule>(&Query::all()).await?;
-        schedules.retain(has_backups_to_create);
+        schedules.retain(|schedule| has_backups_to_create(schedule) || drill::is_open(schedule));
         Ok(schedules.iter().map(schedule_key).collect())
     }
 
@@ -227,14 +240,42 @@ fn on_class<T: View>(class: &T, cache: &Cache) -> Vec<ReconcileKey> {
     })
 }
 
+/// Pruning spares the run that an unfinished restore has chosen.
+fn on_restore(
+    old: Option<&VolumeRestore>,
+    new: Option<&VolumeRestore>,
+    cache: &Cache,
+) -> Vec<ReconcileKey> {
+    let chosen = |restore: Option<&VolumeRestore>| {
+        let details = &restore?.status.details;
+        details.slot.filter(|_| !details.phase.is_finished())
+    };
+    // By namespace, since the run may have been adopted by a schedule of another name.
+    let changed = new.or(old).filter(|_| chosen(old) != chosen(new));
+    changed.map_or_else(Vec::new, |restore| {
+        let schedules = cache.in_namespace(&restore.key().namespace);
+        schedule_keys(schedules, |spec| spec.retention.is_some())
+    })
+}
+
 fn on_claim(claim: &Claim, cache: &Cache) -> Vec<ReconcileKey> {
-    schedule_keys(cache.in_namespace(&claim.key().namespace), |spec| {
+    let namespace = &claim.key().namespace;
+    let mut keys = schedule_keys(cache.in_namespace(namespace), |spec| {
         let selection = spec.output().and_then(Output::claims);
         // A restore keeps its source snapshot from being pruned, whatever the claim's labels.
         selection.is_some_and(|selection| {
             claim.source.is_some() || selection.matches(&claim.meta.labels)
         })
-    })
+    });
+    if let Some(uid) = drill::creator(&claim.meta) {
+        keys.extend(schedules_with_label(
+            cache,
+            namespace,
+            keys::SCHEDULE_UID,
+            &uid.to_string(),
+        ));
+    }
+    keys
 }
 
 /// Ignores selectors, since a schedule may have snapshots of a claim that it no longer selects.

@@ -91,7 +91,7 @@ pub fn at_least_a_second(text: &str) -> Result<TimeSpan, String> {
     }
 }
 
-fn namespace(text: &str) -> Result<Text, String> {
+pub fn namespace(text: &str) -> Result<Text, String> {
     let valid = (1..=63).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
         && text.trim_matches('-') == text;

@@ -6,8 +6,9 @@ use holdkeeper_calendar::{Schedule, parse_zone};
 use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
+use crate::drill::{self, DrillRecord};
 use crate::flaw::is_good;
-use crate::observe::{self, ObservedVeleroSchedule, RelatedObjects, ownership};
+use crate::observe::{self, ObservedVeleroSchedule, RawSchedule, RelatedObjects, ownership};
 use crate::plan::ScheduleState;
 use crate::plan::backlog::has_result;
 
@@ -68,6 +69,10 @@ pub const METRICS: &[&dyn AnyMetric] = &[
     &GOOD,
     &UNOWNED,
     &crate::restore::KEPT_BYTES,
+    &drill::metrics::LAST_VERIFIED,
+    &drill::metrics::LAST_RESULT,
+    &drill::metrics::LAST_DURATION,
+    &drill::metrics::UNVERIFIED_AT,
 ];
 
 /// What both kinds of schedule report.
@@ -95,6 +100,7 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
         let spec = &schedule.spec;
         let limit = too_old_at(&spec.schedule, &spec.time_zone, &schedule.meta, newest);
         samples.time(&TOO_OLD_AT, [kind, &key.namespace, &key.name], limit);
+        sample_drills(&schedule, cache, samples);
     }
     for schedule in observe::served_schedules(cache, flags) {
         let observed = observe::velero_schedule(schedule, cache);
@@ -108,6 +114,20 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
     for backup in ownership::unowned(cache, ownership::scheduled_backups(cache, None)) {
         let labels = [backup.kind.api().name, &backup.meta.key.namespace];
         samples.add(&UNOWNED, labels, 1);
+    }
+}
+
+fn sample_drills(schedule: &BackupSchedule, cache: &Cache, samples: &mut Samples) {
+    let key = schedule.key();
+    if let Ok(Some(raw)) = cache.get::<RawSchedule>(key)
+        && let Some(verify) = &raw.spec.verify
+    {
+        let labels = [BackupSchedule::KIND.name, &key.namespace, &key.name];
+        let record = DrillRecord::of(schedule).unwrap_or_default();
+        drill::metrics::sample(&record, labels, samples);
+        let zone = &schedule.spec.time_zone;
+        let limit = too_old_at(&verify.schedule, zone, &schedule.meta, record.last_passed);
+        samples.time(&drill::metrics::UNVERIFIED_AT, labels, limit);
     }
 }
 

@@ -2,10 +2,11 @@
 
 mod claim_lists;
 mod drivers;
-mod durations;
+
 mod history;
 mod lister;
 pub mod ownership;
+mod raw_schedule;
 mod related;
 mod template;
 
@@ -20,12 +21,14 @@ use holdkeeper_api::{Flags, Key, Meta, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Error, Observer, readable};
 
 pub use self::claim_lists::ClaimLists;
-pub use self::durations::RawDurations;
 pub use self::history::History;
 pub use self::lister::BackupLister;
+pub use self::raw_schedule::RawSchedule;
 pub use self::related::RelatedObjects;
 pub use self::template::VeleroBackupCrd;
+use crate::drill::{self, ObservedDrill};
 use crate::key::ReconcileKey;
+use crate::outlive::{self, BoundContents};
 use crate::{flags, schedule_limit};
 
 pub enum Observed {
@@ -40,7 +43,7 @@ pub enum Observed {
 /// A BackupSchedule and the objects that its plan depends on.
 pub struct ObservedSchedule {
     pub schedule: Arc<BackupSchedule>,
-    pub durations: Arc<RawDurations>,
+    pub raw: Arc<RawSchedule>,
     /// The schedules of its namespace, if it has a `historyID` and so may adopt backups.
     pub peers: Vec<Arc<BackupSchedule>>,
     /// How many schedules of its namespace are older.
@@ -67,6 +70,10 @@ pub struct ObservedSchedule {
     pub history: Option<Result<History, Wait>>,
     /// How many backups are labelled with its name and have no owner.
     pub unowned: usize,
+    /// Set if it has `spec.verify`.
+    pub drill: Option<ObservedDrill>,
+    /// The contents of its snapshots. Empty without `backups.retain-contents`.
+    pub contents: Result<BoundContents, Wait>,
 }
 
 impl ObservedSchedule {
@@ -113,15 +120,18 @@ async fn observe_schedule(
     let cache = observer.cache;
     let namespace = &schedule.key().namespace;
     // The two views may differ in generation. The update to the older one queues the key again.
-    let durations = cache.get::<RawDurations>(schedule.key())?;
-    let durations = durations
-        .filter(|durations| is_same_generation(durations.meta(), &schedule.meta))
+    let raw = cache.get::<RawSchedule>(schedule.key())?;
+    let raw = raw
+        .filter(|raw| is_same_generation(raw.meta(), &schedule.meta))
         .ok_or(Error::Stale)?;
     let output = schedule.spec.output();
-    let (claims, unreadable_claim) = match output.and_then(Output::claims) {
-        Some(_) => claims(&schedule, observer).await?,
-        None => (Ok(Vec::new()), None),
-    };
+    // A schedule whose output has become Velero may still have a drill's copies to delete.
+    let (claims, unreadable_claim) =
+        if output.and_then(Output::claims).is_some() || drill::is_open(&schedule) {
+            claims(&schedule, observer).await?
+        } else {
+            (Ok(Vec::new()), None)
+        };
     let readable_claims = claims.as_deref().unwrap_or_default();
     let peers = ownership::peers(&schedule, cache);
     let backups = ownership::owned(&schedule, &peers, cache);
@@ -130,8 +140,16 @@ async fn observe_schedule(
         // An undecodable claim may be restoring from any snapshot, so none may be deleted.
         unreadable_claim.clone().map_or(Ok(()), Err)?;
         let claims = claims.as_ref().map_err(Wait::clone)?;
-        History::cached(backups.clone()?, claims, cache)
+        History::cached(backups.clone()?, claims, cache, observer.flags)
     });
+    let drill = match raw.spec.verify {
+        Some(_) => Some(drill::observe(&schedule, backups.as_ref(), observer).await),
+        None => None,
+    };
+    let contents = match &backups {
+        Ok(backups) if outlive::is_allowed(observer.flags) => outlive::observe(backups, cache),
+        _ => Ok(Vec::new()),
+    };
     let same_name = output.and_then(|output| {
         let name = keys::label_value(schedule.name());
         BackupLister(output.kind())
@@ -149,7 +167,9 @@ async fn observe_schedule(
             .map(|output| drivers::unsupported(output, readable_claims, cache))
             .unwrap_or_default(),
         unknown_fields: template::unknown_fields(&schedule, cache),
-        durations,
+        raw,
+        drill,
+        contents,
         expanding_in_use: readable_claims
             .iter()
             .filter(|claim| claim.is_expanding() && is_mounted(claim.key(), cache))

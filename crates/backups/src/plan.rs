@@ -2,11 +2,12 @@
 
 pub mod backlog;
 mod builder;
+mod contents;
 mod duration_checks;
 mod interlock;
 mod large_runs;
 mod manifest;
-mod names;
+pub mod names;
 mod prune;
 mod runs;
 mod schedule;
@@ -29,6 +30,7 @@ use jiff::Timestamp;
 pub use self::large_runs::pause_during_runs;
 pub use self::manifest::{deletion_request, snapshot_patch};
 pub use self::snapshots::is_awaited;
+pub use self::timetable::Timetable;
 pub use self::velero::ScheduleState;
 use crate::observe::Observed;
 use crate::reasons;

@@ -118,6 +118,14 @@ pub const DELETION_FAILED: Reason = Reason::warning(
     "DeletionFailed",
     "Remove the cause that Velero names; Holdkeeper asks again.",
 );
+pub const RETAIN_DISABLED: Reason = Reason::warning(
+    "RetainDisabled",
+    "Turn the flag backups.retain-contents on, or remove the field.",
+);
+pub const UNKNOWN_RECORD: Reason = Reason::warning(
+    "UnknownRecord",
+    "Run the release that wrote the annotation, or remove it.",
+);
 pub const HISTORY_SHARED: Reason =
     Reason::warning("HistoryShared", "Give each schedule its own historyID.");
 

@@ -16,6 +16,8 @@ use self::deleted_claims::DeletedClaim;
 use self::policy::DeletionCause;
 pub use self::policy::RetentionPolicy;
 use self::series::BackupSeries;
+use crate::catalog::verified_at;
+use crate::drill::DrillRecord;
 use crate::flaw::Flaw;
 use crate::observe::History;
 use crate::reasons;
@@ -102,7 +104,8 @@ pub fn evaluate(
         }
     }
 
-    prunable.retain(|(backup, _)| !history.is_needed(backup));
+    let drilled = drilled_runs(policy, schedule, history);
+    prunable.retain(|(backup, _)| !history.is_needed(backup) && !drilled.contains(&backup.slot()));
     prunable.sort_by_key(|&(backup, _)| (backup.slot(), backup.name()));
     prunable.dedup_by_key(|&mut (backup, _)| backup.name());
     exclude_synced(&mut prunable, &mut evaluation.waits);
@@ -118,6 +121,21 @@ pub fn evaluate(
         }
     }
     evaluation
+}
+
+/// The slots of the run that a drill is copying, and of the newest that one has passed.
+fn drilled_runs(
+    policy: &RetentionPolicy,
+    schedule: &BackupSchedule,
+    history: &History,
+) -> Vec<Option<Timestamp>> {
+    let verified = history.backups.iter().filter(|backup| {
+        policy.keeps_verified && backup.progress == Progress::Good && verified_at(backup).is_some()
+    });
+    let newest = verified.filter_map(|backup| backup.slot()).max();
+    let record = DrillRecord::of(schedule).unwrap_or_default();
+    let running = record.running().map(|drill| drill.run);
+    newest.into_iter().chain(running).map(Some).collect()
 }
 
 /// The number of the next request for a deletion, unless it is too early to ask again.

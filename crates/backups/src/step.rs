@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::claim_spec::ClaimSpec;
+use crate::drill::DrillStep;
 use crate::flaw::Flaw;
+use crate::outlive::ContentPatch;
 use crate::retention::{Deletion, RetentionPolicy};
 
 #[derive(Debug)]
@@ -41,6 +43,12 @@ pub enum Step {
     PatchSnapshot {
         snapshot: Arc<Backup>,
         patch: SnapshotPatch,
+    },
+    /// Retains a snapshot's content, or gives it its former policy back.
+    PatchContent(ContentPatch),
+    Drill {
+        schedule: Arc<BackupSchedule>,
+        step: DrillStep,
     },
     /// Creates the Backup for a slot of a Velero Schedule. If its name is taken, sets
     /// `status.lastBackup` to the slot.
@@ -91,7 +99,8 @@ pub struct NewBackup {
 impl holdkeeper_api::Step for Step {
     fn subject(&self) -> Target {
         match self {
-            Self::StartRun { schedule, .. } => schedule.target(),
+            Self::StartRun { schedule, .. } | Self::Drill { schedule, .. } => schedule.target(),
+            Self::PatchContent(patch) => patch.content.target(),
             Self::Create { schedule, .. } | Self::PatchVeleroSchedule { schedule, .. } => {
                 schedule.clone()
             }
@@ -114,6 +123,7 @@ impl holdkeeper_api::Step for Step {
     fn effect(&self) -> Effect {
         match self {
             Self::Create { .. } => Effect::Finish,
+            Self::Drill { step, .. } => step.effect(),
             _ => Effect::Start,
         }
     }
@@ -155,6 +165,14 @@ impl fmt::Display for Step {
                     }
                 }
             }
+            Self::PatchContent(ContentPatch {
+                content, retains, ..
+            }) => {
+                let snapshot = &content.spec.volume_snapshot_ref.key.name;
+                let verb = if *retains { "retain" } else { "stop retaining" };
+                write!(f, "{verb} the content of {snapshot}")
+            }
+            Self::Drill { step, .. } => step.fmt(f),
             Self::RunVeleroSchedule { backup, .. } => {
                 write!(f, "create the Backup {}", backup.key.name)
             }

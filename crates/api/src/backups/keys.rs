@@ -41,6 +41,19 @@ pub const ORIGIN: &str = "holdkeeper.dev/origin";
 pub const RETAINED_FOR: &str = "backups.holdkeeper.dev/retained-for";
 /// Label on a scratch claim, and on such a PersistentVolume: the restore's name, as a [`label_value`].
 pub const RESTORE: &str = "holdkeeper.dev/restore";
+/// Annotation on a snapshot or a group: the namespaces that have copies of it, joined by commas.
+pub const SHARED_WITH: &str = "holdkeeper.dev/shared-with";
+/// Label on the VolumeSnapshotContent of a copy: the copy's namespace.
+pub const COPIED_TO: &str = "holdkeeper.dev/copied-to";
+/// Label on a VolumeSnapshotContent: the namespace that it is to outlive.
+pub const OUTLIVES: &str = "holdkeeper.dev/outlives";
+/// Annotation on such a content: a versioned record of its former policy and its snapshot's keys.
+pub const RETAINED: &str = "holdkeeper.dev/retained";
+/// Annotation on a BackupSchedule: a versioned record of its drills. Label on a drill's claims and
+/// Job: the schedule's UID.
+pub const DRILL: &str = "holdkeeper.dev/drill";
+/// Annotation on a CronJob: the schedules whose drills may run it, joined by commas.
+pub const VERIFIES: &str = "holdkeeper.dev/verifies";
 /// Annotation on a BackupSchedule: a new token asks for a run.
 pub const RUN_REQUESTED: &str = "holdkeeper.dev/run-requested";
 /// Annotation on a Velero Backup: the UID of the Velero Schedule that we created it for.
@@ -51,6 +64,9 @@ pub const MISSED_SLOTS: &str = "holdkeeper.dev/missed-slots";
 pub const ATTEMPT: &str = "holdkeeper.dev/attempt";
 /// Velero's label for a Backup's schedule.
 pub const VELERO_SCHEDULE: &str = "velero.io/schedule-name";
+
+/// The end of a token in [`RUN_REQUESTED`] whose run's backups are held from their creation.
+pub const HOLD_SUFFIX: &str = "+hold";
 
 /// An object's name as a label's value, shortened exactly as Velero does it.
 pub fn label_value(name: &str) -> Text {

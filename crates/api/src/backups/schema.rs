@@ -4,23 +4,21 @@
 //! schedule can still be edited and its status written. With such a value the controller prunes
 //! nothing, and reports why.
 
-use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
+use super::Verify;
 use crate::TimeSpan;
 
 /// Adds `deletedClaims`, since a new field in [`Retention`](super::Retention) would break its callers.
 pub(super) fn complete_retention(schema: &mut Schema) {
-    let mut field = schemars::schema_for!(TimeSpan);
-    field.remove("$schema");
-    field.remove("title");
+    let mut field = schema_of::<TimeSpan>();
     field.insert(
         "description".to_owned(),
         "Deletes all snapshots of a claim this long after the claim was found to be deleted or re-created. Omitted: they never age.".into(),
     );
-    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties.insert("deletedClaims".to_owned(), field.to_value());
-    }
+    add_field(schema, "deletedClaims", field.to_value());
 
     add_rule(
         schema,
@@ -44,6 +42,25 @@ pub(super) fn complete_retention(schema: &mut Schema) {
     }
 }
 
+/// Adds `verify` to the spec.
+pub(super) fn add_verify(schema: &mut Schema) {
+    add_field(schema, "verify", schema_of::<Verify>().to_value());
+    add_rule(
+        schema,
+        json!({
+            "rule": "!has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))",
+            "message": "verify needs snapshots, or a groupSnapshot with a claimSelector; a group of all claims would include the drill's copies",
+        }),
+    );
+}
+
+/// Adds `outliveNamespace` to `snapshots`.
+pub(super) fn add_outlive_namespace(schema: &mut Schema) {
+    let description = "Keeps the snapshots' data if they are deleted other than by retention, as with their namespace. `holdkeeper backup recover` brings them back. Needs the flag backups.retain-contents.";
+    let field = json!({"type": "boolean", "description": description});
+    add_field(schema, "outliveNamespace", field);
+}
+
 /// Refuses `matchExpressions` for a group snapshot. The snapshot controller would ignore them, and
 /// include claims that the user did not select.
 pub(super) fn refuse_expressions(schema: &mut Schema) {
@@ -60,6 +77,22 @@ pub(super) fn refuse_expressions(schema: &mut Schema) {
             "message": "claimSelector.matchExpressions: the snapshot controller ignores them for a group; use matchLabels",
         }),
     );
+}
+
+fn schema_of<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::default().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema
+}
+
+fn add_field(schema: &mut Schema, name: &str, field: Value) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.insert(name.to_owned(), field);
+    }
 }
 
 fn add_rule(schema: &mut Schema, rule: Value) {

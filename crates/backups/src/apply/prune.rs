@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::request::is_forbidden_or_invalid;
 use crate::observe::{ClaimLists, History, is_same_generation};
+use crate::outlive;
 use crate::plan::{deletion_request, is_awaited};
 use crate::retention::{self, Deletion, RetentionPolicy};
 
@@ -29,7 +30,14 @@ pub async fn prune(
             is_same_generation(&live.meta, &planned_for.meta) && !live.meta.is_terminating()
         })
         .ok_or(Error::Stale)?;
-    let history = History::live(&schedule, claim_lists, &context.client, &context.cache).await?;
+    let history = History::live(
+        &schedule,
+        claim_lists,
+        &context.client,
+        &context.cache,
+        &context.flags,
+    )
+    .await?;
     let mut deletions =
         retention::evaluate(policy, &schedule, &history, Timestamp::now()).deletions;
     deletions.retain(|live| {
@@ -44,15 +52,8 @@ pub async fn prune(
     let mut outcome = Ok(());
     for deletion in &deletions {
         let (backup, cause) = (&deletion.backup, deletion.cause);
-        let write = if backup.kind == BackupKind::VeleroBackup {
-            // Deleting the object would leave the data, and Velero would sync it back.
-            let (key, manifest) = deletion_request(backup, deletion.attempt);
-            Write::create(DeleteBackupRequest::KIND, &key, manifest)
-        } else {
-            Write::delete(backup.target())
-        };
-        match context.client.write(write).await {
-            Ok(_) => context.announce(Event::normal(
+        match delete(deletion, context).await {
+            Ok(()) => context.announce(Event::normal(
                 &schedule,
                 "Pruning",
                 format!("deleting {}, {cause}", backup.name()),
@@ -65,10 +66,27 @@ pub async fn prune(
                     .wait(backup.object_ref(), format!("cannot be deleted: {error}"));
                 outcome = outcome.and(Err(wait.into()));
             }
+            Err(error @ Error::Wait(_)) => outcome = outcome.and(Err(error)),
             Err(error) => return Err(error),
         }
     }
     outcome
+}
+
+async fn delete(deletion: &Deletion, context: &Context) -> Result<(), Error> {
+    let backup = &deletion.backup;
+    let write = match backup.kind {
+        BackupKind::VeleroBackup => {
+            // Deleting the object would leave the data, and Velero would sync it back.
+            let (key, manifest) = deletion_request(backup, deletion.attempt);
+            Write::create(DeleteBackupRequest::KIND, &key, manifest)
+        }
+        BackupKind::VolumeSnapshot if outlive::is_allowed(&context.flags) => {
+            return outlive::prune(backup, &context.client, &context.cache).await;
+        }
+        _ => Write::delete(backup.target()),
+    };
+    context.client.write(write).await.map(drop)
 }
 
 /// Deletes an uncut snapshot, unless the live status shows that a run waits for it. The delete is

@@ -68,6 +68,19 @@ impl StoredRun {
         run
     }
 
+    /// A Velero Backup as a run without snapshots, in which it stands as the group. No catalog has
+    /// one unless a subcommand adds it.
+    pub fn of_velero(backup: &Arc<Backup>) -> Option<Self> {
+        Some(Self {
+            slot: backup.slot()?,
+            request: backup.meta.annotations.get(keys::REQUEST).map(Text::from),
+            group: Some(backup.clone()),
+            snapshots: Vec::new(),
+            run_size: None,
+            incomplete: problem_of(backup).map(|it| format!("the Backup {} {it}", backup.name())),
+        })
+    }
+
     fn find_problem(&self) -> Option<String> {
         if let Some(group) = &self.group
             && let Some(problem) = problem_of(group)

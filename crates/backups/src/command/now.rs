@@ -1,6 +1,5 @@
 //! `holdkeeper backup now`.
 
-use std::io::Write as _;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
@@ -10,18 +9,24 @@ use holdkeeper_runtime::{Client, ClusterArgs, FlagSource, Write};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::args::ScheduleArgs;
+use super::print::print_line;
+use super::runs;
+
 /// How often the annotation patch is tried. It conflicts with the controller's status writes.
 const ATTEMPTS: usize = 20;
 const POLL: Duration = Duration::from_millis(500);
+/// How often a command without `--wait` looks whether the run has started.
+const START_POLLS: usize = 4;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// The BackupSchedule's name
-    schedule: String,
-    /// The schedule's namespace [default: that of the kubeconfig's context]
-    #[arg(short, long, value_name = "NS")]
-    namespace: Option<String>,
+    #[command(flatten)]
+    schedule: ScheduleArgs,
+    /// Holds the run's backups from their creation, so that no later run prunes them
+    #[arg(long)]
+    hold: bool,
     /// Waits for the run, and exits non-zero unless it succeeds
     #[arg(long)]
     wait: bool,
@@ -32,20 +37,16 @@ pub struct Options {
 
 pub async fn request(options: &Options, cluster: &ClusterArgs) -> anyhow::Result<()> {
     let client = cluster.connect().await?;
-    let namespace = options
-        .namespace
-        .as_deref()
-        .unwrap_or(client.default_namespace());
-    let key = Key::new(namespace.trim(), options.schedule.trim());
-    let token = request_run(&client, &key).await?;
+    let key = options.schedule.key(&client);
+    let token = request_run(&client, &key, options.hold).await?;
     print_line(&format!("asked {key} for a run, with the token {token}"))?;
     if let Some(cause) = FlagSource::inactivity(&client, Area::Backups).await {
         let message = format!("the request stands, but no run starts: {cause}");
         anyhow::ensure!(!options.wait, message);
-        print_line(&message)?;
+        return print_line(&message);
     }
     if !options.wait {
-        return Ok(());
+        return print_start(&client, &key, &token).await;
     }
     match options.timeout {
         Some(limit) => tokio::time::timeout(limit.0, wait_for_run(&client, &key, &token))
@@ -58,14 +59,22 @@ pub async fn request(options: &Options, cluster: &ClusterArgs) -> anyhow::Result
     }
 }
 
-/// Requests a run and returns its token. A request that is already waiting is reused.
-async fn request_run(client: &Client, key: &Key) -> anyhow::Result<String> {
+/// Requests a run and returns its token. A request that is already waiting is reused, unless it
+/// lacks a hold that is wanted. It is never overwritten, since its author waits for that token.
+async fn request_run(client: &Client, key: &Key, hold: bool) -> anyhow::Result<String> {
+    let (suffix, mut obstacle) = (if hold { keys::HOLD_SUFFIX } else { "" }, "");
     for _ in 0..ATTEMPTS {
         let schedule = read(client, key).await?;
         if let Some(token) = schedule.waiting_request() {
-            return Ok(token.to_owned());
+            if token.ends_with(suffix) {
+                return Ok(token.to_owned());
+            }
+            obstacle = "has an earlier request without a hold, whose run has not started";
+            tokio::time::sleep(POLL).await;
+            continue;
         }
-        let token = Timestamp::now().to_string();
+        obstacle = "keeps changing";
+        let token = format!("{}{suffix}", Timestamp::now());
         let patch = json!({"metadata": {"annotations": {keys::RUN_REQUESTED: token}}});
         match client.write(Write::patch(schedule.target(), patch)).await {
             Ok(_) => return Ok(token),
@@ -73,7 +82,7 @@ async fn request_run(client: &Client, key: &Key) -> anyhow::Result<String> {
             Err(error) => return Err(error.into()),
         }
     }
-    bail!("the BackupSchedule {key} keeps changing; try again")
+    bail!("the BackupSchedule {key} {obstacle}; try again")
 }
 
 async fn wait_for_run(client: &Client, key: &Key, token: &str) -> anyhow::Result<()> {
@@ -84,9 +93,13 @@ async fn wait_for_run(client: &Client, key: &Key, token: &str) -> anyhow::Result
             None => bail!("the request was replaced before its run started"),
             Some(RequestState::Finished(outcome)) => match outcome.result {
                 RunResult::Succeeded => {
+                    print_backups(client, key, token).await?;
                     return print_line(&format!("succeeded: {}", outcome.message));
                 }
-                RunResult::Failed => bail!("the run failed: {}", outcome.message),
+                RunResult::Failed => {
+                    print_backups(client, key, token).await?;
+                    bail!("the run failed: {}", outcome.message)
+                }
             },
             Some(RequestState::Waiting | RequestState::Running(_)) => {}
         }
@@ -99,6 +112,51 @@ async fn wait_for_run(client: &Client, key: &Key, token: &str) -> anyhow::Result
     }
 }
 
+/// Prints the run's slot and backups, if it starts within a moment.
+async fn print_start(client: &Client, key: &Key, token: &str) -> anyhow::Result<()> {
+    for _ in 0..START_POLLS {
+        match read(client, key).await?.request(token) {
+            Some(RequestState::Running(run)) => {
+                print_line(&format!("started the run of {}", run.slot))?;
+                for part in &run.parts {
+                    print_line(&format!("  {} {}", run.kind.api().name, part.name))?;
+                }
+                return Ok(());
+            }
+            Some(RequestState::Finished(outcome)) => {
+                print_backups(client, key, token).await?;
+                return print_line(&outcome.message);
+            }
+            _ => tokio::time::sleep(POLL).await,
+        }
+    }
+    print_line("the run has not started yet; --wait shows why")
+}
+
+/// Prints what a finished run has made. A user who may not list that still gets the result.
+async fn print_backups(client: &Client, key: &Key, token: &str) -> anyhow::Result<()> {
+    let catalog = match runs::read(key, client).await {
+        Ok(catalog) => catalog,
+        Err(error) => return print_line(&format!("{error:#}")),
+    };
+    for run in catalog
+        .runs
+        .iter()
+        .filter(|run| run.request.as_deref() == Some(token))
+    {
+        let held = if run.held() > 0 {
+            ", which is held"
+        } else {
+            ""
+        };
+        print_line(&format!("made the run of {}{held}", run.slot))?;
+        for backup in run.objects() {
+            print_line(&format!("  {} {}", backup.kind.api().name, backup.name()))?;
+        }
+    }
+    Ok(())
+}
+
 async fn read(client: &Client, key: &Key) -> anyhow::Result<BackupSchedule> {
     client.get(key).await?.with_context(|| {
         format!(
@@ -106,12 +164,4 @@ async fn read(client: &Client, key: &Key) -> anyhow::Result<BackupSchedule> {
             key.name, key.namespace
         )
     })
-}
-
-fn print_line(line: &str) -> anyhow::Result<()> {
-    Ok(writeln!(
-        std::io::stdout(),
-        "{}",
-        line.replace(char::is_control, " ")
-    )?)
 }

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use holdkeeper_api::backups::velero::{DeleteBackupRequest, Restore, VeleroBackup};
-use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, BackupView, Progress};
+use holdkeeper_api::backups::{
+    Backup, BackupKind, BackupSchedule, BackupView, Progress, VolumeRestore,
+};
 use holdkeeper_api::k8s::Claim;
-use holdkeeper_api::{Text, View, Wait};
+use holdkeeper_api::{Flags, Reason, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Error, Query, Reader};
 
 use super::claim_lists::restore_source;
 use super::ownership::{keep_owned, owning_labels};
 use super::{BackupLister, ClaimLists, RelatedObjects};
+use crate::flags;
 
 const SNAPSHOTS: BackupLister = BackupLister(BackupKind::VolumeSnapshot);
 
@@ -33,6 +36,7 @@ impl History {
         backups: Vec<Arc<Backup>>,
         claims: &[Arc<Claim>],
         cache: &Cache,
+        flags: &Flags,
     ) -> Result<Self, Wait> {
         let mut history = Self {
             related: RelatedObjects::cached(&backups, cache)?,
@@ -42,6 +46,13 @@ impl History {
         let Some(any) = history.backups.first().cloned() else {
             return Ok(history);
         };
+        if any.kind != BackupKind::VeleroBackup {
+            match cache.in_namespace(&any.meta.key.namespace) {
+                Err(wait) if wait.is(&Reason::KIND_MISSING) => {}
+                Err(wait) if wait.is(&Reason::KIND_FORBIDDEN) && restores_are_off(flags) => {}
+                restores => history.add_chosen_runs(&restores?.complete()?),
+            }
+        }
         let sources = claims.iter().filter_map(|claim| restore_source(claim));
         match any.kind {
             BackupKind::VolumeSnapshot => history.in_use.extend(sources.map(|key| key.name)),
@@ -69,6 +80,7 @@ impl History {
         claim_lists: &ClaimLists,
         live: &Reader,
         cache: &Cache,
+        flags: &Flags,
     ) -> Result<Self, Error> {
         let mut history = Self::default();
         let Some(kind) = schedule.spec.kind() else {
@@ -110,6 +122,11 @@ impl History {
         for claim in into_arcs(found.claims) {
             history.related.claims.insert(claim.name().into(), claim);
         }
+        match live.list(&query).await {
+            Err(error) if error.is_kind_missing() => {}
+            Err(error) if error.code() == Some(403) && restores_are_off(flags) => {}
+            restores => history.add_chosen_runs(&into_arcs(restores?)),
+        }
         Ok(history)
     }
 
@@ -139,6 +156,16 @@ impl History {
             .extend(snapshot.and_then(|snapshot| snapshot.group.clone()));
     }
 
+    fn add_chosen_runs(&mut self, restores: &[Arc<VolumeRestore>]) {
+        let unfinished = restores
+            .iter()
+            .filter(|it| !it.status.details.phase.is_finished());
+        for restore in unfinished {
+            let used = self.backups.iter().filter(|backup| restore.uses(backup));
+            self.in_use.extend(used.map(|backup| backup.name().clone()));
+        }
+    }
+
     fn add_restore_sources(&mut self, restores: &[Arc<Restore>]) {
         for restore in restores.iter().filter(|restore| restore.is_unfinished()) {
             let read = self
@@ -148,6 +175,12 @@ impl History {
             self.in_use.extend(read.map(|backup| backup.name().clone()));
         }
     }
+}
+
+/// Roles that were written for the first release allow no list of VolumeRestores. Pruning goes on
+/// under them, for as long as no restore can run.
+fn restores_are_off(flags: &Flags) -> bool {
+    flags.get(&flags::RESTORE) == Ok(false)
 }
 
 /// The schedules that might own `backups`. Empty if `schedule` created them all, or if a schedule

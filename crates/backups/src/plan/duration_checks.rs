@@ -3,7 +3,7 @@
 use holdkeeper_api::backups::Retention;
 use holdkeeper_api::{ObjectRef, TimeSpan, Wait};
 
-use crate::observe::RawDurations;
+use crate::observe::RawSchedule;
 use crate::{flags, reasons};
 
 const HOUR: u64 = 3600;
@@ -13,7 +13,7 @@ const DAY: u64 = 24 * HOUR;
 /// returns its `deletedClaims`.
 pub fn check_retention(
     retention: &Retention,
-    durations: &RawDurations,
+    durations: &RawSchedule,
     interval: TimeSpan,
 ) -> Result<Option<TimeSpan>, String> {
     let raw = durations.spec.retention.clone().unwrap_or_default();

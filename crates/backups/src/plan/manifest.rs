@@ -122,6 +122,9 @@ pub fn part(observed: &ObservedSchedule, output: Output<'_>, run: &Run, part: &P
     }
     if let Some(token) = &run.request {
         metadata.annotate(keys::REQUEST, token);
+        if token.ends_with(keys::HOLD_SUFFIX) {
+            metadata.annotate(keys::HOLD, "true");
+        }
     }
     NewBackup {
         kind: output.kind(),

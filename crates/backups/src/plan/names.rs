@@ -5,9 +5,9 @@ use holdkeeper_api::{Text, View, digest};
 use jiff::Timestamp;
 
 /// A backup's name is used as a label value, so it has the same limit.
-const LABEL_LIMIT: usize = 63;
-const NAME_LIMIT: usize = 253;
-const HASH_DIGITS: usize = 10;
+pub const LABEL_LIMIT: usize = 63;
+pub const NAME_LIMIT: usize = 253;
+pub const HASH_DIGITS: usize = 10;
 
 /// `<schedule>[-<claim>]-<slot>-<hash>`. The hash separates names that are equal once truncated,
 /// and schedules of the same name in different clusters.
@@ -52,7 +52,7 @@ fn format_slot(slot: Timestamp) -> String {
     slot.strftime("%Y%m%d%H%M%S").to_string()
 }
 
-fn join_truncated(stem: &str, suffix: &str, limit: usize) -> Text {
+pub fn join_truncated(stem: &str, suffix: &str, limit: usize) -> Text {
     let stem: String = stem
         .chars()
         .take(limit.saturating_sub(suffix.len() + 1))

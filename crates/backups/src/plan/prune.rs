@@ -60,7 +60,7 @@ fn parse_policy(
         let message = format!("retention.{cause}, so nothing is pruned");
         reasons::RETENTION_REFUSED.wait(builder.schedule.object_ref(), message)
     };
-    let durations = &builder.observed.durations;
+    let durations = &builder.observed.raw;
     let deleted_claims = duration_checks::check_retention(retention, durations, timetable.interval)
         .map_err(refuse)?;
     // The CRD's schema refuses a count that would fail to convert.
@@ -77,6 +77,7 @@ fn parse_policy(
         },
         failures_kept: retention.failed.into(),
         deleted_claims,
+        keeps_verified: builder.observed.raw.spec.verify.is_some(),
         zone: timetable.zone().clone(),
         retry: builder.flags.get(&flags::DELETE_RETRY)?,
     })

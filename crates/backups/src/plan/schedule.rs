@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use super::builder::PlanBuilder;
 use super::timetable::Timetable;
-use super::{interlock, large_runs, prune, runs, snapshots, start, warnings};
+use super::{contents, interlock, large_runs, prune, runs, snapshots, start, warnings};
+use crate::drill::{self, DrillInput, DrillPlan};
 use crate::observe::ObservedSchedule;
 use crate::step::Step;
 use crate::{flags, reasons, schedule_limit};
@@ -33,6 +34,8 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
     if let Ok(output) = output {
         runs::create(&mut builder, output);
     }
+    contents::plan(&mut builder);
+    let is_valid = timetable.is_ok() && output.is_ok();
     match (timetable, output) {
         (Ok(timetable), Ok(output)) => {
             start::plan(&mut builder, output, &timetable);
@@ -45,17 +48,50 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
             }
         }
     }
+    let drills = plan_drills(&mut builder, is_valid);
     warnings::warn(&mut builder);
     large_runs::defer_progress(&mut builder);
 
     let mut plan = builder.plan;
     let report = Report::new(schedule, &builder.details).with_waits(builder.waits);
+    let report = drills.add_condition(report);
     plan.reports.push(if schedule.spec.suspend {
         report.when_ready("Suspended", "no slot runs, and nothing is pruned")
     } else {
         report.when_ready("Scheduled", "runs start on time")
     });
     plan
+}
+
+/// Moves the steps and waits of the schedule's drills into `builder`.
+fn plan_drills(builder: &mut PlanBuilder<'_>, may_start: bool) -> DrillPlan {
+    let observed = builder.observed;
+    // Without the claims, no copy could be told from one that is gone.
+    let Ok(claims) = &observed.claims else {
+        return DrillPlan::default();
+    };
+    let mut drills = drill::plan(&DrillInput {
+        schedule: builder.schedule,
+        verify: observed
+            .raw
+            .spec
+            .verify
+            .as_ref()
+            .zip(observed.drill.as_ref()),
+        claims,
+        may_start,
+        flags: builder.flags,
+        now: builder.now,
+    });
+    builder.waits.append(&mut drills.waits);
+    for step in drills.steps.drain(..) {
+        let schedule = observed.schedule.clone();
+        builder.plan.steps.push(Step::Drill { schedule, step });
+    }
+    if let Some(time) = drills.wake {
+        builder.plan.wake_by(time);
+    }
+    drills
 }
 
 /// Parses the schedule, sets `status.nextRun` and requeues for the next slot. Moves `status.mark`

@@ -5,7 +5,7 @@ use holdkeeper_api::k8s::ClaimPhase;
 use holdkeeper_api::{View, Wait};
 
 use super::builder::PlanBuilder;
-use crate::reasons;
+use crate::{drill, reasons};
 
 /// The most claims in all unfinished runs together, which keeps a status under half a megabyte.
 pub const MAX_CLAIMS: usize = 1000;
@@ -34,6 +34,10 @@ pub fn select(builder: &mut PlanBuilder<'_>, output: Output<'_>) -> Result<Selec
     let claims = observed.claims.as_ref().map_err(Wait::clone)?.iter();
     for claim in claims.filter(|claim| selection.matches(&claim.meta.labels)) {
         let name = claim.name();
+        // A group takes every claim that its selector matches, whatever is recorded here.
+        if !is_group && drill::is_copy(claim) {
+            continue;
+        }
         if claim.phase != ClaimPhase::Bound {
             if is_group {
                 let message =

@@ -32,7 +32,7 @@ pub fn plan(builder: &mut PlanBuilder<'_>, timetable: &Timetable) {
     };
     // A refused retention prunes nothing, so its `deletedClaims` does not apply.
     let keep_for = schedule.spec.retention.as_ref().and_then(|retention| {
-        duration_checks::check_retention(retention, &observed.durations, timetable.interval).ok()?
+        duration_checks::check_retention(retention, &observed.raw, timetable.interval).ok()?
     });
 
     warn_of_stuck_deletions(builder, history);

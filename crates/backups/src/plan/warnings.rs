@@ -65,11 +65,8 @@ fn warn_of_spec(builder: &mut PlanBuilder<'_>) {
         &schedule.spec.schedule,
     ));
     for (field, text) in [
-        (
-            "startingDeadline",
-            &observed.durations.spec.starting_deadline,
-        ),
-        ("runTimeout", &observed.durations.spec.run_timeout),
+        ("startingDeadline", &observed.raw.spec.starting_deadline),
+        ("runTimeout", &observed.raw.spec.run_timeout),
     ] {
         if let Some(text) = text {
             waits.extend(duration_checks::check_duration(subject(), field, text));

@@ -11,6 +11,8 @@ pub struct RetentionPolicy {
     pub rules: calendar::Retention,
     pub failures_kept: usize,
     pub deleted_claims: Option<TimeSpan>,
+    /// Whether the newest run that a drill has passed stays, whatever the rules say.
+    pub keeps_verified: bool,
     pub zone: TimeZone,
     /// The first pause before a deletion that Velero failed is requested again.
     pub retry: TimeSpan,

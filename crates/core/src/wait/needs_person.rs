@@ -17,6 +17,7 @@ const DEADLINE_GRACE: TimeSpan = TimeSpan::from_secs(60);
 const INFORMATIONAL: &[&str] = &[
     "AwaitingMount",
     "DeletedClaim",
+    "NothingToVerify",
     "ReleaseUnverified",
     "UnownedBackups",
     "Unverified",

@@ -43,7 +43,11 @@ fn a_snapshot_says_which_schedule_slot_and_claim_it_is_of() {
         json!({
             "metadata": {
                 "labels": {keys::SCHEDULE: "db", keys::SCHEDULE_UID: "ours", keys::HISTORY_ID: "h", keys::CLAIM: "a"},
-                "annotations": {keys::SLOT: NOON, keys::DEADLINE: "2026-04-01T16:00:00Z", keys::CLAIM_UID: "uid-a"},
+                "annotations": {
+                    keys::SLOT: NOON, keys::DEADLINE: "2026-04-01T16:00:00Z", keys::CLAIM_UID: "uid-a",
+                    keys::RUN_SIZE: "1",
+                    keys::CLAIM_SPEC: r#"{"format":1,"accessModes":["ReadWriteOnce"],"volumeMode":"Filesystem","size":"0"}"#,
+                },
             },
             "spec": {"source": {"persistentVolumeClaimName": "a"}, "volumeSnapshotClassName": "rbd"},
         })

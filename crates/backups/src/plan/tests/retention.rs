@@ -514,3 +514,15 @@ fn a_snapshot_that_stays_terminating_is_reported() {
         assert_eq!(world.settle().wait("DeletionStuck").is_some(), is_stuck);
     }
 }
+
+#[test]
+fn the_newest_verified_run_stays_for_as_long_as_the_schedule_has_drills() {
+    let verify = json!({"verify": {"schedule": "@weekly"}});
+    for (spec, kept) in [(verify, &["1", "3"][..]), (json!({}), &["3"])] {
+        let mut world = with_history(retaining(spec, json!({"last": 1})), &[Good; 4]);
+        for name in ["0", "1"] {
+            annotate(world.backup(name), keys::VERIFIED, NOON);
+        }
+        assert_eq!(world.settle().names(), kept);
+    }
+}

@@ -248,3 +248,20 @@ fn a_large_run_has_its_progress_written_periodically_and_on_a_failure() {
     world.nth(10).progress = Progress::Failed;
     assert_eq!(world.settle().status().runs[0].failed, 1);
 }
+
+#[test]
+fn every_snapshot_of_a_held_request_is_held_and_has_the_size_of_the_whole_run() {
+    let spec =
+        json!({"snapshots": {"allClaims": true, "maxConcurrent": 1}, "retention": {"last": 1}});
+    let mut world = World::new(spec).with_claims(3);
+    for token in ["first+hold", "second", "third"] {
+        world.request_run(token);
+        world.settle().tick(1);
+    }
+    let kept = world.backups.iter().map(|backup| {
+        let size = backup.meta.annotations.get("holdkeeper.dev/run-size");
+        (backup.is_held(), size)
+    });
+    let expected = [[(true, Some("3")); 3], [(false, Some("3")); 3]].concat();
+    assert_eq!(kept.collect::<Vec<_>>(), expected);
+}

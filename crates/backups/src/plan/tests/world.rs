@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{at, decode};
-use crate::observe::{History, ObservedSchedule, RawDurations, RelatedObjects};
+use crate::observe::{History, ObservedSchedule, RawSchedule, RelatedObjects};
 use crate::plan::{schedule, snapshot_patch};
 use crate::step::{CreateBatch, NewBackup, Step};
 
@@ -22,7 +22,7 @@ pub const NOON: &str = "2026-04-01T12:00:00Z";
 
 pub struct World {
     pub schedule: BackupSchedule,
-    durations: Arc<RawDurations>,
+    durations: Arc<RawSchedule>,
     pub older_schedules: usize,
     pub claims: Vec<Arc<Claim>>,
     pub unreadable_claim: Option<Wait>,
@@ -130,7 +130,9 @@ impl World {
         let find = |name: &Text| self.backups.iter().find(|backup| backup.name() == name);
         let observed = ObservedSchedule {
             schedule: Arc::new(self.schedule.clone()),
-            durations: self.durations.clone(),
+            raw: self.durations.clone(),
+            drill: None,
+            contents: Ok(Vec::new()),
             peers: Vec::new(),
             older_schedules: self.older_schedules,
             parts: parts

@@ -1,19 +1,19 @@
 //! A second view of a BackupSchedule, for what the public one drops.
 
-use holdkeeper_api::backups::BackupSchedule;
+use holdkeeper_api::backups::{BackupSchedule, Verify};
 use holdkeeper_api::{Kind, Meta, Text, View};
 use serde::Deserialize;
 
-/// The durations of a BackupSchedule as unparsed text. [`BackupSchedule`] parses `6M` and `6m`
-/// alike, and cannot gain the field `deletedClaims` without breaking its callers.
+/// A BackupSchedule's durations as unparsed text, and its newer fields. [`BackupSchedule`] parses
+/// `6M` and `6m` alike, and cannot gain a field without breaking its callers.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct RawDurations {
+pub struct RawSchedule {
     metadata: Meta,
     pub spec: RawSpec,
 }
 
-impl View for RawDurations {
+impl View for RawSchedule {
     const KIND: Kind = BackupSchedule::KIND;
 
     fn meta(&self) -> &Meta {
@@ -27,6 +27,22 @@ pub struct RawSpec {
     pub starting_deadline: Option<Text>,
     pub run_timeout: Option<Text>,
     pub retention: Option<RawRetention>,
+    pub snapshots: Option<RawSnapshots>,
+    pub verify: Option<Verify>,
+}
+
+impl RawSpec {
+    pub fn outlives_namespace(&self) -> bool {
+        self.snapshots
+            .as_ref()
+            .is_some_and(|it| it.outlive_namespace)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RawSnapshots {
+    outlive_namespace: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
