@@ -1,1 +1,6 @@
+//! The planner against a model of Kubernetes' storage controllers.
 
+mod cases;
+mod cluster;
+mod simulation;
+mod world;
