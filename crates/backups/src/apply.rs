@@ -4,7 +4,7 @@ mod prune;
 mod request;
 mod velero;
 
-use holdkeeper_api::interlock::{RUN_FOR_EXPANSION, against_snapshot};
+use holdkeeper_api::interlock::{RUN_FOR_EXPANSION, Restoring, against_snapshot};
 use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::{Reason, View};
 use holdkeeper_runtime::{Context, Error, Write};
@@ -72,7 +72,7 @@ async fn create_batch(batch: &CreateBatch, context: &Context) -> Result<(), Erro
             break;
         }
         if batch.check_expansions {
-            match check_not_expanding(backup, context).await {
+            match check_claims_idle(backup, context).await {
                 Ok(()) => {}
                 Err(error @ (Error::Wait(_) | Error::Decode { .. })) => {
                     outcome = outcome.and(Err(error));
@@ -108,17 +108,17 @@ async fn create_batch(batch: &CreateBatch, context: &Context) -> Result<(), Erro
     outcome
 }
 
-/// Reads the backup's claims live, and fails if one is being expanded. The run is in the status by
-/// now, so an expansion that starts after this read waits for the run.
-async fn check_not_expanding(backup: &NewBackup, context: &Context) -> Result<(), Error> {
+/// Reads the backup's claims live, and fails if one is being expanded or restored. The run is in
+/// the status by now, so such work that starts after this read waits for the run.
+async fn check_claims_idle(backup: &NewBackup, context: &Context) -> Result<(), Error> {
     for name in &backup.claims {
         let key = backup.key.sibling(name.clone());
-        let claim = context.client.get::<Claim>(&key).await?;
-        let mounted = is_mounted(&key, &context.cache);
-        if let Some(obstacle) =
-            claim.and_then(|claim| against_snapshot(&claim, mounted, Timestamp::now()))
-        {
-            let subject = backup.kind.api().object(&backup.key);
+        let Some(claim) = context.client.get::<Claim>(&key).await? else {
+            continue;
+        };
+        let (subject, now) = (backup.kind.api().object(&backup.key), Timestamp::now());
+        Restoring::check_snapshot(&subject, &claim, now)?;
+        if let Some(obstacle) = against_snapshot(&claim, is_mounted(&key, &context.cache), now) {
             return Err(RUN_FOR_EXPANSION.wait(&subject, obstacle).into());
         }
     }

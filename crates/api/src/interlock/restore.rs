@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Obstacle;
+use super::{Obstacle, Stage};
 use crate::backups::VolumeRestore;
 use crate::k8s::Claim;
 use crate::volumes::VersionedAnnotation;
@@ -20,6 +20,8 @@ const AWAITING_RESTORE: Reason = Reason::progress(
 pub struct Restoring {
     /// The VolumeRestore's name.
     pub restore: Text,
+    /// As for an expansion: `Waiting` lets a recorded run go on, and `Starting` does not.
+    pub stage: Stage,
     /// When the mark stops counting. The restore renews it, so a mark that was copied with its claim
     /// holds nothing up for long.
     pub until: Timestamp,
@@ -31,8 +33,12 @@ impl VersionedAnnotation for Restoring {
 
 impl Restoring {
     /// The mark of `restore`.
-    pub fn new(restore: Text, until: Timestamp) -> Self {
-        Self { restore, until }
+    pub fn new(restore: Text, stage: Stage, until: Timestamp) -> Self {
+        Self {
+            restore,
+            stage,
+            until,
+        }
     }
 
     /// The claim's mark, unless it has expired.
@@ -55,6 +61,12 @@ impl Restoring {
         let Obstacle { object, message } = mark.obstacle(claim);
         let wait = AWAITING_RESTORE.wait(subject.clone(), message);
         Err(wait.behind(object).until(mark.until))
+    }
+
+    /// The wait of a recorded run for its snapshot of `claim`, if the restore has not seen that run.
+    pub fn check_snapshot(subject: &ObjectRef, claim: &Claim, now: Timestamp) -> Result<(), Wait> {
+        let is_starting = Self::of(claim, now).is_some_and(|mark| mark.stage == Stage::Starting);
+        Self::check(subject, is_starting.then_some(claim), now)
     }
 
     pub(super) fn obstacle(&self, claim: &Claim) -> Obstacle {

@@ -17,11 +17,12 @@ use crate::{Key, Meta, Uid};
 const NODES: usize = 3;
 /// Far below the bounds between runs and expansions, so that no timeout can hide a deadlock.
 const MAX_SECONDS: i64 = 3 * 3600;
-const FLAGS: [(&str, &str); 5] = [
+const FLAGS: [(&str, &str); 6] = [
     ("volumes.wait-for-snapshot", "1d"),
     ("backups.wait-for-expansion", "1d"),
     ("updates.wait-for-backup", "5m"),
     ("updates.wait-for-volumes", "1d"),
+    ("updates.wait-for-restore", "1d"),
     ("fencing.wait-for-reboot", "10m"),
 ];
 
@@ -49,6 +50,14 @@ enum Update {
     Over,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Restore {
+    /// It begins to mark the claims at this time.
+    Due(Timestamp),
+    Swapping,
+    Over,
+}
+
 /// The state of one node, which has one pod and one claim.
 struct SimulatedNode {
     node: Node,
@@ -70,6 +79,7 @@ struct World {
     /// What the volumes, backups and updates controllers have in their caches.
     caches: [Objects; 3],
     nodes: [SimulatedNode; NODES],
+    restore: Restore,
     runs_finished: u32,
     yields: u32,
 }
@@ -112,6 +122,7 @@ impl World {
             was_unblocked: false,
         });
         Self {
+            restore: Restore::Due(Timestamp::from_second(rng.i64(0..300)).unwrap()),
             rng,
             flags: Flags::from(FLAGS),
             now: Timestamp::UNIX_EPOCH,
@@ -131,13 +142,19 @@ impl World {
             25..50 => self.backups(index),
             50..65 => self.updates(index),
             65..70 => self.fencing(index),
-            70..89 => self.drivers(index),
+            70..76 => self.restore(index),
+            76..89 => self.drivers(index),
             89..99 => self.caches[index] = self.live.clone(),
             _ => self.crash(),
         }
         for index in 0..NODES {
             let clash = self.nodes[index].being_cut && self.live.claims[index].is_expanding();
             assert!(!clash, "a claim is expanded while its snapshot is cut");
+            let is_busy = self.nodes[index].being_cut || self.live.claims[index].is_expanding();
+            assert!(
+                !is_busy || self.restore != Restore::Swapping,
+                "a busy claim is swapped"
+            );
             if self.nodes[index].was_unblocked
                 || !matches!(self.nodes[index].update, Update::Reserved(..))
             {
@@ -157,6 +174,11 @@ impl World {
         let (claim, now) = (self.live.claims[index].clone(), self.now);
         if now < self.nodes[index].grows_from || claim.requested.to_string() == "2Gi" {
             return;
+        }
+        // The mark is on the claim, so a write that was planned without it conflicts.
+        if Restoring::of(&claim, now).is_some() {
+            self.nodes[index].growing = StepProgress::Nothing;
+            return self.annotate::<Intent>(index, None);
         }
         let progress = self.nodes[index].growing;
         let seen = if progress == StepProgress::Nothing {
@@ -183,25 +205,61 @@ impl World {
         self.yields +=
             u32::from(progress == StepProgress::Recorded && next == StepProgress::Nothing);
         self.nodes[index].growing = next;
-        let claim = Arc::make_mut(&mut self.live.claims[index]);
-        claim.meta.annotations = intent
-            .map(|intent| (Intent::ANNOTATION, intent.encode()))
-            .into_iter()
-            .collect();
+        self.annotate(index, intent);
         if intent.is_none() {
-            claim.requested = "2Gi".parse().unwrap();
+            Arc::make_mut(&mut self.live.claims[index]).requested = "2Gi".parse().unwrap();
+        }
+    }
+
+    fn annotate<R: VersionedAnnotation>(&mut self, index: usize, record: Option<R>) {
+        let annotations = &mut Arc::make_mut(&mut self.live.claims[index]).meta.annotations;
+        let others = annotations.iter().filter(|(key, _)| *key != R::ANNOTATION);
+        let record = record.map(|it| it.encode());
+        *annotations = others
+            .chain(record.as_deref().map(|it| (R::ANNOTATION, it)))
+            .collect();
+    }
+
+    /// One restore of all claims. It marks one claim at a time.
+    fn restore(&mut self, index: usize) {
+        let now = self.now;
+        match self.restore {
+            Restore::Due(from) if from <= now => {
+                let (claims, schedule) = (&self.live.claims, &*self.live.schedule);
+                let has_run = claims
+                    .iter()
+                    .any(|it| cut_of(it.key(), [schedule], now).is_some());
+                let stage = if has_run {
+                    Stage::Waiting
+                } else {
+                    Stage::Starting
+                };
+                let is_free = |claim: &Arc<Claim>| {
+                    Restoring::of(claim, now).is_some_and(|mark| mark.stage == Stage::Starting)
+                        && against_snapshot(claim, true, now).is_none()
+                };
+                if !has_run && claims.iter().all(is_free) {
+                    self.restore = Restore::Swapping;
+                } else {
+                    self.annotate(
+                        index,
+                        Some(Restoring::new("r".into(), stage, Timestamp::MAX)),
+                    );
+                }
+            }
+            Restore::Swapping if self.rng.u8(..4) == 0 => self.restore = Restore::Over,
+            Restore::Over => self.annotate::<Restoring>(index, None),
+            _ => {}
         }
     }
 
     fn backups(&mut self, index: usize) {
-        let now = self.now;
+        let (now, subject) = (self.now, self.live.schedule.object_ref());
         let runs = &mut Arc::make_mut(&mut self.live.schedule).status.details.runs;
         let Some(run) = runs.first_mut() else {
-            if self.caches[1]
-                .claims
-                .iter()
-                .all(|claim| against_run(claim, true, now).is_none())
-            {
+            if self.caches[1].claims.iter().all(|claim| {
+                against_run(claim, true, now).is_none() && Restoring::of(claim, now).is_none()
+            }) {
                 runs.push(run_of(&self.live.claims, now));
             }
             return;
@@ -213,7 +271,9 @@ impl World {
                     (PartState::Created, true, StepProgress::Nothing);
             }
             (PartState::Planned, _)
-                if against_snapshot(&self.live.claims[index], true, now).is_none() =>
+                if against_snapshot(&self.live.claims[index], true, now).is_none()
+                    && Restoring::check_snapshot(&subject, &self.live.claims[index], now)
+                        .is_ok() =>
             {
                 state.snapshotting = StepProgress::Checked;
             }
@@ -321,6 +381,7 @@ impl World {
             .claims
             .iter()
             .all(|claim| claim.capacity.to_string() == "2Gi")
+            && self.restore == Restore::Over
             && self.nodes.iter().all(|state| state.update == Update::Over)
     }
 
@@ -359,7 +420,7 @@ fn conflicting_work_never_overlaps_and_every_request_finishes() {
     for seed in 0..500 {
         println!("seed {seed}");
         let mut world = World::new(seed);
-        world.run_until("an expansion or an update", World::is_done);
+        world.run_until("an expansion, a restore or an update", World::is_done);
         let before = world.runs_finished;
         world.run_until("a run", |world| world.runs_finished > before);
         yields += world.yields;

@@ -1,6 +1,6 @@
 //! The steps that mark, delete and create the claims of a swap.
 
-use holdkeeper_api::interlock::{Intent, Restoring};
+use holdkeeper_api::interlock::{Intent, Restoring, Stage};
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet};
 use holdkeeper_api::volumes::{Request, VersionedAnnotation};
 use holdkeeper_api::{Labels, Owner, TimeSpan, View, whole_second};
@@ -81,7 +81,8 @@ pub fn create(
             "resources": {"requests": {"storage": record.request}},
         },
     });
-    manifest["metadata"]["annotations"][Restoring::ANNOTATION] = json!(new_mark(planner));
+    manifest["metadata"]["annotations"][Restoring::ANNOTATION] =
+        json!(new_mark(planner, Stage::Starting));
     let summary = format!("create it on the volume {}", record.name);
     Step::create(Claim::KIND, planner.key_of(&swap.name), manifest, summary)
 }
@@ -91,10 +92,12 @@ pub fn delete(claim: &Claim) -> Step {
 }
 
 /// Makes runs, expansions, re-creations and drains wait, unless they do already.
-pub fn mark(planner: &Planner, claim: &Claim) -> Option<Step> {
+pub fn mark(planner: &Planner, claim: &Claim, stage: Stage) -> Option<Step> {
     let current = Restoring::of(claim, MARK_MARGIN.after(planner.now));
-    let is_marked = current.is_some_and(|mark| mark.restore == planner.observed.key.name);
-    let patch = json!({"metadata": {"annotations": {Restoring::ANNOTATION: new_mark(planner)}}});
+    let is_marked = current
+        .is_some_and(|mark| mark.restore == planner.observed.key.name && mark.stage == stage);
+    let patch =
+        json!({"metadata": {"annotations": {Restoring::ANNOTATION: new_mark(planner, stage)}}});
     (!is_marked).then(|| Step::patch(claim, patch, "mark it as being restored"))
 }
 
@@ -112,7 +115,7 @@ pub fn add_labels(claim: &Claim, labels: &Labels) -> Option<Step> {
     (!missing.is_empty()).then(|| Step::patch(claim, patch, "give it the workload's labels"))
 }
 
-fn new_mark(planner: &Planner) -> String {
+fn new_mark(planner: &Planner, stage: Stage) -> String {
     let until = MARK_LIFETIME.after(whole_second(planner.now));
-    Restoring::new(planner.observed.key.name.clone(), until).encode()
+    Restoring::new(planner.observed.key.name.clone(), stage, until).encode()
 }

@@ -1,7 +1,7 @@
 //! Carries out a journal, one phase at a time.
 
 use holdkeeper_api::backups::{RestoreMethod, RestorePhase, RestoredClaimState, VolumeRestore};
-use holdkeeper_api::interlock::{self, EXPANSION_FOR_SNAPSHOT, RUN_FOR_EXPANSION};
+use holdkeeper_api::interlock::{self, EXPANSION_FOR_SNAPSHOT, RUN_FOR_EXPANSION, Stage};
 use holdkeeper_api::k8s::{Claim, ClaimPhase, Pod, StatefulSet};
 use holdkeeper_api::{Area, Mode, View, Wait};
 
@@ -142,6 +142,9 @@ impl<'a> Swap<'_, 'a> {
             self.write(&journal, "record a volume that has been bound");
             return Ok(false);
         }
+        let stage = self
+            .check_no_run()
+            .map_or(Stage::Waiting, |()| Stage::Starting);
         for swap in &self.journal.claims {
             if !self.is_usable(swap) {
                 return Err(volumes::lost(self.planner, &swap.incoming));
@@ -154,7 +157,7 @@ impl<'a> Swap<'_, 'a> {
             let claim = observed
                 .claim(&swap.name)
                 .filter(|it| !it.meta.is_terminating());
-            let mark = claim.and_then(|claim| claims::mark(self.planner, claim));
+            let mark = claim.and_then(|claim| claims::mark(self.planner, claim, stage));
             self.planner.plan.steps.extend(retain.chain(mark));
         }
         Ok(self.planner.is_idle())
@@ -171,6 +174,7 @@ impl<'a> Swap<'_, 'a> {
         } = *self.planner;
         let (subject, since) = (self.planner.subject(), Some(self.journal.since));
         let set = &self.record.stateful_set;
+        self.check_no_run()?;
         if observed.is_recreating {
             let wait =
                 reasons::AWAITING_RECREATION.wait(subject, "its StatefulSet is being re-created");
@@ -182,8 +186,6 @@ impl<'a> Swap<'_, 'a> {
             if let Some(pod) = users.find(|pod| !scale::is_member(&set.name, pod.name())) {
                 return Err(in_use(self.planner, swap, pod));
             }
-            let cut = interlock::cut_of(&self.planner.key_of(&swap.name), &observed.schedules, now);
-            EXPANSION_FOR_SNAPSHOT.check(&subject, cut, flags, since, now)?;
             let is_mounted = observed.users_of(&swap.name).next().is_some();
             let claim = observed.claim(&swap.name);
             let expansion = claim.and_then(|it| interlock::against_snapshot(it, is_mounted, now));
@@ -191,6 +193,24 @@ impl<'a> Swap<'_, 'a> {
         }
         self.record_scale();
         Ok(())
+    }
+
+    /// Fails while a recorded run has yet to cut a snapshot of one of the claims.
+    fn check_no_run(&self) -> Result<(), Wait> {
+        let Planner {
+            observed,
+            flags,
+            now,
+            ..
+        } = *self.planner;
+        let mut claims = self
+            .journal
+            .claims
+            .iter()
+            .map(|it| self.planner.key_of(&it.name));
+        let cut = claims.find_map(|claim| interlock::cut_of(&claim, &observed.schedules, now));
+        let since = Some(self.journal.since);
+        EXPANSION_FOR_SNAPSHOT.check(&self.planner.subject(), cut, flags, since, now)
     }
 
     fn record_scale(&mut self) {

@@ -202,8 +202,8 @@ impl Cluster {
                 );
             }
             _ => {
-                let bound =
-                    json!({"spec": {"volumeName": volume_name}, "status": {"phase": "Bound"}});
+                let status = json!({"phase": "Bound", "capacity": volume["spec"]["capacity"]});
+                let bound = json!({"spec": {"volumeName": volume_name}, "status": status});
                 self.patch(Claim::KIND, name, &bound);
             }
         }
