@@ -6,8 +6,8 @@ use std::time::Duration;
 use holdkeeper_api::backups::velero::{self, DeleteBackupRequest, Restore, VeleroBackup};
 use holdkeeper_api::backups::{
     Backup, BackupKind, BackupSchedule, BackupScheduleSpec, BackupView, Output, PartState,
-    VolumeGroupSnapshot, VolumeGroupSnapshotClass, VolumeRestore, VolumeSnapshot,
-    VolumeSnapshotClass, keys, labelled,
+    RestoredClaimState, VolumeGroupSnapshot, VolumeGroupSnapshotClass, VolumeRestore,
+    VolumeSnapshot, VolumeSnapshotClass, keys, labelled,
 };
 use holdkeeper_api::k8s::{Claim, Node, Pod, Volume};
 use holdkeeper_api::{AnyFlag, Area, Flags, Plan, View, Wait};
@@ -240,7 +240,7 @@ fn on_class<T: View>(class: &T, cache: &Cache) -> Vec<ReconcileKey> {
     })
 }
 
-/// Pruning spares the run that an unfinished restore has chosen.
+/// Pruning spares the run that an unfinished restore has chosen, and runs wait for its swap.
 fn on_restore(
     old: Option<&VolumeRestore>,
     new: Option<&VolumeRestore>,
@@ -248,13 +248,15 @@ fn on_restore(
 ) -> Vec<ReconcileKey> {
     let chosen = |restore: Option<&VolumeRestore>| {
         let details = &restore?.status.details;
-        details.slot.filter(|_| !details.phase.is_finished())
+        let mut claims = details.claims.iter();
+        let is_swapping = claims.any(|claim| claim.state == RestoredClaimState::Swapping);
+        (!details.phase.is_finished()).then_some((details.slot?, is_swapping))
     };
     // By namespace, since the run may have been adopted by a schedule of another name.
     let changed = new.or(old).filter(|_| chosen(old) != chosen(new));
     changed.map_or_else(Vec::new, |restore| {
         let schedules = cache.in_namespace(&restore.key().namespace);
-        schedule_keys(schedules, |spec| spec.retention.is_some())
+        schedule_keys(schedules, |_| true)
     })
 }
 

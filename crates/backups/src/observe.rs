@@ -14,7 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use holdkeeper_api::backups::{
-    Backup, BackupKind, BackupSchedule, Output, Part, PartState, Progress, keys, velero,
+    Backup, BackupKind, BackupSchedule, Output, Part, PartState, Progress, VolumeRestore, keys,
+    velero,
 };
 use holdkeeper_api::k8s::{Claim, Pod};
 use holdkeeper_api::{Flags, Key, Meta, Text, View, Wait};
@@ -70,6 +71,8 @@ pub struct ObservedSchedule {
     pub history: Option<Result<History, Wait>>,
     /// How many backups are labelled with its name and have no owner.
     pub unowned: usize,
+    /// The unfinished restores of its namespace.
+    pub restores: Vec<Arc<VolumeRestore>>,
     /// Set if it has `spec.verify`.
     pub drill: Option<ObservedDrill>,
     /// The contents of its snapshots. Empty without `backups.retain-contents`.
@@ -150,6 +153,8 @@ async fn observe_schedule(
         Ok(backups) if outlive::is_allowed(observer.flags) => outlive::observe(backups, cache),
         _ => Ok(Vec::new()),
     };
+    let mut restores = readable(cache.in_namespace::<VolumeRestore>(namespace));
+    restores.retain(|restore| !restore.status.details.phase.is_finished());
     let same_name = output.and_then(|output| {
         let name = keys::label_value(schedule.name());
         BackupLister(output.kind())
@@ -168,6 +173,7 @@ async fn observe_schedule(
             .unwrap_or_default(),
         unknown_fields: template::unknown_fields(&schedule, cache),
         raw,
+        restores,
         drill,
         contents,
         expanding_in_use: readable_claims

@@ -14,7 +14,7 @@ const AWAITING_RESTORE: Reason = Reason::progress(
     "Ends when the restore has swapped the volumes, or has been deleted.",
 );
 
-/// On a claim: a restore is swapping its volume.
+/// On a claim, and on its StatefulSet: a restore is swapping its volume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Restoring {
@@ -22,7 +22,7 @@ pub struct Restoring {
     pub restore: Text,
     /// As for an expansion: `Waiting` lets a recorded run go on, and `Starting` does not.
     pub stage: Stage,
-    /// When the mark stops counting. The restore renews it, so a mark that was copied with its claim
+    /// When the mark stops counting. The restore renews it, so a mark that was copied with its object
     /// holds nothing up for long.
     pub until: Timestamp,
 }
@@ -41,24 +41,24 @@ impl Restoring {
         }
     }
 
-    /// The claim's mark, unless it has expired.
-    pub fn of(claim: &Claim, now: Timestamp) -> Option<Self> {
-        Self::read(&claim.meta)
+    /// The object's mark, unless it has expired.
+    pub fn of(object: &impl View, now: Timestamp) -> Option<Self> {
+        Self::read(object.meta())
             .ok()?
             .filter(|mark| now < mark.until)
     }
 
-    /// The wait of a run, an expansion or a re-creation, if one of its claims is being restored.
-    pub fn check<'a>(
+    /// The wait of a run, an expansion or a re-creation, if one of `objects` is being restored.
+    pub fn check<'a, T: View>(
         subject: &ObjectRef,
-        claims: impl IntoIterator<Item = &'a Claim>,
+        objects: impl IntoIterator<Item = &'a T>,
         now: Timestamp,
     ) -> Result<(), Wait> {
-        let mut marked = claims.into_iter();
-        let Some((mark, claim)) = marked.find_map(|it| Some((Self::of(it, now)?, it))) else {
+        let mut marked = objects.into_iter();
+        let Some((mark, marked)) = marked.find_map(|it| Some((Self::of(it, now)?, it))) else {
             return Ok(());
         };
-        let Obstacle { object, message } = mark.obstacle(claim);
+        let Obstacle { object, message } = mark.obstacle(marked);
         let wait = AWAITING_RESTORE.wait(subject.clone(), message);
         Err(wait.behind(object).until(mark.until))
     }
@@ -69,10 +69,16 @@ impl Restoring {
         Self::check(subject, is_starting.then_some(claim), now)
     }
 
-    pub(super) fn obstacle(&self, claim: &Claim) -> Obstacle {
+    /// The wait of a run for a claim that `restore` has deleted, and has yet to create again.
+    pub fn wait_for(subject: ObjectRef, restore: &VolumeRestore, claim: &str) -> Wait {
+        let wait = AWAITING_RESTORE.wait(subject, format!("the claim {claim} is being replaced"));
+        wait.behind(restore.object_ref())
+    }
+
+    pub(super) fn obstacle(&self, marked: &impl View) -> Obstacle {
         Obstacle {
-            object: VolumeRestore::KIND.object(&claim.key().sibling(self.restore.clone())),
-            message: format!("the claim {} is being restored", claim.key()),
+            object: VolumeRestore::KIND.object(&marked.key().sibling(self.restore.clone())),
+            message: format!("the {} is being restored", marked.object_ref()),
         }
     }
 }

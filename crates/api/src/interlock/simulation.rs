@@ -176,7 +176,7 @@ impl World {
             return;
         }
         // The mark is on the claim, so a write that was planned without it conflicts.
-        if Restoring::of(&claim, now).is_some() {
+        if Restoring::of(&*claim, now).is_some() {
             self.nodes[index].growing = StepProgress::Nothing;
             return self.annotate::<Intent>(index, None);
         }
@@ -235,7 +235,7 @@ impl World {
                     Stage::Starting
                 };
                 let is_free = |claim: &Arc<Claim>| {
-                    Restoring::of(claim, now).is_some_and(|mark| mark.stage == Stage::Starting)
+                    Restoring::of(&**claim, now).is_some_and(|mark| mark.stage == Stage::Starting)
                         && against_snapshot(claim, true, now).is_none()
                 };
                 if !has_run && claims.iter().all(is_free) {
@@ -258,7 +258,7 @@ impl World {
         let runs = &mut Arc::make_mut(&mut self.live.schedule).status.details.runs;
         let Some(run) = runs.first_mut() else {
             if self.caches[1].claims.iter().all(|claim| {
-                against_run(claim, true, now).is_none() && Restoring::of(claim, now).is_none()
+                against_run(claim, true, now).is_none() && Restoring::of(&**claim, now).is_none()
             }) {
                 runs.push(run_of(&self.live.claims, now));
             }

@@ -1,9 +1,9 @@
 //! A run waits while one of its claims is being expanded or restored.
 
-use holdkeeper_api::backups::{ClaimRef, Output, PartState};
+use holdkeeper_api::backups::{ClaimRef, Output, PartState, RestoredClaimState};
 use holdkeeper_api::interlock::{Obstacle, RUN_FOR_EXPANSION, Restoring, against_run};
 use holdkeeper_api::k8s::Claim;
-use holdkeeper_api::{View, Wait, whole_second};
+use holdkeeper_api::{Text, View, Wait, whole_second};
 use jiff::Timestamp;
 
 use super::builder::PlanBuilder;
@@ -59,11 +59,23 @@ pub fn check(
     result
 }
 
-/// Fails while a restore swaps the volume of one of `wanted`. The restore waits for a run that is
+/// Fails while a restore swaps the volume of a selected claim. The restore waits for a run that is
 /// recorded, so only a new one checks this.
-pub fn check_not_restoring(builder: &PlanBuilder<'_>, wanted: &[ClaimRef]) -> Result<(), Wait> {
-    let claims = wanted
-        .iter()
-        .filter_map(|it| builder.observed.claim(&it.name));
-    Restoring::check(&builder.schedule.object_ref(), claims, builder.now)
+pub fn check_not_restoring<'a>(
+    builder: &PlanBuilder<'_>,
+    selected: impl Iterator<Item = &'a Claim>,
+) -> Result<(), Wait> {
+    let subject = builder.schedule.object_ref();
+    Restoring::check(&subject, selected, builder.now)?;
+    // Between its deletion and its creation there is no claim to carry the mark.
+    let backups = builder.observed.backups.as_deref().unwrap_or_default();
+    let was_backed_up = |claim: &Text| backups.iter().any(|it| it.claim.as_ref() == Some(claim));
+    for restore in &builder.observed.restores {
+        let claims = restore.status.details.claims.iter();
+        let mut swapping = claims.filter(|claim| claim.state == RestoredClaimState::Swapping);
+        if let Some(claim) = swapping.find(|claim| was_backed_up(&claim.name)) {
+            return Err(Restoring::wait_for(subject, restore, &claim.name));
+        }
+    }
+    Ok(())
 }

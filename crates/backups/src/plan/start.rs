@@ -26,7 +26,6 @@ pub fn plan(builder: &mut PlanBuilder<'_>, output: Output<'_>, timetable: &Timet
     let started = selected.and_then(|selected| {
         if due.is_some() || request.is_some() {
             check_concurrency(builder, selected.claims.len())?;
-            interlock::check_not_restoring(builder, &selected.claims)?;
             interlock::check(builder, &selected.claims, against_run)?;
             start_run(builder, output, timetable, due, request, selected);
         }

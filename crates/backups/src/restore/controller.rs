@@ -8,7 +8,7 @@ use holdkeeper_api::backups::{
 };
 use holdkeeper_api::k8s::{Claim, Node, Pod, StatefulSet, StorageClass, Volume, VolumeAttachment};
 use holdkeeper_api::volumes::ResourceQuota;
-use holdkeeper_api::{AnyFlag, Area, Flags, Index, Key, Plan, View};
+use holdkeeper_api::{AnyFlag, Area, Flags, Index, Key, Mode, Plan, View};
 use holdkeeper_runtime::{
     Cache, Context, Controller, Error, Lane, Observer, Query, Reader, Samples, Watches, readable,
 };
@@ -76,6 +76,9 @@ impl Controller for Restores {
         }
         if rights::allow(flags, Some(RestoreMethod::Swap)) {
             watch_for_swaps(watches);
+        } else if Self::AREA.mode(flags) == Mode::Off {
+            // A controller that is off watches only because `unfinished` has found something.
+            watches.on(|journal: &Record<Journal>, _| vec![journal.restore.clone()]);
         }
     }
 

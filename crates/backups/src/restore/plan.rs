@@ -88,9 +88,11 @@ fn record_choice(planner: &mut Planner, restore: &VolumeRestore) -> Result<(), W
     );
     let summary = match chosen.method {
         RestoreMethod::Swap => format!(
-            "restore the run of {slot}: stage {count} volumes, stop the StatefulSet {set}, swap them in and start it"
+            "restore the run of {slot}: stage new volumes ({count}), stop the StatefulSet {set}, swap them in and start it"
         ),
-        _ => format!("restore the run of {slot}: create {count} claims for the StatefulSet {set}"),
+        _ => format!(
+            "restore the run of {slot}: create the claims ({count}) of the StatefulSet {set}"
+        ),
     };
     let mut details = planner.details.clone();
     details.slot = Some(slot);

@@ -105,8 +105,8 @@ fn check(
     if let Some(wait) = &objects.incomplete {
         return Err(wait.clone().holding_up(subject()));
     }
-    let all_claims = objects.claims.iter().map(|candidate| &*candidate.claim);
-    Restoring::check(&subject(), all_claims, input.now)?;
+    // The mark is on the version that would be deleted, so a stale cache cannot hide it.
+    Restoring::check(&subject(), [set], input.now)?;
     preconditions::check_deletable(set, &objects.pods)?;
     // The claims must finish first: the size may prove infeasible, and a template is never lowered.
     let unfinished = claims.iter().any(|claim| {

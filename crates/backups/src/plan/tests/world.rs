@@ -131,6 +131,7 @@ impl World {
         let observed = ObservedSchedule {
             schedule: Arc::new(self.schedule.clone()),
             raw: self.durations.clone(),
+            restores: Vec::new(),
             drill: None,
             contents: Ok(Vec::new()),
             peers: Vec::new(),

@@ -34,7 +34,10 @@ pub fn metadata_of(claim: &Claim) -> ClaimMetadata {
     ];
     let mut annotations = claim.meta.annotations.clone();
     annotations.retain(|key| {
-        !ours.contains(&key) && !BINDING_PREFIXES.iter().any(|it| key.starts_with(it))
+        // The view keeps some fields of the spec under keys that start with a slash.
+        !key.starts_with('/')
+            && !ours.contains(&key)
+            && !BINDING_PREFIXES.iter().any(|it| key.starts_with(it))
     });
     // A pod owns a claim only so that the claim is deleted with it, under `whenScaled: Delete`.
     let owners = claim
@@ -92,19 +95,19 @@ pub fn delete(claim: &Claim) -> Step {
 }
 
 /// Makes runs, expansions, re-creations and drains wait, unless they do already.
-pub fn mark(planner: &Planner, claim: &Claim, stage: Stage) -> Option<Step> {
-    let current = Restoring::of(claim, MARK_MARGIN.after(planner.now));
+pub fn mark(planner: &Planner, object: &impl View, stage: Stage) -> Option<Step> {
+    let current = Restoring::of(object, MARK_MARGIN.after(planner.now));
     let is_marked = current
         .is_some_and(|mark| mark.restore == planner.observed.key.name && mark.stage == stage);
     let patch =
         json!({"metadata": {"annotations": {Restoring::ANNOTATION: new_mark(planner, stage)}}});
-    (!is_marked).then(|| Step::patch(claim, patch, "mark it as being restored"))
+    (!is_marked).then(|| Step::patch(object, patch, "mark it as being restored"))
 }
 
-pub fn unmark(claim: &Claim) -> Option<Step> {
+pub fn unmark(object: &impl View) -> Option<Step> {
     let patch = json!({"metadata": {"annotations": {Restoring::ANNOTATION: null}}});
-    let is_marked = claim.meta.annotations.contains(Restoring::ANNOTATION);
-    is_marked.then(|| Step::patch(claim, patch, "remove the restore's mark"))
+    let is_marked = object.meta().annotations.contains(Restoring::ANNOTATION);
+    is_marked.then(|| Step::patch(object, patch, "remove the restore's mark"))
 }
 
 /// Adds those of `labels` whose keys the claim lacks.

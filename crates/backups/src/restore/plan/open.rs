@@ -148,7 +148,7 @@ fn open(
     checks.push(Check::Unchanged(restore.target()));
     let set = restore.stateful_set();
     let summary = format!(
-        "stop the StatefulSet {}, and swap {} volumes",
+        "stop the StatefulSet {}, and swap its volumes ({})",
         set.name,
         claims.len()
     );

@@ -1,9 +1,12 @@
 //! Stops and starts the StatefulSet, and leaves its fields with the managers that had them.
 
+use holdkeeper_api::interlock::Restoring;
 use holdkeeper_api::k8s::StatefulSet;
+use holdkeeper_api::volumes::VersionedAnnotation;
 use holdkeeper_api::{View, Wait};
 use serde_json::{Map, Value, json};
 
+use super::claims;
 use super::planner::Planner;
 use crate::restore::journal::{Journal, Scale};
 use crate::restore::live::LiveSet;
@@ -70,7 +73,12 @@ pub fn still_running(set: &LiveSet) -> Wait {
 fn stopped<'a>(planner: &Planner<'a>, journal: &'a Journal) -> Option<(&'a LiveSet, &'a Scale)> {
     let (set, scale) = (planner.observed.live_set.as_ref()?, journal.scale.as_ref()?);
     let meta = &set.view.meta;
-    let is_stopped = meta.uid == scale.uid && meta.lifecycle.generation > scale.generation;
+    let is_stopped = if meta.uid == scale.uid {
+        meta.lifecycle.generation > scale.generation
+    } else {
+        // Someone has re-created it from its stopped manifest.
+        meta.annotations.contains(Restoring::ANNOTATION)
+    };
     (is_stopped && !meta.is_terminating()).then_some((set, scale))
 }
 
@@ -79,8 +87,22 @@ pub fn is_down(planner: &Planner, journal: &Journal) -> bool {
     stopped(planner, journal).is_some_and(|(set, _)| set.replicas() == 0)
 }
 
-/// Takes the next step that puts the set back. Replicas that someone else has set stay.
+/// Takes the next step that puts the set back.
 pub fn start(planner: &mut Planner, journal: &Journal) -> Result<(), Wait> {
+    scale_back(planner, journal)?;
+    if let Some(set) = planner
+        .observed
+        .live_set
+        .as_ref()
+        .filter(|_| planner.is_idle())
+    {
+        planner.plan.steps.extend(claims::unmark(&set.view));
+    }
+    Ok(())
+}
+
+/// Replicas that someone else has set stay.
+fn scale_back(planner: &mut Planner, journal: &Journal) -> Result<(), Wait> {
     let observed = planner.observed;
     let Some((set, scale)) = stopped(planner, journal) else {
         return Ok(());

@@ -89,6 +89,9 @@ fn stage(planner: &mut Planner, restore: &VolumeRestore, wanted: &[WantedClaim])
     if !planner.ensure_finalizer(restore, true) {
         return false;
     }
+    if !discard_outgrown(planner, restore, wanted) {
+        return false;
+    }
     let observed = planner.observed;
     let mut ordinals = BTreeMap::<_, Vec<_>>::new();
     for claim in wanted {
@@ -122,6 +125,30 @@ fn stage(planner: &mut Planner, restore: &VolumeRestore, wanted: &[WantedClaim])
             }
         }
     }
+    false
+}
+
+/// Deletes each scratch claim that the live claim has outgrown, and gives staging its time again.
+/// Returns whether there is none.
+fn discard_outgrown(
+    planner: &mut Planner,
+    restore: &VolumeRestore,
+    wanted: &[WantedClaim],
+) -> bool {
+    for claim in wanted.iter().filter(|claim| claim.is_bound()) {
+        let outgrown = claim
+            .existing
+            .filter(|it| it.capacity.max(it.requested) < claim.spec.size);
+        let step = outgrown.map(|it| Step::delete(it, "delete it, to stage a larger volume"));
+        planner.plan.steps.extend(step.map(Step::starting));
+    }
+    if planner.is_idle() {
+        return true;
+    }
+    let mut details = planner.details.clone();
+    details.staging_since = Some(whole_second(planner.now));
+    let step = Step::record(restore, details, "stage its volumes again");
+    planner.plan.steps.insert(0, step.starting());
     false
 }
 

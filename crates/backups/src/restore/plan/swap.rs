@@ -7,6 +7,7 @@ use holdkeeper_api::{Area, Mode, View, Wait};
 
 use super::planner::Planner;
 use super::{claims, keeping, open, preflight, rollback, scale, volumes};
+use crate::claim_spec::ClaimSpec;
 use crate::restore::journal::{ClaimSwap, Direction, Journal, Phase};
 use crate::restore::reasons;
 use crate::restore::record::{self, Record};
@@ -113,7 +114,15 @@ impl<'a> Swap<'_, 'a> {
         // Rather than leave the StatefulSet stopped until the controller may go on.
         let is_allowed = Area::Backups.mode(planner.flags) == Mode::Active
             && rights::allow(planner.flags, Some(RestoreMethod::Swap));
-        (!is_wanted || !is_allowed).then_some(None)
+        // A claim that has grown since it was staged is staged again, before its pod stops.
+        let is_outgrown = |swap: &ClaimSwap| {
+            let old = self.old_claim(swap);
+            old.is_some_and(|claim| ClaimSpec::of(claim).size > swap.incoming.capacity)
+        };
+        let is_too_small = (journal.direction, &journal.phase)
+            == (Direction::Restore, &Phase::Retaining)
+            && journal.claims.iter().any(is_outgrown);
+        (!is_wanted || !is_allowed || is_too_small).then_some(None)
     }
 
     /// Whether the incoming volume is safe from being reclaimed, or can still be made so.
@@ -156,10 +165,15 @@ impl<'a> Swap<'_, 'a> {
             let retain = exposed.map(|volume| volumes::retain(&observed.key, volume));
             let claim = observed
                 .claim(&swap.name)
-                .filter(|it| !it.meta.is_terminating());
+                .filter(|it| !it.meta.is_terminating() && !is_stranger(swap, it));
             let mark = claim.and_then(|claim| claims::mark(self.planner, claim, stage));
             self.planner.plan.steps.extend(retain.chain(mark));
         }
+        // An operator's set is never re-created, and Holdkeeper does not write to it.
+        let set = observed.live_set.as_ref().map(|set| &set.view);
+        let set = set.filter(|set| set.meta.controller().is_none());
+        let mark = set.and_then(|set| claims::mark(self.planner, set, Stage::Starting));
+        self.planner.plan.steps.extend(mark);
         Ok(self.planner.is_idle())
     }
 
@@ -358,11 +372,7 @@ impl<'a> Swap<'_, 'a> {
                     }
                 }
                 (Some(claim), None) => {
-                    let is_elsewhere = claim
-                        .volume
-                        .as_ref()
-                        .is_some_and(|it| *it != swap.incoming.name);
-                    if is_elsewhere || claim.phase == ClaimPhase::Lost {
+                    if is_stranger(swap, claim) || claim.phase == ClaimPhase::Lost {
                         self.planner.waits.push(preflight::claim_exists(claim));
                     } else {
                         self.ensure_reserved(swap);
@@ -449,15 +459,9 @@ impl<'a> Swap<'_, 'a> {
         })
     }
 
-    /// Fails for a claim that was not there when the journal was opened, and has another volume.
     fn check_not_replaced(&self, swap: &ClaimSwap) -> Result<(), Wait> {
-        let claim = self.planner.observed.claim(&swap.name).filter(|claim| {
-            Some(&claim.meta.uid) != swap.old_uid.as_ref()
-                && claim
-                    .volume
-                    .as_ref()
-                    .is_some_and(|it| *it != swap.incoming.name)
-        });
+        let claim = self.planner.observed.claim(&swap.name);
+        let claim = claim.filter(|claim| is_stranger(swap, claim));
         claim.map_or(Ok(()), |claim| Err(preflight::claim_exists(claim)))
     }
 
@@ -482,6 +486,15 @@ impl<'a> Swap<'_, 'a> {
         self.planner
             .take(Step::patch(self.record, record::patch(journal), summary));
     }
+}
+
+/// Whether the claim came after the journal, and will never have the incoming volume.
+fn is_stranger(swap: &ClaimSwap, claim: &Claim) -> bool {
+    Some(&claim.meta.uid) != swap.old_uid.as_ref()
+        && match &claim.volume {
+            Some(volume) => *volume != swap.incoming.name,
+            None => claim.requested > swap.incoming.capacity,
+        }
 }
 
 fn in_use(planner: &Planner, swap: &ClaimSwap, pod: &Pod) -> Wait {

@@ -230,3 +230,33 @@ fn staging_fails_at_its_timeout_and_leaves_no_scratch_claim() {
         1
     );
 }
+
+#[test]
+fn a_claim_that_grows_after_staging_keeps_its_size() {
+    for phase in [None, Some(Phase::Retaining)] {
+        let mut world = World::new("Retain");
+        world.set_spec(&json!({"suspend": phase.is_none()}));
+        world.run_until(|world| phase.is_some() && world.journal().map(|it| it.phase) == phase);
+        world.advance(2);
+        let size = json!({"storage": "2Gi"});
+        let grown =
+            json!({"spec": {"resources": {"requests": size}}, "status": {"capacity": size}});
+        world.cluster.patch(Claim::KIND, CLAIMS[0], &grown);
+        world.set_spec(&json!({"suspend": false}));
+        world.settle();
+        assert_eq!((world.phase(), world.data()), ("Restored", RESTORED));
+        let claim = world.cluster.get(Claim::KIND, CLAIMS[0]).unwrap();
+        assert_eq!(claim["status"]["capacity"], size);
+    }
+}
+
+#[test]
+fn a_successor_takes_over_the_annotations_of_people_and_not_those_of_kubernetes() {
+    let mut world = World::new("Retain");
+    let annotations = json!({"team": "shop", "pv.kubernetes.io/bind-completed": "yes"});
+    let patch = json!({"metadata": {"annotations": annotations}, "spec": {"volumeMode": "Block"}});
+    world.cluster.patch(Claim::KIND, CLAIMS[0], &patch);
+    world.settle();
+    let claim = world.cluster.get(Claim::KIND, CLAIMS[0]).unwrap();
+    assert_eq!(claim["metadata"]["annotations"], json!({"team": "shop"}));
+}
