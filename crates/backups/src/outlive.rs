@@ -154,6 +154,23 @@ mod tests {
         });
         let copies = catalog(&copies.collect::<Vec<_>>(), &[]);
         let run = copies.choose(Choice::Latest).unwrap();
-        assert_eq!(run.snapshot_of("b").unwrap().backup.creator(), None);
+        assert_eq!(run.snapshots[1].backup.creator(), None);
+    }
+
+    #[test]
+    fn a_content_belongs_only_to_the_snapshot_that_it_names() {
+        let catalog = catalog(&[snapshot("a", 1)], &[]);
+        for (namespace, uid, is_bound) in [
+            ("shop", Some("uid-a-1"), true),
+            ("shop", Some("earlier"), false),
+            ("shop", None, false),
+            ("other", Some("uid-a-1"), false),
+        ] {
+            let named = json!({"namespace": namespace, "name": "a-1", "uid": uid});
+            let content = json!({"spec": {"volumeSnapshotRef": named}});
+            let content: Content = serde_json::from_value(content).unwrap();
+            let snapshot = &catalog.runs[0].snapshots[0].backup;
+            assert_eq!(content.is_bound_to(snapshot), is_bound, "{named}");
+        }
     }
 }

@@ -12,7 +12,7 @@ pub fn runs(cluster: &Cluster, namespace: &str, schedule: &str) -> Vec<Value> {
 }
 
 /// Waits for a schedule's one run to be complete, and returns what a claim from each snapshot holds.
-pub fn restored_data(cluster: &Cluster, api: &Api, schedule: &str) -> Vec<String> {
+fn restored_data(cluster: &Cluster, api: &Api, schedule: &str) -> Vec<String> {
     let run = eventually("the only run is complete", || {
         let [run] = <[Value; 1]>::try_from(runs(cluster, api.namespace(), schedule)).ok()?;
         (run["result"] == "Complete").then_some(run)

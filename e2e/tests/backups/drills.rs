@@ -2,7 +2,7 @@
 
 use holdkeeper_e2e::fixtures::{self, ZONE_LABEL};
 use holdkeeper_e2e::{
-    Cluster, CrashTest, Object, Requests, Value, eventually, eventually_eq, json,
+    Cluster, CrashTest, Object, Requests, Value, eventually, eventually_eq, json, now,
 };
 
 use crate::backups::catalog::{add_data, runs};
@@ -239,6 +239,33 @@ fn a_drill_is_left_out_of_runs_keeps_its_own_and_always_cleans_up() {
     holdkeeper.kill();
     cluster.delete(SCHEDULE);
     wait_clean(&cluster);
+}
+
+#[test]
+fn the_copy_of_a_drill_that_the_cache_lacks_is_not_taken_for_a_stray() {
+    let cluster = cluster();
+    set_flags(&cluster, "false");
+    let uid = cluster.apply(schedule(verifying(None))).uid().to_owned();
+    let holdkeeper = cluster.start_holdkeeper();
+    cluster.wait_blocked(SCHEDULE, "NoClaims");
+    holdkeeper.proxy().freeze_watches("backupschedules");
+
+    // As a former leader would have.
+    let drill = json!({"started": now(), "run": LONG_AGO, "mounted": [], "ended": false});
+    let record = json!({"format": 1, "schedule": uid, "mark": now(), "current": drill});
+    cluster.annotate(SCHEDULE, RECORD, &record.to_string());
+    let owner = json!({"apiVersion": "holdkeeper.dev/v1alpha1", "kind": "BackupSchedule", "name": "db", "uid": uid, "controller": true});
+    let metadata = json!({"metadata": {"labels": {RECORD: uid}, "ownerReferences": [owner]}});
+    cluster.create(fixtures::claim("copy", "1Gi").with(metadata));
+    eventually("the clean-up is tried twice", || {
+        holdkeeper.metrics().count("holdkeeper_steps_total", &[]) > 1
+    });
+    assert_eq!(
+        holdkeeper
+            .proxy()
+            .count(Requests::to("delete", "persistentvolumeclaims")),
+        0
+    );
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! `snapshots.outliveNamespace`, and `holdkeeper backup recover`.
 
-use holdkeeper_e2e::{Api, Cluster, CrashTest, Object, Value, eventually_eq, json};
+use holdkeeper_e2e::{Api, Cluster, CrashTest, Object, Value, eventually, eventually_eq, json};
 
-use crate::backups::catalog::{add_data, restored_data};
+use crate::backups::catalog::runs;
 use crate::backups::support::*;
 
 const CONTENTS: &str = "volumesnapshotcontents";
@@ -30,7 +30,11 @@ fn policies(api: &Api) -> Vec<String> {
 fn the_snapshots_of_a_deleted_namespace_are_recovered() {
     let cluster = cluster();
     cluster.simulate_snapshots();
-    add_data(&cluster);
+    let claims = ["data-db-0", "data-db-1"];
+    add_claims(&cluster, &claims);
+    for claim in claims {
+        cluster.storage().write(claim, claim);
+    }
     cluster.apply(outliving());
     let holdkeeper = cluster.start_holdkeeper();
     run_now(&cluster, "first");
@@ -81,7 +85,17 @@ fn the_snapshots_of_a_deleted_namespace_are_recovered() {
             .success()
             .contains("recovered 0 snapshots")
     );
-    assert_eq!(restored_data(&cluster, &cluster, "db"), ["a", "b"]);
+
+    // With the schedule and the claims gone, the snapshots alone say what to create.
+    cluster.set_flags(&[("backups.restore", "true")]);
+    holdkeeper.settle();
+    eventually("the run is complete", || {
+        runs(&cluster, cluster.namespace(), "db")[0]["result"] == "Complete"
+    });
+    cluster
+        .cli(&["restore", "db", "--from", "db", "--wait"])
+        .success();
+    assert_eq!(claims.map(|claim| cluster.storage().read(claim)), claims);
 }
 
 #[test]

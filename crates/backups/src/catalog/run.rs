@@ -30,8 +30,7 @@ pub struct StoredRun {
 #[derive(Clone, Debug)]
 pub struct RunSnapshot {
     pub backup: Arc<Backup>,
-    /// The claim's name. For a copy without [`keys::CLAIM_NAME`] it may be shortened, so look a
-    /// claim up with [`StoredRun::snapshot_of`].
+    /// The claim's name. A copy has it in [`keys::CLAIM_NAME`], since the label may be shortened.
     pub claim: Text,
     /// A group's members have none.
     pub claim_uid: Option<Uid>,
@@ -103,15 +102,6 @@ impl StoredRun {
 
     pub fn is_complete(&self) -> bool {
         self.incomplete.is_none()
-    }
-
-    /// The snapshot of the claim with this whole name. Check its `problem` in an incomplete run.
-    pub fn snapshot_of(&self, claim: &str) -> Option<&RunSnapshot> {
-        let find = |name: &str| {
-            let found = self.snapshots.binary_search_by(|it| (*it.claim).cmp(name));
-            self.snapshots.get(found.ok()?)
-        };
-        find(claim).or_else(|| find(&keys::label_value(claim)))
     }
 
     /// What retention deletes, and so what a hold or a verification is written on: the group if

@@ -129,12 +129,12 @@ fn a_groups_members_count_without_labels_and_share_its_fate() {
 #[test]
 fn a_copy_is_found_by_its_claims_whole_name_and_stands_in_for_a_terminating_original() {
     let long = "c".repeat(80);
-    let named = annotated(copy("a", "ours"), keys::CLAIM_NAME, "a");
-    let all = [terminating(snapshot("a", 1)), named, copy(&long, "ours")];
+    let named = annotated(copy(&long, "ours"), keys::CLAIM_NAME, &long);
+    let all = [terminating(snapshot("a", 1)), copy("a", "ours"), named];
     let catalog = catalog(&all, &[]);
-    let run = catalog.choose(Choice::Latest).unwrap();
-    assert!(run.snapshot_of(&long).is_some() && run.snapshot_of("a").is_some());
-    assert!(run.snapshot_of(&"c".repeat(81)).is_none());
+    let snapshots = &catalog.choose(Choice::Latest).unwrap().snapshots;
+    let claims: Vec<_> = snapshots.iter().map(|it| it.claim.as_str()).collect();
+    assert_eq!(claims, ["a", &long]);
 }
 
 #[test]

@@ -281,7 +281,7 @@ fn no_drill_starts_without_its_flag_a_valid_spec_and_a_complete_run() {
         (
             |world| {
                 world.schedule.meta.annotations =
-                    [(keys::DRILL, r#"{"format":2}"#)].into_iter().collect()
+                    [(keys::DRILL, r#"{"format":2}"#)].into_iter().collect();
             },
             &["UnknownRecord"],
         ),

@@ -265,3 +265,14 @@ fn every_snapshot_of_a_held_request_is_held_and_has_the_size_of_the_whole_run() 
     let expected = [[(true, Some("3")); 3], [(false, Some("3")); 3]].concat();
     assert_eq!(kept.collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn a_run_leaves_out_the_scratch_claims_of_a_restore() {
+    let mut world = World::new(json!({"runOnCreate": true})).with_claims(2);
+    let scratch = std::sync::Arc::make_mut(&mut world.claims[1]);
+    scratch.meta.labels = [("holdkeeper.dev/restore", "back")].into_iter().collect();
+    assert_eq!(
+        world.settle().last_run().message,
+        "1 of 1 backups are ready"
+    );
+}
