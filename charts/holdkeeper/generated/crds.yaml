@@ -1284,6 +1284,14 @@ spec:
                     maxLength: 1024
                     minLength: 1
                     type: string
+                  storageClassName:
+                    description: |-
+                      The StorageClass of the copies. Omitted: that of each original. A class with reclaimPolicy
+                      Retain leaves the copies' volumes behind.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
                   timeout:
                     default: 1h
                     description: How long a drill may take before it counts as failed.

@@ -122,6 +122,7 @@ fn make_trouble(cluster: &Cluster) {
     cluster.apply(sample("backups"));
     let result = "/status/lastRun/result";
     cluster.wait_field("backupschedule/db-nightly", result, "Succeeded");
+    pass_and_fail_a_drill(cluster);
     snapshotter.stop();
     cluster.apply(sample("backups").with(json!({
         "metadata": {"name": "failing"},
@@ -139,6 +140,16 @@ fn make_trouble(cluster: &Cluster) {
     dead.die();
     let spec = json!({"schedule": "@every 1m", "suspend": true, "historyID": "suspended"});
     cluster.apply(sample("backups").with(json!({"metadata": {"name": "suspended"}, "spec": spec})));
+}
+
+fn pass_and_fail_a_drill(cluster: &Cluster) {
+    const SCHEDULE: &str = "backupschedule/db-nightly";
+    cluster.set_flags(&[("backups.restore", "true"), ("backups.min-interval", "1s")]);
+    cluster.patch(SCHEDULE, "spec: {verify: {schedule: '@every 5s'}}");
+    cluster.wait_condition(SCHEDULE, "Verified", "True");
+    let broken = "spec: {verify: {storageClassName: absent, timeout: 1s}}";
+    cluster.patch(SCHEDULE, broken);
+    cluster.wait_condition(SCHEDULE, "Verified", "False");
 }
 
 /// The labels that a summary or a legend quotes, each between `before` and `}}`.
