@@ -31,13 +31,16 @@ pub const OF_STATEFUL_SET: Index<VolumeRestore> = Index {
 };
 
 pub async fn observe(key: &Key, observer: &Observer<'_>) -> Result<Observed, Error> {
-    let observed = Observed {
+    let known = Observed {
         key: key.clone(),
         own_namespace: observer.live.own_namespace().into(),
         restore: observer.cache.get(key)?,
         ..Observed::default()
     };
-    let mut reader = Gatherer { observer, observed };
+    let mut reader = Gatherer {
+        observer,
+        observed: known,
+    };
     reader.records().await?;
     if let Some(journal) = reader.observed.journal.clone() {
         reader.swap(&journal).await?;

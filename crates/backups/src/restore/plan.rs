@@ -48,7 +48,8 @@ fn plan_without_journal(planner: &mut Planner, restore: &VolumeRestore) -> Resul
         return Err(wait.clone().holding_up(restore.object_ref()));
     }
     if restore.meta.is_terminating() {
-        return finished::clean_up(planner, restore);
+        finished::clean_up(planner, restore);
+        return Ok(());
     }
     if details.phase.is_finished() {
         return finished::plan(planner, restore);

@@ -21,7 +21,7 @@ pub fn plan(planner: &mut Planner, restore: &VolumeRestore) -> Result<(), Wait> 
     let undone = wants_swap.then(|| undo(planner, restore));
     // The finalizer stays for an undo that can go ahead.
     if undone != Some(Ok(())) {
-        clean_up(planner, restore)?;
+        clean_up(planner, restore);
     }
     match details.method {
         _ if details.phase == RestorePhase::Failed => {}
@@ -33,7 +33,7 @@ pub fn plan(planner: &mut Planner, restore: &VolumeRestore) -> Result<(), Wait> 
 }
 
 /// Deletes the scratch claims, and then removes the finalizer.
-pub fn clean_up(planner: &mut Planner, restore: &VolumeRestore) -> Result<(), Wait> {
+pub fn clean_up(planner: &mut Planner, restore: &VolumeRestore) {
     let (observed, details) = (planner.observed, &restore.status.details);
     let entries = details
         .claims
@@ -46,7 +46,6 @@ pub fn clean_up(planner: &mut Planner, restore: &VolumeRestore) -> Result<(), Wa
     if planner.is_idle() {
         planner.ensure_finalizer(restore, false);
     }
-    Ok(())
 }
 
 fn undo(planner: &mut Planner, restore: &VolumeRestore) -> Result<(), Wait> {

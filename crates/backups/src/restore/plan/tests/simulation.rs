@@ -62,7 +62,7 @@ fn play(when_scaled: &str, history: &[Happening]) -> World {
     for &happening in history {
         match happening {
             Happening::Leader(n) if requests[n].is_empty() => {
-                requests[n] = world.reconcile(&caches[n])
+                requests[n] = world.reconcile(&caches[n]);
             }
             Happening::Leader(n) => world.send_next(&mut requests[n]),
             Happening::Refresh(n) => caches[n] = world.cluster.clone(),
