@@ -284,9 +284,9 @@ features:
         resources: [statefulsets]
         verbs: [patch]
         why: Scales a StatefulSet to zero and back, and restores its field managers.
-      - resources: [pods/eviction]
-        verbs: [create]
-        why: Moves a pod off a replaced claim, if the StatefulSet was scaled up during the swap.
+      - resources: [pods]
+        verbs: [delete]
+        why: Ends an unready pod that Kubernetes would leave running at zero replicas, and one that started on a replaced claim. Never by force.
       - resources: [nodes]
         verbs: [list, watch]
         why: Selects a node for the new volumes.
@@ -372,7 +372,7 @@ features:
         why: Finds what a drain must evict, and waits for it to go and come back.
       - resources: [pods/eviction]
         verbs: [create]
-        why: Drains a node within its pods' disruption budgets. Holdkeeper cannot delete a pod.
+        why: Drains a node within its pods' disruption budgets. A drain never deletes a pod.
       - group: policy
         resources: [poddisruptionbudgets]
         verbs: [list, watch]

@@ -137,7 +137,11 @@ impl StoredRun {
 
     /// The latest moment that its data is from.
     pub fn last_cut(&self) -> Timestamp {
-        let cuts = self.objects().filter_map(|it| it.began);
+        // A copy has the time of its import, if its driver cannot list snapshots.
+        let originals = self
+            .objects()
+            .filter(|it| !it.meta.annotations.contains(keys::ORIGIN));
+        let cuts = originals.filter_map(|it| it.began);
         cuts.fold(self.slot, Timestamp::max)
     }
 }

@@ -3,7 +3,7 @@
 use holdkeeper_api::backups::{BackupView, Progress, VolumeSnapshot};
 use holdkeeper_api::k8s::{Claim, ClaimPhase, Pod};
 use holdkeeper_api::{Meta, Target};
-use holdkeeper_runtime::{ApiError, Client, Error, Query, Write};
+use holdkeeper_runtime::{Client, Error, Query, Write};
 use serde::Deserialize;
 
 use super::reasons;
@@ -26,7 +26,6 @@ fn write_of(step: &Step) -> Write {
         Action::Patch(patch) => Write::patch(subject, patch.clone()),
         Action::Scale(patch) => Write::patch(subject, patch.clone()).managed_by(SCALER),
         Action::Delete => Write::delete(subject),
-        Action::Evict => Write::evict(subject),
         Action::Status(status) => Write::status(&status.0, &status.1),
     }
 }
@@ -82,8 +81,6 @@ fn explain(step: &Step, error: Error) -> Error {
     let is_refusal = matches!(error.code(), Some(400 | 403 | 422)) && !error.is_stale();
     let reason = if error.is_quota_exceeded() {
         Some(reasons::QUOTA_EXCEEDED)
-    } else if error.api().is_some_and(ApiError::is_disruption_budget) {
-        Some(reasons::CLAIM_IN_USE)
     } else {
         step.if_refused.filter(|_| is_refusal)
     };

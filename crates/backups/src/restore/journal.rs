@@ -144,7 +144,7 @@ impl Direction {
     /// The restore's phase before the swap, and after its rollback.
     pub fn origin(self) -> RestorePhase {
         match self {
-            Self::Restore => RestorePhase::Staging,
+            Self::Restore => RestorePhase::Pending,
             Self::Undo => RestorePhase::Restored,
             Self::Redo => RestorePhase::Undone,
         }

@@ -12,6 +12,8 @@ use crate::flags;
 #[serde(rename_all = "camelCase")]
 pub struct Kept {
     pub restore_uid: Uid,
+    /// A claim in a later namespace of the same name is no successor.
+    pub namespace_uid: Uid,
     /// The swap that replaced them.
     pub direction: Direction,
     /// When it did.

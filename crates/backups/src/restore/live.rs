@@ -157,6 +157,17 @@ impl LiveVolume {
         })
     }
 
+    /// Whether the binder would give it to a claim like this one that does not name it.
+    pub fn satisfies(&self, claim: &Claim) -> bool {
+        let spec = &self.spec;
+        claim.requested <= spec.capacity.storage
+            && claim.attributes_class.as_deref() == spec.volume_attributes_class_name.as_deref()
+            && claim.volume_mode() == spec.volume_mode.as_deref().unwrap_or("Filesystem")
+            && claim
+                .access_modes()
+                .all(|mode| spec.access_modes.iter().any(|it| it == mode))
+    }
+
     /// Whether `node` meets its `nodeAffinity`.
     pub fn fits(&self, node: &Node) -> bool {
         let Some(required) = &self.spec.node_affinity.required else {

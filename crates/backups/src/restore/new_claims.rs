@@ -2,7 +2,7 @@
 
 use holdkeeper_api::backups::{BackupView, RestoreMethod, RestoredClaim, VolumeRestore, keys};
 use holdkeeper_api::k8s::{Claim, ClaimPhase, StatefulSet};
-use holdkeeper_api::{Labels, Meta, Text, View, digest};
+use holdkeeper_api::{Labels, Meta, Quantity, Text, View, digest};
 
 use super::live::LiveSet;
 use super::observed::Observed;
@@ -39,6 +39,11 @@ pub fn source_of(restore: &VolumeRestore, claim: &str) -> Option<Text> {
     let template = StatefulSet::template_name(&restore.spec.stateful_set_name, claim)?;
     let (_, ordinal) = StatefulSet::split_ordinal(claim)?;
     Some(format!("{template}-{}-{ordinal}", restore.spec.source_name()).into())
+}
+
+/// Whether a scratch claim has to be made again to have `size`.
+pub fn is_smaller(scratch: &Claim, size: Quantity) -> bool {
+    scratch.capacity.max(scratch.requested) < size
 }
 
 pub fn is_created_by(restore: &VolumeRestore, claim: &Claim) -> bool {

@@ -20,6 +20,7 @@ use super::kept::Kept;
 use super::live::{LiveSet, LiveVolume, NAMESPACE};
 use super::new_claims::{self, WantedClaim};
 use super::observed::Observed;
+use super::reasons;
 use super::record::Record;
 use crate::catalog::Catalog;
 use crate::restore::rights;
@@ -41,7 +42,16 @@ pub async fn observe(key: &Key, observer: &Observer<'_>) -> Result<Observed, Err
         observer,
         observed: known,
     };
-    reader.records().await?;
+    match reader.records().await {
+        Err(error) if error.code() == Some(403) && reader.observed.restore.is_some() => {
+            let message =
+                format!("its journal cannot be read, so the StatefulSet may stay stopped: {error}");
+            let wait = reasons::RESTORE_DISABLED.wait(VolumeRestore::KIND.object(key), message);
+            reader.observed.unreadable = Some(wait);
+            return Ok(reader.observed);
+        }
+        result => result?,
+    }
     if let Some(journal) = reader.observed.journal.clone() {
         reader.swap(&journal).await?;
         return Ok(reader.observed);
@@ -203,13 +213,12 @@ impl Gatherer<'_> {
             let class = live.get_as(&StorageClass::KIND, &key).await?;
             self.observed.classes.extend(class.map(|it| (name, it)));
         }
-        if details.method == Some(RestoreMethod::Swap)
-            && details.phase == RestorePhase::Staging
-            && !self.awaits_driver(restore)
-        {
-            self.observed.nodes = cache.all()?.readable();
-            self.volumes_of_claims().await?;
+        if details.method == Some(RestoreMethod::Swap) {
             self.namespace().await?;
+            if details.phase == RestorePhase::Staging && !self.awaits_driver(restore) {
+                self.observed.nodes = cache.all()?.readable();
+                self.volumes_of_claims().await?;
+            }
         }
         Ok(())
     }
@@ -246,8 +255,10 @@ impl Gatherer<'_> {
             if is_wanted {
                 self.observed.live_set = self.set(&record.stateful_set).await?;
                 self.volumes_of_claims().await?;
-                self.namespace().await?;
             }
+        }
+        if !self.observed.kept.is_empty() && !self.observed.volumes.is_empty() {
+            self.namespace().await?;
         }
         Ok(())
     }

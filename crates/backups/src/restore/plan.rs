@@ -55,8 +55,8 @@ fn plan_without_journal(planner: &mut Planner, restore: &VolumeRestore) -> Resul
         return finished::plan(planner, restore);
     }
     if !matches!(details.phase, RestorePhase::Pending | RestorePhase::Staging) {
-        planner.fail("its journal was deleted during the swap, which must be finished by hand");
-        return Ok(());
+        let message = "its journal was deleted during the swap, so the StatefulSet may be stopped";
+        return Err(reasons::JOURNAL_LOST.wait(restore.object_ref(), message));
     }
     let is_irreversible =
         details.phase == RestorePhase::Staging && details.method == Some(RestoreMethod::Create);

@@ -12,7 +12,7 @@ pub const NO_COMPLETE_RUN: Reason = Reason::blocked(
 );
 pub const SNAPSHOT_MISSING: Reason = Reason::blocked(
     "SnapshotMissing",
-    "Restore another run, scale the StatefulSet to the replicas that were backed up, or leave a template out with templateNames.",
+    "Restore another run, or leave a template out with templateNames. Or set whenScaled to Retain, and scale the StatefulSet to the replicas that were backed up.",
 );
 pub const TOO_MANY_CLAIMS: Reason = Reason::blocked(
     "TooManyClaims",
@@ -20,7 +20,7 @@ pub const TOO_MANY_CLAIMS: Reason = Reason::blocked(
 );
 pub const CLAIM_EXISTS: Reason = Reason::blocked(
     "ClaimExists",
-    "Delete the claim if its data is not needed. Or restore under another name, or with existingClaims: Replace.",
+    "Restore as a clone, or with existingClaims: Replace. During a swap: scale the StatefulSet to zero, and delete the claim if its data is not needed.",
 );
 pub const RESTORE_CONFLICT: Reason = Reason::blocked(
     "RestoreConflict",
@@ -44,7 +44,7 @@ pub const QUOTA_EXCEEDED: Reason = Reason::blocked(
 );
 pub const NO_NODE_FOR_VOLUME: Reason = Reason::blocked(
     "NoNodeForVolume",
-    "Bring back a node in the volume's zone, or stop the StatefulSet and delete the claim.",
+    "Bring back a Ready node in the volume's zone, or restore as a clone.",
 );
 pub const STAGING_FAILED: Reason = Reason::blocked(
     "StagingFailed",
@@ -65,6 +65,14 @@ pub const SCALED_UP: Reason = Reason::blocked(
 pub const CLAIM_IN_USE: Reason = Reason::blocked(
     "ClaimInUse",
     "Delete the pod, and pause whatever would create it again.",
+);
+pub const VOLUME_TERMINATING: Reason = Reason::blocked(
+    "VolumeTerminating",
+    "Restore as a clone. To restore in place, set the volume's reclaim policy to Retain, and delete its claim.",
+);
+pub const JOURNAL_LOST: Reason = Reason::blocked(
+    "JournalLost",
+    "Finish by hand, as the restore guide describes, and then delete the VolumeRestore.",
 );
 pub const VOLUME_LOST: Reason = Reason::blocked(
     "VolumeLost",
@@ -89,6 +97,14 @@ pub const RESTORING: Reason =
 pub const AWAITING_RECREATION: Reason = Reason::progress(
     "AwaitingVolume",
     "Ends when the StatefulSet has been re-created.",
+);
+pub const CLAIM_TERMINATING: Reason = Reason::progress(
+    "ClaimTerminating",
+    "Ends when each finalizer's controller has removed it. If one never will, remove it yourself.",
+);
+pub const AWAITING_SNAPSHOT: Reason = Reason::progress(
+    "AwaitingSnapshot",
+    "Ends when the claim's snapshots are ready. Delete one that has failed.",
 );
 pub const PODS_NOT_READY: Reason = Reason::progress(
     "PodsNotReady",

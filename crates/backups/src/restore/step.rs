@@ -27,7 +27,6 @@ pub enum Action {
     /// A patch as [`SCALER`].
     Scale(Value),
     Delete,
-    Evict,
     Status(Box<(VolumeRestore, VolumeRestoreDetails)>),
 }
 

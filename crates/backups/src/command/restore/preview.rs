@@ -99,7 +99,7 @@ impl<'a> Preview<'a> {
             match set.meta.controller() {
                 _ if pods.is_empty() => {}
                 Some(owner) => print_line(&format!(
-                    "The {} {} owns it. Once the new volumes are ready, you must pause its operator and stop {pods}.",
+                    "The {} {} owns it. When the restore reports StatefulSetOwned, and no sooner, pause its operator and stop {pods}.",
                     owner.kind, owner.name
                 ))?,
                 None => print_line(&format!("Once the new volumes are ready, it stops {pods}."))?,

@@ -24,6 +24,7 @@ pub fn ensure_recorded(
     let restore = planner.restore_with(&journal.restore_uid);
     let kept = Kept {
         restore_uid: journal.restore_uid.clone(),
+        namespace_uid: journal.namespace_uid.clone(),
         direction: journal.direction,
         since: whole_second(journal.since),
         keep: restore.map_or(journal.keep, |it| it.spec.keep_previous),
@@ -108,21 +109,26 @@ fn plan_record(planner: &mut Planner, record: &Record<Kept>) -> Result<(), Wait>
     }
     let awaits_undo = restore.is_some_and(|it| kept.direction.reversed().is_wanted(it.spec.undo));
     if planner.now < until || (awaits_undo && remaining.len() == kept.volumes.len()) {
-        planner.plan.wake = planner.plan.wake.or((planner.now < until).then_some(until));
+        if planner.now < until {
+            planner.plan.wake_by(until);
+        }
         return Ok(());
     }
 
     // Nothing watches the claims of a deleted restore, and a volume may not have been read yet.
-    planner.poll(until);
+    let is_replaced = (observed.namespace_uid.as_ref()).is_some_and(|it| *it != kept.namespace_uid);
+    if !is_replaced {
+        planner.poll(until);
+    }
     for volume_record in remaining {
         let name = &volume_record.claim.name;
         let successor = observed
             .claim(name)
             .filter(|it| it.phase == ClaimPhase::Bound);
-        if successor.is_none() {
+        if successor.is_none() || is_replaced {
             let blocker = LiveVolume::KIND.object(&Key::cluster(volume_record.name.clone()));
             let message = format!(
-                "the volume {} is kept past its time, since the claim {name} is not bound",
+                "the volume {} is kept past its time, since the claim {name} is gone or not bound",
                 volume_record.name
             );
             planner.waits.push(
@@ -130,7 +136,9 @@ fn plan_record(planner: &mut Planner, record: &Record<Kept>) -> Result<(), Wait>
                     .wait(subject.clone(), message)
                     .behind(blocker),
             );
-        } else if let Some(volume) = observed.volume(volume_record) {
+        } else if let Some(volume) = observed.volume(volume_record)
+            && observed.namespace_uid.is_some()
+        {
             let step = volumes::give_back(volume, volume_record)
                 .only_if(restore.map(|it| Check::Unchanged(it.target())))
                 .only_if([

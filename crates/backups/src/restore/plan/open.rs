@@ -8,6 +8,7 @@ use super::planner::Planner;
 use super::{claims, preflight};
 use crate::restore::journal::{ClaimMetadata, ClaimSwap, Direction, Journal, Phase, VolumeRecord};
 use crate::restore::kept::Kept;
+use crate::restore::live::LiveVolume;
 use crate::restore::new_claims::WantedClaim;
 use crate::restore::observed::Observed;
 use crate::restore::reasons;
@@ -78,7 +79,7 @@ pub fn for_undo(
 pub fn bound_volume(observed: &Observed, claim: &Claim) -> Result<VolumeRecord, Wait> {
     let record = observed.volume_of(claim).and_then(|it| it.record(claim));
     record.ok_or_else(|| {
-        let message = "its volume does not name it, or is being deleted";
+        let message = "its volume does not name it";
         reasons::RESTORING.wait(claim.object_ref(), message)
     })
 }
@@ -111,10 +112,20 @@ fn claim_swap(
 pub fn outgoing_volume(observed: &Observed, claim: &Claim) -> Result<Option<VolumeRecord>, Wait> {
     match observed.volume_of(claim) {
         Some(volume) if volume.claim_uid() == Some(&claim.meta.uid) => {
+            check_not_terminating(volume)?;
             bound_volume(observed, claim).map(Some)
         }
         _ => Ok(None),
     }
+}
+
+/// A volume whose deletion has been asked for lasts only as long as its claim, so it cannot be kept.
+pub fn check_not_terminating(volume: &LiveVolume) -> Result<(), Wait> {
+    if !volume.metadata.is_terminating() {
+        return Ok(());
+    }
+    let message = "it has been deleted, and would go with its claim, so there could be no undo";
+    Err(reasons::VOLUME_TERMINATING.wait(volume.object_ref(), message))
 }
 
 fn open(

@@ -7,6 +7,7 @@ use holdkeeper_api::{Key, Quantity, View, Wait};
 
 use super::planner::Planner;
 use crate::restore::choice::check_covered;
+use crate::restore::kept::Kept;
 use crate::restore::new_claims::{WantedClaim, is_created_by};
 use crate::restore::observed::Observed;
 use crate::restore::reasons;
@@ -58,7 +59,10 @@ pub fn conflict(restore: &VolumeRestore, other: &Key) -> Wait {
 }
 
 fn check_kept(planner: &Planner, restore: &VolumeRestore) -> Result<(), Wait> {
-    let records = &planner.observed.kept_of_set;
+    let namespace = planner.observed.namespace_uid.as_ref();
+    let is_ours = |kept: &Kept| Some(&kept.namespace_uid) == namespace;
+    let records = planner.observed.kept_of_set.iter();
+    let records: Vec<_> = records.filter(|it| it.body().is_ok_and(is_ours)).collect();
     if records.len() < MAX_KEPT_SETS {
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use holdkeeper_api::backups::RestorePhase;
 use holdkeeper_api::k8s::{Claim, Pod};
-use holdkeeper_api::{Event, View, Wait, whole_second};
+use holdkeeper_api::{Event, View, Wait};
 
 use super::planner::Planner;
 use super::{claims, scale, volumes};
@@ -43,7 +43,7 @@ pub fn plan(
     if journal.direction == Direction::Restore
         && planner.restore_with(&journal.restore_uid).is_some()
     {
-        planner.details.staging_since = Some(whole_second(journal.since));
+        planner.details.staging_since = None;
         if let Some(failure) = failure {
             planner.fail(failure);
             phase = RestorePhase::Failed;

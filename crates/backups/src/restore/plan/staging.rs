@@ -138,7 +138,7 @@ fn discard_outgrown(
     for claim in wanted.iter().filter(|claim| claim.is_bound()) {
         let outgrown = claim
             .existing
-            .filter(|it| it.capacity.max(it.requested) < claim.spec.size);
+            .filter(|it| new_claims::is_smaller(it, claim.spec.size));
         let step = outgrown.map(|it| Step::delete(it, "delete it, to stage a larger volume"));
         planner.plan.steps.extend(step.map(Step::starting));
     }

@@ -183,7 +183,7 @@ fn a_restore_that_lost_its_journal_does_not_begin_again() {
     let name = text(world.cluster.list(SECRET).next().unwrap(), "/metadata/name").to_owned();
     world.cluster.delete(SECRET, &name);
     world.settle();
-    assert_eq!(world.phase(), "Failed");
+    assert_eq!(world.reasons(), ["JournalLost"]);
     assert!(world.cluster.destroyed.is_empty());
 }
 
@@ -259,4 +259,93 @@ fn a_successor_takes_over_the_annotations_of_people_and_not_those_of_kubernetes(
     world.settle();
     let claim = world.cluster.get(Claim::KIND, CLAIMS[0]).unwrap();
     assert_eq!(claim["metadata"]["annotations"], json!({"team": "shop"}));
+}
+
+#[test]
+fn pods_that_all_crash_are_stopped() {
+    let mut world = World::new("Retain");
+    for pod in ["db-0", "db-1"] {
+        world
+            .cluster
+            .patch(Pod::KIND, pod, &json!({"status": {"conditions": []}}));
+    }
+    world.settle();
+    assert_eq!((world.phase(), world.data()), ("Restored", RESTORED));
+}
+
+#[test]
+fn no_pod_stops_for_a_claim_that_would_not_go_or_a_volume_that_cannot_be_kept() {
+    let unready = json!({"metadata": {"finalizers": ["snapshot.storage.kubernetes.io/pvc-as-source-protection"]}});
+    let deleted = json!({"metadata": {"finalizers": ["pv-protection"], "deletionTimestamp": "2026-01-01T00:00:00Z"}});
+    for (kind, patch, reason) in [
+        (Claim::KIND, unready, "AwaitingSnapshot"),
+        (Volume::KIND, deleted, "VolumeTerminating"),
+    ] {
+        for mut world in [World::new("Retain"), in_phase(&Phase::Retaining)] {
+            let name = if kind == Claim::KIND {
+                CLAIMS[0].to_owned()
+            } else {
+                volume_with(&world, OLD[0])
+            };
+            world.cluster.patch(kind, &name, &patch);
+            world.settle();
+            assert_eq!(world.reasons(), [reason]);
+            assert_eq!(world.cluster.list(Pod::KIND).count(), 2);
+        }
+    }
+}
+
+#[test]
+fn a_foreign_finalizer_that_keeps_a_deleted_claim_is_named() {
+    let mut world = World::new("Retain");
+    world.cluster.patch(
+        Claim::KIND,
+        CLAIMS[0],
+        &json!({"metadata": {"finalizers": ["example.com/keep"]}}),
+    );
+    world.settle();
+    assert_eq!(
+        (world.phase(), &world.reasons()[0][..]),
+        ("Swapping", "ClaimTerminating")
+    );
+}
+
+#[test]
+fn no_claim_is_deleted_under_a_set_that_would_replace_it_by_an_empty_one() {
+    let mut world = in_phase(&Phase::Swapping);
+    let staged = volume_with(&world, RESTORED[0]);
+    world.cluster.patch(
+        Volume::KIND,
+        &staged,
+        &json!({"spec": {"volumeAttributesClassName": "gold"}}),
+    );
+    world.scale(2);
+    world.settle();
+    assert_eq!(
+        (world.data()[0], &world.reasons()[0][..]),
+        (OLD[0], "ScaledUp")
+    );
+}
+
+#[test]
+fn a_claim_in_a_later_namespace_lets_no_kept_volume_expire() {
+    let mut world = restored();
+    world.cluster.delete(VolumeRestore::KIND, "r");
+    world.namespace_uid = "second";
+    world.advance(8 * 24);
+    world.settle();
+    assert_eq!(world.retained(), OLD);
+}
+
+#[test]
+fn a_journal_that_arrives_after_its_swap_changes_nothing() {
+    let mut world = in_phase(&Phase::Retaining);
+    let late = world.cluster.list(SECRET).next().unwrap().clone();
+    world.settle();
+    world.create(SECRET, text(&late, "/metadata/name"), &late);
+    world.settle();
+    assert_eq!(
+        (world.phase(), world.data(), world.journal()),
+        ("Restored", RESTORED, None)
+    );
 }

@@ -163,7 +163,13 @@ impl Cluster {
             let holds =
                 |pod: &Value| claim_of(pod) == name && !text(pod, "/spec/nodeName").is_empty();
             if !self.list(Pod::KIND).any(holds) {
-                self.patch(Claim::KIND, name, &json!({"metadata": {"finalizers": []}}));
+                let mut finalizers = claim["metadata"]["finalizers"].as_array().unwrap().clone();
+                finalizers.retain(|it| it != PROTECTION);
+                self.patch(
+                    Claim::KIND,
+                    name,
+                    &json!({"metadata": {"finalizers": finalizers}}),
+                );
             }
             return;
         }
@@ -247,11 +253,17 @@ impl Cluster {
         let replicas = set["spec"]["replicas"].as_u64().unwrap();
         let deletes = set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
         let before = self.version;
+        // As under `OrderedReady`, two crashing pods keep any from being removed.
+        let is_stuck = self
+            .list(Pod::KIND)
+            .filter(|it| it["status"]["conditions"] == json!([]))
+            .count()
+            > 1;
         for ordinal in 0..4 {
             let (pod, claim) = (format!("db-{ordinal}"), format!("data-db-{ordinal}"));
             match (self.get(Pod::KIND, &pod), self.get(Claim::KIND, &claim)) {
                 _ if self.version > before => {}
-                (Some(found), _) if ordinal >= replicas && !is_terminating(found) => {
+                (Some(found), _) if ordinal >= replicas && !is_terminating(found) && !is_stuck => {
                     self.delete(Pod::KIND, &pod);
                     if deletes {
                         self.delete(Claim::KIND, &claim);
@@ -265,7 +277,7 @@ impl Cluster {
                 }
                 (None, Some(found)) if ordinal < replicas && !is_terminating(found) => {
                     let manifest = json!({
-                        "metadata": {"finalizers": ["kubelet"]},
+                        "metadata": {"finalizers": ["kubelet"], "ownerReferences": [{"uid": set["metadata"]["uid"], "controller": true}]},
                         "spec": {"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]},
                     });
                     self.create(Pod::KIND, &Key::new(NAMESPACE, pod), &manifest);

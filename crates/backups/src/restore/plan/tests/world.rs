@@ -244,16 +244,11 @@ impl World {
         }: &Step,
     ) {
         let (kind, name) = (subject.kind, subject.key.name.as_str());
-        let has_uid = self
-            .cluster
-            .get(kind, name)
-            .is_some_and(|it| it["metadata"]["uid"] == json!(subject.uid));
         match action {
             Action::Create(manifest) => drop(self.cluster.create(kind, &subject.key, manifest)),
-            Action::Evict if has_uid => self.cluster.delete(kind, name),
             _ if !self.cluster.matches(subject) => {}
             Action::Patch(patch) | Action::Scale(patch) => self.cluster.patch(kind, name, patch),
-            Action::Delete | Action::Evict => self.cluster.delete(kind, name),
+            Action::Delete => self.cluster.delete(kind, name),
             Action::Status(status) => self.write_status(subject, &json!(status.1)),
         }
     }
