@@ -28,3 +28,9 @@
   reason: *long-selector
 - change: "BackupSchedule/v1alpha1.spec: new rule !has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))"
   reason: It concerns only a field that the release did not have.
+- change: "VolumePolicy/v1alpha1.spec.claims[*]: new rule !has(self.autoGrow) || !has(self.size) || !isQuantity(string(self.size)) || !isQuantity(string(self.autoGrow.maxSize)) || !quantity(string(self.size)).isGreaterThan(quantity(string(self.autoGrow.maxSize)))"
+  reason: &auto-grow It concerns only a policy with autoGrow, which the release did not have.
+- change: "VolumePolicy/v1alpha1.spec: new rule self.templateUpdate != 'Recreate' || !has(self.claims) || self.claims.all(c, !has(c.autoGrow) || c.autoGrow.together)"
+  reason: *auto-grow
+- change: "VolumePolicy/v1alpha1.spec: new rule !has(self.backupBeforeResize) || has(self.backupBeforeResize.timeout) || !has(self.claims) || self.claims.all(c, !has(c.autoGrow))"
+  reason: *auto-grow

@@ -111,6 +111,36 @@ features:
         verbs: [delete]
         why: "Deletes the unused claims of a deleted policy with `claimDeletionPolicy: Delete`."
 
+  - name: usage-kubelet
+    title: Usage from the kubelets
+    flags: [volumes.enabled, volumes.usage-source=kubelet]
+    rules:
+      - resources: [nodes]
+        verbs: [list, watch]
+        why: Finds each kubelet's address.
+      - resources: [serviceaccounts/token]
+        namespace: own
+        names: [holdkeeper-usage]
+        verbs: [create]
+        why: Gets the ten-minute token that kubelets are shown in place of its own.
+
+  - name: usage-kubelet
+    title: What the kubelets' token allows
+    role: holdkeeper-usage
+    flags: [volumes.enabled, volumes.usage-source=kubelet]
+    rules:
+      - resources: [nodes/stats]
+        verbs: [get]
+        why: Reads `/stats/summary`. A node that replays the token gains nothing else.
+
+  - name: usage-prometheus
+    title: Usage from Prometheus
+    flags: [volumes.enabled, volumes.usage-source=prometheus]
+    rules:
+      - resources: [nodes]
+        verbs: [list, watch]
+        why: Names a kubelet whose version exports no volume statistics.
+
   - name: webhook
     title: The StatefulSet webhook
     values: [webhook.enabled]

@@ -25,6 +25,46 @@ tests:
               runbook: docs/runbooks.md#holdkeepernoleader
               runbook_url: docs/runbooks.md#holdkeepernoleader
 
+  - name: a ceiling and unknown usage alarm, and a short gap or a wait for a sample does not
+    interval: 1m
+    input_series:
+      - series: holdkeeper_waits{kind="VolumePolicy", namespace="shop", name="full", reason="AtMaxSize"}
+        values: 1x20
+      - series: holdkeeper_waits{kind="VolumePolicy", namespace="shop", name="near", reason="NearMaxSize"}
+        values: 1x20
+      - series: holdkeeper_waits{kind="VolumePolicy", namespace="shop", name="blind", reason="UsageUnknown"}
+        values: 1x20
+      - series: holdkeeper_waits{kind="VolumePolicy", namespace="shop", name="gap", reason="UsageUnknown"}
+        values: 1x5 stale
+      - series: holdkeeper_waits{kind="VolumePolicy", namespace="shop", name="grown", reason="AwaitingSample"}
+        values: 1x20
+    alert_rule_test:
+      - {alertname: HoldkeeperVolumeUsageUnknown, eval_time: 5m}
+      - alertname: HoldkeeperVolumeAtMaxSize
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, name: full}
+            exp_annotations:
+              summary: VolumePolicy shop/full has a claim that is filling up and may not grow.
+              runbook: docs/runbooks.md#holdkeepervolumeatmaxsize
+              runbook_url: docs/runbooks.md#holdkeepervolumeatmaxsize
+      - alertname: HoldkeeperVolumeNearMaxSize
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, name: near}
+            exp_annotations:
+              summary: VolumePolicy shop/near has a claim that is near its maxSize.
+              runbook: docs/runbooks.md#holdkeepervolumenearmaxsize
+              runbook_url: docs/runbooks.md#holdkeepervolumenearmaxsize
+      - alertname: HoldkeeperVolumeUsageUnknown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, name: blind}
+            exp_annotations:
+              summary: VolumePolicy shop/blind has a claim whose usage is unknown, so it will not grow.
+              runbook: docs/runbooks.md#holdkeepervolumeusageunknown
+              runbook_url: docs/runbooks.md#holdkeepervolumeusageunknown
+
   - name: a silent or failing watch is stale, and a missing CRD is not
     interval: 1m
     input_series:

@@ -76,6 +76,33 @@ groups:
           runbook: docs/runbooks.md#holdkeeperresizestalled
           runbook_url: docs/runbooks.md#holdkeeperresizestalled
 
+      - alert: HoldkeeperVolumeAtMaxSize
+        expr: max by (namespace, exported_namespace, name) (holdkeeper_waits{kind="VolumePolicy", reason="AtMaxSize"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: VolumePolicy {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has a claim that is filling up and may not grow.
+          runbook: docs/runbooks.md#holdkeepervolumeatmaxsize
+          runbook_url: docs/runbooks.md#holdkeepervolumeatmaxsize
+
+      - alert: HoldkeeperVolumeNearMaxSize
+        expr: max by (namespace, exported_namespace, name) (holdkeeper_waits{kind="VolumePolicy", reason="NearMaxSize"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: VolumePolicy {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has a claim that is near its maxSize.
+          runbook: docs/runbooks.md#holdkeepervolumenearmaxsize
+          runbook_url: docs/runbooks.md#holdkeepervolumenearmaxsize
+
+      - alert: HoldkeeperVolumeUsageUnknown
+        expr: max by (namespace, exported_namespace, name) (holdkeeper_waits{kind="VolumePolicy", reason=~"UsageUnknown|UsageNotPerClaim|UsageSourceOff"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: VolumePolicy {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has a claim whose usage is unknown, so it will not grow.
+          runbook: docs/runbooks.md#holdkeepervolumeusageunknown
+          runbook_url: docs/runbooks.md#holdkeepervolumeusageunknown
+
   - name: holdkeeper-fencing
     rules:
       - alert: HoldkeeperNodeDown

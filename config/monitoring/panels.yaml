@@ -39,6 +39,22 @@
     - title: Claims that are not in sync
       shape: table
       query: max by (namespace, policy, claim, state) (holdkeeper_volume_claim_state{job="$job", state!~"InSync|Larger"})
+    - title: The fullest claims
+      query: topk(20, max by (namespace, claim, resource) (holdkeeper_volume_used_ratio{job="$job"}))
+      legend: "{{namespace}}/{{claim}} {{resource}}"
+      unit: percentunit
+    - title: Time until full
+      query: bottomk(20, min by (namespace, claim) (holdkeeper_volume_full_in_seconds{job="$job"}))
+      legend: "{{namespace}}/{{claim}}"
+      unit: s
+    - title: Time until full at maxSize
+      query: bottomk(20, min by (namespace, claim) (holdkeeper_volume_max_size_in_seconds{job="$job"}))
+      legend: "{{namespace}}/{{claim}}"
+      unit: s
+    - title: Each claim's maxSize
+      shape: table
+      query: max by (namespace, policy, claim) (holdkeeper_volume_max_size_bytes{job="$job"})
+      unit: bytes
 
 - title: Fencing
   panels:

@@ -50,9 +50,9 @@ spec:
               class, labels and annotations in step.
             properties:
               backupBeforeResize:
-                description: |-
-                  Lets a claim grow only after a fresh, good run of a BackupSchedule, which Holdkeeper asks for.
-                  This wait never expires.
+                description: >-
+                  Lets a claim grow only after a fresh, good run of a BackupSchedule, which
+                  Holdkeeper asks for.
                 nullable: true
                 properties:
                   scheduleName:
@@ -60,6 +60,17 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
+                  timeout:
+                    description: |-
+                      How long growth waits for the backup, such as 15m, before it goes ahead without one.
+                      Omitted: for ever. autoGrow requires it.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
                 required:
                 - scheduleName
                 type: object
@@ -160,6 +171,79 @@ spec:
                         rule: >-
                           self.all(k, k.startsWith('app.kubernetes.io/') ||
                           !k.matches('^([^/]*[.])?(kubernetes[.]io|k8s[.]io|holdkeeper[.]dev)/'))
+                    autoGrow:
+                      description: |-
+                        Grows the claims before they fill. It needs the flag volumes.usage-source. It replaces the
+                        autoGrow of the entry without a templateName as a whole.
+                      nullable: true
+                      properties:
+                        fullWithin:
+                          description: Also grows a claim that is forecast to be full within this time, such as 6h.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s, 1h30m or 7d
+                            rule: >-
+                              self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                        inodesPercent:
+                          default: 90
+                          description: Grows a claim when this share of its inodes is used. 0 ignores inodes.
+                          format: uint8
+                          maximum: 99
+                          minimum: 0
+                          type: integer
+                        maxPerDay:
+                          default: 4
+                          description: |-
+                            How often a claim may be changed in any 24 hours. Holdkeeper's other changes to its size
+                            and attributes class count too.
+                          format: uint8
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                        maxSize:
+                          description: The size that growth never exceeds, such as 500Gi.
+                          maxLength: 64
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a size such as 10Gi or 10G, with no space before the unit and no B
+                              after it; the units are Ki, Mi, Gi, Ti, Pi and k, M, G, T, P, in just that case
+                            rule: >-
+                              type(self) != string ||
+                              self.matches(r'^\s*\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,9})?\s*$')
+                          - message: must be above zero
+                            rule: "type(self) == string ? self.matches('^[^1-9eE]*[1-9]') : self > 0"
+                        step:
+                          default: 25%
+                          description: |-
+                            The least that a growth adds: a percentage, or a size such as 10Gi. The result is rounded up
+                            to a whole Gi.
+                          maxLength: 32
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a whole percentage such as 25%, or a size above zero with its unit,
+                              such as 10Gi
+                            rule: >-
+                              type(self) == string &&
+                              self.matches(r'^\s*([1-9][0-9]{0,2}\s*%|[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP]))\s*$') && self.matches('[1-9]')
+                        together:
+                          default: true
+                          description: Whether the claims of one template keep one size.
+                          type: boolean
+                        usedPercent:
+                          default: 80
+                          description: Grows a claim when this share of its bytes is used, as df shows it.
+                          format: uint8
+                          maximum: 99
+                          minimum: 1
+                          type: integer
+                      required:
+                      - maxSize
+                      type: object
                     labels:
                       additionalProperties:
                         maxLength: 63
@@ -206,6 +290,9 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                   type: object
+                  x-kubernetes-validations:
+                  - message: size must not be above autoGrow.maxSize
+                    rule: "!has(self.autoGrow) || !has(self.size) || !isQuantity(string(self.size)) || !isQuantity(string(self.autoGrow.maxSize)) || !quantity(string(self.size)).isGreaterThan(quantity(string(self.autoGrow.maxSize)))"
                 maxItems: 32
                 type: array
                 x-kubernetes-validations:
@@ -249,6 +336,14 @@ spec:
                 !has(c.templateName))
             - message: "templateUpdate: Recreate needs statefulSetName"
               rule: has(self.statefulSetName) || self.templateUpdate != 'Recreate'
+            - message: "autoGrow.together: false needs templateUpdate: Never, since a template has one size"
+              rule: >-
+                self.templateUpdate != 'Recreate' || !has(self.claims) || self.claims.all(c,
+                !has(c.autoGrow) || c.autoGrow.together)
+            - message: >-
+                autoGrow needs backupBeforeResize.timeout, since a full volume may make every
+                backup fail
+              rule: "!has(self.backupBeforeResize) || has(self.backupBeforeResize.timeout) || !has(self.claims) || self.claims.all(c, !has(c.autoGrow))"
           status:
             default:
               observedGeneration: -1
@@ -265,6 +360,40 @@ spec:
                     description: Only a run that starts after this counts.
                     format: date-time
                     type: string
+                  targets:
+                    description: >-
+                      The sizes that autoGrow has chosen, which stay as they are meanwhile; at most
+                      64.
+                    items:
+                      description: A size that autoGrow has chosen for a claim.
+                      properties:
+                        cause:
+                          description: Why it is to grow.
+                          enum:
+                          - Bytes
+                          - Inodes
+                          - Forecast
+                          - Sibling
+                          type: string
+                        claim:
+                          description: The claim's name.
+                          type: string
+                        size:
+                          description: The size.
+                          maxLength: 64
+                          pattern: >-
+                            ^\s*\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,9})?\s*$
+                          x-kubernetes-int-or-string: true
+                        uid:
+                          description: Its UID.
+                          type: string
+                      required:
+                      - cause
+                      - claim
+                      - size
+                      - uid
+                      type: object
+                    type: array
                 required:
                 - scope
                 - since
@@ -288,6 +417,27 @@ spec:
                       x-kubernetes-int-or-string: true
                     desired:
                       description: The least size that it should have.
+                      maxLength: 64
+                      nullable: true
+                      pattern: >-
+                        ^\s*\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,9})?\s*$
+                      x-kubernetes-int-or-string: true
+                    grownAt:
+                      description: When it asked for that.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    grownFor:
+                      description: Why a claim was grown.
+                      enum:
+                      - Bytes
+                      - Inodes
+                      - Forecast
+                      - Sibling
+                      nullable: true
+                      type: string
+                    grownTo:
+                      description: The size that autoGrow last asked for.
                       maxLength: 64
                       nullable: true
                       pattern: >-

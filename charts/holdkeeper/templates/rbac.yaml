@@ -18,8 +18,8 @@
   {{- end }}
 {{- end }}
 
-{{- $accounts := dict "holdkeeper" .Release.Namespace "holdkeeper-agent" .Values.agent.namespace }}
-{{- $components := dict "holdkeeper" "controller" "holdkeeper-agent" "agent" }}
+{{- $accounts := dict "holdkeeper" .Release.Namespace "holdkeeper-agent" .Values.agent.namespace "holdkeeper-usage" .Release.Namespace }}
+{{- $components := dict "holdkeeper" "controller" "holdkeeper-agent" "agent" "holdkeeper-usage" "controller" }}
 {{- $aggregates := dict "holdkeeper-view" "view" "holdkeeper-edit" "edit" }}
 {{- range $key, $rules := $roles }}
 {{- $name := splitList "/" $key | first }}

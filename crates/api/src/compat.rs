@@ -5,9 +5,11 @@ pub mod protobuf;
 
 mod definition;
 mod update_group;
+mod volume_policy;
 
 pub use definition::definition;
 pub use update_group::{DrainSpec, NodeUpdateGroup, NodeUpdateGroupSpec};
+pub use volume_policy::{BackupBeforeResize, VolumePolicy, VolumePolicyDetails, VolumePolicySpec};
 
 pub use crate::updates::UPDATING_OR_UNAVAILABLE as ASTIR;
 pub use crate::volumes::VersionedAnnotation as Record;

@@ -92,7 +92,7 @@ mod tests {
         assert_crds_equal(
             &derived,
             &json!([
-                definition::<volumes::VolumePolicySpec>(),
+                definition::<volumes::PolicySpec>(),
                 definition::<fencing::NodeFenceSpec>(),
                 definition::<backups::BackupScheduleSpec>(),
                 definition::<updates::UpdateGroupSpec>(),

@@ -31,6 +31,7 @@ pub async fn run(cluster: &ClusterArgs, options: Options) -> anyhow::Result<()> 
     let logging = Logging::init(options.log_format)?;
     let mut manager = Manager::new(cluster, options.settings).await?;
     let listener = listen("--listen", &options.listen).await?;
+    manager.show_address(listener.local_addr()?);
     areas::install(&mut manager, options.areas).await?;
     tokio::select! {
         checked = manager.check_cluster() => checked?,

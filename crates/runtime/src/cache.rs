@@ -143,6 +143,10 @@ impl Cache {
         }
     }
 
+    pub(crate) fn tasks(&self) -> &Tasks {
+        &self.0.tasks
+    }
+
     pub(crate) fn health(&self) -> Vec<Health> {
         self.watched()
             .iter()

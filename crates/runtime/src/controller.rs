@@ -12,7 +12,7 @@ use holdkeeper_api::{AnyFlag, Area, Flags, Plan, Spec, Step};
 use jiff::Timestamp;
 
 pub(crate) use self::runner::{AnyRunner, Runner};
-pub use self::watches::Watches;
+pub use self::watches::{Trigger, Watches};
 use crate::{Cache, Context, Error, Lane, Observer, Reader, Samples};
 
 /// Observes, plans and applies, for one key at a time.

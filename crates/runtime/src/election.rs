@@ -142,7 +142,10 @@ impl Elector {
         let until = Instant::now() + self.shared.settings.renew_deadline;
         let (duration, flags) = (self.shared.settings.lease_duration, self.shared.flags());
         let waits = self.shared.lease_waits.top(Timestamp::now());
-        let manifest = claim_manifest(seen, &self.identity, duration, flags.as_deref(), &waits);
+        let mut manifest = claim_manifest(seen, &self.identity, duration, flags.as_deref(), &waits);
+        if let Some(&address) = self.shared.listen_address.get() {
+            lease::show_address(&mut manifest, address);
+        }
         let write = match seen {
             Some(lease) => Write::patch(lease.target(), manifest),
             None => Write::create(Lease::KIND, &self.key(), manifest),

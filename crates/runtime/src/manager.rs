@@ -90,6 +90,12 @@ impl Manager {
         Reader::clone(&self.shared.client())
     }
 
+    /// Shows in the Lease where this process serves its metrics, for
+    /// [`leader_metrics`](crate::leader_metrics).
+    pub fn show_address(&self, address: std::net::SocketAddr) {
+        let _ = self.shared.listen_address.set(address);
+    }
+
     /// The probes and metrics of the controllers that have been added so far.
     pub fn monitor(&self) -> Monitor {
         Monitor {

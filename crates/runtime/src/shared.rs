@@ -1,6 +1,7 @@
 //! The state that every task in the process shares.
 
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
 
 use holdkeeper_api::Flags;
 use tokio::sync::watch;
@@ -25,6 +26,8 @@ pub(crate) struct SharedState {
     pub leadership: Leadership,
     /// `None` until the ConfigMap has been read.
     pub loaded_flags: watch::Sender<Option<LoadedFlags>>,
+    /// Where `/metrics` is served.
+    pub listen_address: Arc<OnceLock<SocketAddr>>,
     /// Cancelled on SIGTERM.
     pub stop: CancellationToken,
 }
@@ -39,6 +42,7 @@ impl SharedState {
             lease_waits: LeaseWaits::default(),
             leadership: Leadership::default(),
             loaded_flags: watch::Sender::default(),
+            listen_address: Arc::default(),
             stop: CancellationToken::new(),
         }
     }

@@ -10,9 +10,7 @@ mod prune_guard;
 
 use holdkeeper_api::backups::keys::RUN_REQUESTED;
 use holdkeeper_api::k8s::{Claim, Pod};
-use holdkeeper_api::volumes::{
-    RecreationPhase, VolumePolicy, VolumePolicyDetails, VolumePolicySpec,
-};
+use holdkeeper_api::volumes::{Policy, PolicySpec, RecreationPhase};
 use holdkeeper_api::{Event, EventType, Target, Text, View};
 use holdkeeper_runtime::{Client, Context, Error, Write};
 use serde_json::json;
@@ -36,10 +34,8 @@ pub async fn apply(step: &Step, context: &Context) -> Result<(), Error> {
             client.write(Write::patch(schedule.clone(), patch)).await?;
         }
         Step::RecordRestart { policy, restart } => {
-            let details = VolumePolicyDetails {
-                restarting: Some(restart.clone()),
-                ..policy.status.details.clone()
-            };
+            let mut details = policy.status.details.clone();
+            details.restarting = Some(restart.clone());
             client.write(Write::status(policy, &details)).await?;
         }
         Step::Evict { pod, claim, when } => evict(client, pod, claim, *when).await?,
@@ -107,11 +103,11 @@ async fn evict(client: &Client, pod: &Target, claim: &Text, when: EvictWhen) -> 
     }
 }
 
-async fn set_finalizer(client: &Client, policy: &VolumePolicy, present: bool) -> Result<(), Error> {
+async fn set_finalizer(client: &Client, policy: &Policy, present: bool) -> Result<(), Error> {
     let all = policy.meta.lifecycle.finalizers.iter().map(Text::as_str);
-    let others = all.filter(|name| *name != VolumePolicySpec::FINALIZER);
+    let others = all.filter(|name| *name != PolicySpec::FINALIZER);
     let finalizers: Vec<_> = others
-        .chain(present.then_some(VolumePolicySpec::FINALIZER))
+        .chain(present.then_some(PolicySpec::FINALIZER))
         .collect();
     let patch = json!({"metadata": {"finalizers": finalizers}});
     client.write(Write::patch(policy.target(), patch)).await?;

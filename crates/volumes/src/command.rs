@@ -1,5 +1,7 @@
-//! `holdkeeper journal`: lists and finishes re-creations without the controller, as after an
-//! uninstall.
+//! The subcommands. `holdkeeper journal` lists and finishes re-creations without the controller, as
+//! after an uninstall.
+
+mod usage;
 
 use std::io::{self, Write as _};
 use std::process::ExitCode;
@@ -19,6 +21,27 @@ use crate::step::ParsedJournal;
 const ATTEMPTS: usize = 20;
 
 /// The subcommands of the volumes controller.
+#[derive(clap::Subcommand)]
+#[non_exhaustive]
+pub enum VolumesCommand {
+    /// Those about journals.
+    #[command(flatten)]
+    Journal(Command),
+    /// Shows how full the claims with autoGrow are, and when each will be full, the soonest first
+    Usage(usage::UsageArgs),
+}
+
+impl VolumesCommand {
+    /// Runs the subcommand.
+    pub async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Journal(command) => command.execute(cluster).await,
+            Self::Usage(args) => args.execute(cluster).await,
+        }
+    }
+}
+
+/// The subcommands about journals.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Lists the StatefulSets that are being re-created, or restores one

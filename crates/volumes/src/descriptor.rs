@@ -6,7 +6,7 @@ use holdkeeper_api::{AnyFlag, Area};
 use holdkeeper_runtime::{AnyMetric, ClusterArgs, Descriptor, Manager};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use crate::{Command, FLAGS, METRICS, Options, install};
+use crate::{FLAGS, METRICS, Options, VolumesCommand, install};
 
 /// Everything that the volumes area adds to the binary.
 #[non_exhaustive]
@@ -18,7 +18,7 @@ impl Descriptor for VolumesArea {
     const METRICS: &[&dyn AnyMetric] = METRICS;
 
     type Options = Options;
-    type Command = Command;
+    type Command = VolumesCommand;
 
     fn crds() -> Vec<CustomResourceDefinition> {
         vec![holdkeeper_api::volumes::crd()]
@@ -28,7 +28,7 @@ impl Descriptor for VolumesArea {
         install(manager, options).await
     }
 
-    async fn execute(command: Command, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
+    async fn execute(command: VolumesCommand, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
         command.execute(cluster).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use holdkeeper_api::interlock::EXPANSION_FOR_SNAPSHOT;
 use holdkeeper_api::{AnyFlag, Flag, FlagValue, Quantity, TimeSpan};
@@ -48,6 +49,35 @@ pub const RECREATE_SETTLE: Flag<TimeSpan> = Flag::new(
     "How old a StatefulSet and its pods must be before it is re-created.",
 );
 
+pub const USAGE_SOURCE: Flag<Option<UsageSource>> = Flag::new(
+    "volumes.usage-source",
+    "off",
+    "Where autoGrow reads usage from: `kubelet` or `prometheus`.",
+);
+pub const USAGE_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
+    "volumes.usage-interval",
+    "1m",
+    "How often usage is read.",
+    sampling_span,
+);
+pub const USAGE_MAX_AGE: Flag<TimeSpan> = Flag::parsed_by(
+    "volumes.usage-max-age",
+    "5m",
+    "How long a sample of usage counts. It must be longer than the interval.",
+    sampling_span,
+);
+pub const FORECAST_WINDOW: Flag<TimeSpan> = Flag::parsed_by(
+    "volumes.forecast-window",
+    "1h",
+    "How far back the forecast of usage looks.",
+    sampling_span,
+);
+pub const KUBELET_INSECURE_TLS: Flag<bool> = Flag::new(
+    "volumes.kubelet-insecure-tls",
+    "false",
+    "Accepts any certificate from a kubelet, and not only those of the cluster's CA.",
+);
+
 /// The controller's flags, besides `enabled` and `dry-run`.
 pub const FLAGS: &[&dyn AnyFlag] = &[
     &RESIZE,
@@ -58,8 +88,37 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &RESTART_GRACE,
     &RECREATE_SETTLE,
     &DELETION_GRACE,
+    &USAGE_SOURCE,
+    &USAGE_INTERVAL,
+    &USAGE_MAX_AGE,
+    &FORECAST_WINDOW,
+    &KUBELET_INSECURE_TLS,
     &EXPANSION_FOR_SNAPSHOT.flag,
 ];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UsageSource {
+    Kubelet,
+    Prometheus,
+}
+
+impl FlagValue for UsageSource {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "kubelet" => Ok(Self::Kubelet),
+            "prometheus" => Ok(Self::Prometheus),
+            _ => Err(format!("{text:?} is not off, kubelet or prometheus")),
+        }
+    }
+}
+
+fn sampling_span(text: &str) -> Result<TimeSpan, String> {
+    let span = TimeSpan::parse(text)?;
+    let is_in_range = (Duration::from_millis(10)..=Duration::from_hours(30 * 24)).contains(&span.0);
+    is_in_range
+        .then_some(span)
+        .ok_or_else(|| format!("{text:?} is not between 10ms and 30d"))
+}
 
 /// A growth factor above 1: the largest allowed ratio of a new size to the present one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

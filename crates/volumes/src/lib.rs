@@ -4,6 +4,7 @@
 //! VolumePolicy ─► claims ─► a restart, if the file system needs one ─► the StatefulSet's templates
 //!                   ▲                                                   (journal, delete, create)
 //! webhook ─► a size from the StatefulSet's manifest, recorded in an annotation on it
+//! usage ───► a size from autoGrow, recorded in an annotation on the claim
 //! ```
 //!
 //! Each reconcile takes one policy and derives every claim's state again. State is stored only in
@@ -21,15 +22,18 @@ mod descriptor;
 mod flags;
 mod metrics;
 mod observe;
+mod observe_usage;
 mod observed;
 mod plan;
 mod reasons;
 mod step;
+mod usage;
+mod usage_metrics;
 mod webhook;
 
 use holdkeeper_runtime::{Manager, listen};
 
-pub use crate::command::Command;
+pub use crate::command::{Command, VolumesCommand};
 pub use crate::descriptor::VolumesArea;
 pub use crate::flags::FLAGS;
 pub use crate::metrics::METRICS;
@@ -46,7 +50,8 @@ pub struct Options {
 
 /// Adds the volumes controller, and its webhook if that is asked for.
 pub async fn install(manager: &mut Manager, options: Options) -> anyhow::Result<()> {
-    manager.control(controller::Volumes);
+    let has_webhook = options.webhook_listen.is_some();
+    manager.control(controller::Volumes::new(manager.reader(), has_webhook));
     if let Some(address) = options.webhook_listen {
         let listener = listen("--webhook-listen", &address).await?;
         manager.serve("the webhook", |service| webhook::serve(listener, service));

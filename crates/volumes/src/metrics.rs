@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use holdkeeper_api::volumes::VolumePolicy;
+use holdkeeper_api::volumes::Policy;
 use holdkeeper_api::{Flags, Key, Text, View};
 use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
 use crate::observe::policy_objects;
 use crate::plan::{PlanInput, plan_claims};
+use crate::usage::settings::Settings;
+use crate::usage::tracker::{Assessments, Tracker};
+use crate::usage_metrics;
 
 const CLAIM_STATE: Metric<4> = Metric {
     name: "holdkeeper_volume_claim_state",
@@ -23,10 +26,30 @@ const CLAIM_STATE: Metric<4> = Metric {
 const TIME_PER_NAMESPACE: Duration = Duration::from_secs(2);
 
 /// The controller's metrics, for `docs/reference/`.
-pub const METRICS: &[&dyn AnyMetric] = &[&CLAIM_STATE];
+pub const METRICS: &[&dyn AnyMetric] = &[
+    &CLAIM_STATE,
+    &usage_metrics::USED_RATIO,
+    &usage_metrics::FULL_IN,
+    &usage_metrics::MAX_SIZE_IN,
+    &usage_metrics::MAX_SIZE,
+    &usage_metrics::SAMPLED_AT,
+];
 
-pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Samples) {
-    let policies = readable(cache.all::<VolumePolicy>()).into_iter();
+pub fn sample(
+    cache: &Cache,
+    tracker: &Arc<Tracker>,
+    flags: &Flags,
+    now: Timestamp,
+    samples: &mut Samples,
+) {
+    let timing = Settings::read(flags, "")
+        .ok()
+        .map(|settings| settings.timing);
+    if let Some(timing) = timing {
+        usage_metrics::sample(tracker, timing, now, samples);
+    }
+    let tracker = tracker.clone();
+    let policies = readable(cache.all::<Policy>()).into_iter();
     let (cache, flags) = (cache.clone(), flags.clone());
     let mut spent = BTreeMap::<Text, Duration>::new();
     let series = policies.flat_map(move |policy| {
@@ -35,7 +58,8 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
             return Vec::new();
         }
         let start = Instant::now();
-        let series = series_of(&policy, &cache, &flags, now);
+        let usage = timing.map(|timing| tracker.assessments(policy.key(), &timing, now));
+        let series = series_of(&policy, usage, &cache, &flags, now);
         *spent += start.elapsed();
         series
     });
@@ -43,14 +67,16 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
 }
 
 fn series_of(
-    policy: &Arc<VolumePolicy>,
+    policy: &Arc<Policy>,
+    usage: Option<Assessments>,
     cache: &Cache,
     flags: &Flags,
     now: Timestamp,
 ) -> Vec<([Text; 4], f64)> {
-    let Ok(objects) = policy_objects(policy, cache, flags) else {
+    let Ok(mut objects) = policy_objects(policy, cache, flags) else {
         return Vec::new();
     };
+    objects.usage = usage.map(Ok);
     let Key { namespace, name } = policy.key();
     let input = PlanInput {
         policy,

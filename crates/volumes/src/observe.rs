@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet, StorageClass};
-use holdkeeper_api::volumes::{Journal, TemplateUpdate, VolumePolicy, VolumePolicySpec};
+use holdkeeper_api::volumes::{Journal, Policy, PolicySpec, TemplateUpdate};
 use holdkeeper_api::{Flags, Key, Text, View, Wait};
 use holdkeeper_runtime::{Cache, Error, Found, Observer, Query, Reader, readable};
 use serde::Deserialize;
@@ -29,7 +29,7 @@ pub async fn observe(key: &Key, observer: &Observer<'_>) -> Result<Observed, Err
             result.recreations.extend(recreation);
         }
     }
-    let policy = match cache.get::<VolumePolicy>(key) {
+    let policy = match cache.get::<Policy>(key) {
         Ok(Some(policy)) => policy,
         Err(wait) if result.recreations.is_empty() => return Err(wait.into()),
         _ => return Ok(result),
@@ -117,7 +117,7 @@ async fn read_claim_users(namespace: &str, live: &Reader) -> Result<ClaimUsers, 
 
 /// Gathers the cached objects that the plan for a policy depends on.
 pub fn policy_objects(
-    policy: &VolumePolicy,
+    policy: &Policy,
     cache: &Cache,
     flags: &Flags,
 ) -> Result<PolicyObjects, Wait> {
@@ -140,7 +140,7 @@ pub fn policy_objects(
     set_keys.dedup();
     let mut policies = Vec::new();
     for set_key in &set_keys {
-        let found = cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, set_key)?;
+        let found = cache.find(&PolicySpec::FOR_STATEFUL_SET, set_key)?;
         policies.extend(found.complete()?);
     }
     policies.sort_by_key(|policy| creation_order(policy));
@@ -171,6 +171,8 @@ pub fn policy_objects(
         classes,
         schedules: readable(cache.in_namespace(&key.namespace)),
         backup_schedule: backup.map(|it| schedule(&key.sibling(it.schedule_name.clone()), cache)),
+        usage: None,
+        has_webhook: false,
         quotas: cache.in_namespace(&key.namespace)?.readable(),
     })
 }
@@ -179,7 +181,7 @@ pub fn policy_objects(
 /// first read it.
 fn candidate(
     claim: Arc<Claim>,
-    policy: &VolumePolicy,
+    policy: &Policy,
     named: Option<&Arc<StatefulSet>>,
     cache: &Cache,
 ) -> Result<CandidateClaim, Wait> {
@@ -203,7 +205,7 @@ fn candidate(
 /// The claims that the policy selects or has set metadata on, sorted by name. Undecodable claims are
 /// skipped, so that they block no others; the cache reports them.
 fn candidate_claims(
-    policy: &VolumePolicy,
+    policy: &Policy,
     set: Option<&StatefulSet>,
     cache: &Cache,
     flags: &Flags,
@@ -232,7 +234,7 @@ fn candidate_claims(
 
 /// Enforces `volumes.max-claims`, because each change to a claim reconciles all of its policy's
 /// claims. A deletion or restart in progress is exempt, so that it can finish.
-fn check_count(policy: &VolumePolicy, count: usize, flags: &Flags) -> Result<(), Wait> {
+fn check_count(policy: &Policy, count: usize, flags: &Flags) -> Result<(), Wait> {
     if policy.meta.is_terminating() || policy.status.details.restarting.is_some() {
         return Ok(());
     }

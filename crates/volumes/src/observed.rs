@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet, StorageClass};
-use holdkeeper_api::volumes::{Journal, ResourceQuota, VolumePolicy};
+use holdkeeper_api::volumes::{Journal, Policy, ResourceQuota};
 use holdkeeper_api::{Meta, Text, Wait};
 use serde::Deserialize;
+
+use crate::usage::tracker::Assessments;
 
 #[derive(Debug, Default)]
 pub struct Observed {
     /// The policy, unless it is deleted, with its objects or the reason why they cannot be read.
-    pub policy: Option<(Arc<VolumePolicy>, Result<PolicyObjects, Wait>)>,
+    pub policy: Option<(Arc<Policy>, Result<PolicyObjects, Wait>)>,
     pub recreations: Vec<ObservedRecreation>,
     pub eviction: EvictionState,
     /// Read only when claims are about to be deleted.
@@ -49,7 +51,7 @@ pub struct PolicyObjects {
     /// Sorted by name. Includes claims that the policy has set metadata on and may no longer cover.
     pub claims: Vec<CandidateClaim>,
     /// The policies that may cover one of the claims, oldest first.
-    pub policies: Vec<Arc<VolumePolicy>>,
+    pub policies: Vec<Arc<Policy>>,
     pub classes: BTreeMap<Text, Arc<StorageClass>>,
     pub quotas: Vec<Arc<ResourceQuota>>,
     /// The namespace's schedules. May be incomplete: they are listed live before an expansion.
@@ -62,6 +64,10 @@ pub struct PolicyObjects {
     pub pods: Vec<Arc<Pod>>,
     /// Why `journals` or `pods` may be incomplete. This blocks a re-creation, but no expansion.
     pub incomplete: Option<Wait>,
+    /// If the policy has `autoGrow`: the verdicts on its claims, or why nothing is sampled.
+    pub usage: Option<Result<Assessments, Wait>>,
+    /// Whether this process serves the StatefulSet webhook.
+    pub has_webhook: bool,
 }
 
 /// A claim that the policy may cover.
@@ -88,5 +94,5 @@ pub struct ClaimUsers {
     pub pods: Vec<Pod>,
     pub sets: Vec<StatefulSet>,
     pub journals: Vec<Journal>,
-    pub policies: Vec<VolumePolicy>,
+    pub policies: Vec<Policy>,
 }

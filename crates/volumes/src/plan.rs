@@ -1,5 +1,6 @@
 //! Plans the steps and the status of one policy. It does no I/O.
 
+mod auto_grow;
 mod backup_first;
 mod builder;
 mod claim_plan;
@@ -16,12 +17,14 @@ mod quota;
 mod restart;
 mod selection;
 mod templates;
+mod usage_waits;
 
 use holdkeeper_api::k8s::StatefulSet;
-use holdkeeper_api::volumes::VolumePolicy;
+use holdkeeper_api::volumes::Policy;
 use holdkeeper_api::{Flags, Plan, View, Wait};
 use jiff::Timestamp;
 
+pub use self::auto_grow::sampled_claims;
 use self::builder::PlanBuilder;
 use self::claim_plan::ClaimPlan;
 pub use self::claims::plan_claims;
@@ -98,6 +101,7 @@ fn plan_changes(input: PlanInput<'_>, eviction: EvictionState, builder: &mut Pla
             builder.waits.push(wait);
         }
     }
+    builder.waits.extend(usage_waits::of_policy(input, &claims));
     builder.add_claims(&claims);
 
     // Every step that starts something goes into `new_steps`, so that `spec.suspend` holds it back.
@@ -120,9 +124,10 @@ fn plan_changes(input: PlanInput<'_>, eviction: EvictionState, builder: &mut Pla
 }
 
 /// Warns of a size that lacks its unit, such as `20` or `500m`. No claim would ever grow to it.
-fn implausible_sizes(policy: &VolumePolicy) -> Option<Wait> {
-    let mut sizes = policy.spec.claims.iter().filter_map(|rule| rule.size);
-    let size = sizes.find(|size| size.bytes() < 1_000_000)?;
+fn implausible_sizes(policy: &Policy) -> Option<Wait> {
+    let entries = policy.spec.claims.iter();
+    let sizes = entries.flat_map(|it| [it.rule.size, it.auto_grow.map(|rule| rule.max_size)]);
+    let size = sizes.flatten().find(|size| size.bytes() < 1_000_000)?;
     let message = format!(
         "the size {size} is less than a megabyte: a number without a unit is in bytes, and m is a thousandth"
     );
@@ -130,7 +135,7 @@ fn implausible_sizes(policy: &VolumePolicy) -> Option<Wait> {
 }
 
 /// Reports a StatefulSet or claim template that the policy names and that does not exist.
-fn missing_reference(policy: &VolumePolicy, set: Option<&StatefulSet>) -> Option<Wait> {
+fn missing_reference(policy: &Policy, set: Option<&StatefulSet>) -> Option<Wait> {
     let name = policy.spec.stateful_set_name.as_ref()?;
     let blocker = StatefulSet::KIND.object(&policy.key().sibling(name.clone()));
     let Some(set) = set else {
@@ -140,7 +145,7 @@ fn missing_reference(policy: &VolumePolicy, set: Option<&StatefulSet>) -> Option
     };
     let present: Vec<_> = set.templates.iter().map(|it| it.name.as_str()).collect();
     let rules = policy.spec.claims.iter();
-    let named = rules.filter_map(|rule| rule.template_name.as_deref());
+    let named = rules.filter_map(|entry| entry.rule.template_name.as_deref());
     let absent: Vec<_> = named.filter(|name| !present.contains(name)).collect();
     let (absent, present) = (absent.join(", "), present.join(", "));
     let message = format!("the StatefulSet {name} has no claim template {absent}");

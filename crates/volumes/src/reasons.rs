@@ -91,6 +91,54 @@ pub const BACKUP_FAILED: Reason = Reason::blocked(
     "BackupFailed",
     "Remove the cause and run `holdkeeper backup now`, or wait for the next slot.",
 );
+pub const BACKUP_SKIPPED: Reason = Reason::warning(
+    "BackupSkipped",
+    "Find out why the schedule had no good run within backupBeforeResize.timeout. Ends with its next good run.",
+);
+
+// Under autoGrow.
+pub const USAGE_SOURCE_OFF: Reason = Reason::blocked(
+    "UsageSourceOff",
+    "Set the flag volumes.usage-source to kubelet, or to prometheus with prometheus.url.",
+);
+pub const AT_MAX_SIZE: Reason =
+    Reason::blocked("AtMaxSize", "Raise autoGrow.maxSize, or free some space.");
+pub const NEAR_MAX_SIZE: Reason = Reason::warning(
+    "NearMaxSize",
+    "Raise autoGrow.maxSize before the claim fills.",
+);
+pub const USAGE_UNKNOWN: Reason = Reason::warning(
+    "UsageUnknown",
+    "Remove the cause that the message names. Until then the claim does not grow by its usage.",
+);
+pub const USAGE_NOT_PER_CLAIM: Reason = Reason::warning(
+    "UsageNotPerClaim",
+    "Remove autoGrow for this claim: growing it would add no space.",
+);
+pub const GROWTH_RATIONED: Reason = Reason::warning(
+    "GrowthRationed",
+    "Find out what fills the volume. To grow it now, raise size, or autoGrow.maxPerDay.",
+);
+pub const GROWTH_INEFFECTIVE: Reason = Reason::warning(
+    "GrowthIneffective",
+    "Find out why the file system did not grow. To let the claim grow again, remove its annotation volumes.holdkeeper.dev/grown.",
+);
+pub const QUOTA_SHORT: Reason = Reason::warning(
+    "QuotaShort",
+    "Raise the quota before the claim has to grow again.",
+);
+pub const MANIFEST_BEHIND: Reason = Reason::warning(
+    "ManifestBehind",
+    "Turn the webhook on, or put the new size in the manifest and then in the policy's size.",
+);
+pub const OTHER_AUTOSCALER: Reason = Reason::warning(
+    "OtherAutoscaler",
+    "Remove the other tool's annotations from the claim, or autoGrow from the policy.",
+);
+pub const AWAITING_SAMPLE: Reason = Reason::note(
+    "AwaitingSample",
+    "Ends when a sample shows the larger file system.",
+);
 
 // While the driver works.
 pub const RESIZING: Reason =

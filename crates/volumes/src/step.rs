@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use holdkeeper_api::interlock::Intent;
 use holdkeeper_api::k8s::{ClaimTemplate, StatefulSet};
-use holdkeeper_api::volumes::{Journal, Recreation, Request, Restart, Synced, VolumePolicy};
+use holdkeeper_api::volumes::{Journal, Policy, Recreation, Request, Restart, Synced};
 use holdkeeper_api::{Effect, Event, Quantity, Target, Text, Version, View};
+
+use crate::usage::record::Grown;
 
 #[derive(Clone, Debug, PartialEq)]
 #[expect(
@@ -31,7 +33,7 @@ pub enum Step {
         token: Text,
     },
     RecordRestart {
-        policy: Arc<VolumePolicy>,
+        policy: Arc<Policy>,
         restart: Restart,
     },
     Evict {
@@ -49,11 +51,11 @@ pub enum Step {
         action: JournalAction,
     },
     AddFinalizer {
-        policy: Arc<VolumePolicy>,
+        policy: Arc<Policy>,
     },
     /// `events` name the claims that are kept. They are recorded only if the write succeeds.
     RemoveFinalizer {
-        policy: Arc<VolumePolicy>,
+        policy: Arc<Policy>,
         events: Vec<Event>,
     },
     DeleteClaim {
@@ -98,6 +100,8 @@ pub struct SpecChange {
     pub size: Option<Quantity>,
     pub attributes_class: Option<Text>,
     pub annotation: Request,
+    /// For a claim that has `autoGrow`.
+    pub grown: Option<Grown>,
     pub required_intent: Option<RequiredIntent>,
     /// Where the size comes from, if not from the policy.
     pub size_note: Option<String>,

@@ -5,7 +5,7 @@ mod review;
 
 use std::future::ready;
 
-use holdkeeper_api::volumes::{Journal, VolumePolicy, VolumePolicySpec};
+use holdkeeper_api::volumes::{Journal, Policy, PolicySpec};
 use holdkeeper_api::{Area, Key, Mode};
 use holdkeeper_runtime::{Found, ReadRequest, Server, Service};
 use http::{HeaderValue, Method, Response, StatusCode, header};
@@ -25,7 +25,7 @@ const MAX_REVIEW_VALUES: usize = 50_000;
 /// Serves until the process stops.
 pub async fn serve(listener: TcpListener, service: Service) -> anyhow::Result<()> {
     let _watched = (
-        service.cache().subscribe::<VolumePolicy>(|_| {}),
+        service.cache().subscribe::<Policy>(|_| {}),
         service.cache().subscribe::<Journal>(|_| {}),
     );
     let (tls_sender, tls) = watch::channel(None);
@@ -85,7 +85,7 @@ fn admission_input(set: &Key, service: &Service) -> Option<AdmissionInput> {
     }
     let journal = Journal::key_for(service.client.own_namespace(), set);
     let journal = cache.get::<Journal>(&journal).ok()?;
-    let policies = cache.find(&VolumePolicySpec::FOR_STATEFUL_SET, set).ok()?;
+    let policies = cache.find(&PolicySpec::FOR_STATEFUL_SET, set).ok()?;
     let policies = Some(policies.readable()).filter(|policies| !policies.is_empty())?;
     // No subscription is needed: the enabled controller watches claims, on a standby too.
     let claims = cache.in_namespace(&set.namespace).and_then(Found::complete);

@@ -15,6 +15,9 @@ pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// Where `spec.podCIDRs` is kept among the annotations, since [`Node`] cannot gain a field. The API
 /// server allows no such key.
 const POD_CIDRS: &str = "/spec/podCIDRs";
+/// Likewise.
+const KUBELET_PORT: &str = "/status/kubeletPort";
+const KUBELET_VERSION: &str = "/status/kubeletVersion";
 
 /// A Node. The view leaves out heartbeat times, so a heartbeat wakes no controller.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -92,6 +95,16 @@ impl Node {
         joined.into_iter().flat_map(|joined| joined.split(','))
     }
 
+    /// The port that its kubelet serves on.
+    pub fn kubelet_port(&self) -> Option<u16> {
+        self.meta.annotations.get(KUBELET_PORT)?.parse().ok()
+    }
+
+    /// Its kubelet's version, such as `v1.34.2`.
+    pub fn kubelet_version(&self) -> Option<&str> {
+        self.meta.annotations.get(KUBELET_VERSION)
+    }
+
     /// Whether the Ready condition is true.
     pub fn is_ready(&self) -> bool {
         self.readiness.ready
@@ -130,11 +143,27 @@ struct WireStatus {
     node_info: WireInfo,
     addresses: Vec<NodeAddress>,
     volumes_in_use: Vec<VolumeId>,
+    daemon_endpoints: WireEndpoints,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireEndpoints {
+    kubelet_endpoint: WireEndpoint,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireEndpoint {
+    #[serde(rename = "Port")]
+    port: i32,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WireInfo {
+    #[serde(rename = "kubeletVersion")]
+    kubelet_version: String,
     #[serde(rename = "bootID")]
     boot_id: Text,
     #[serde(rename = "machineID")]
@@ -152,11 +181,22 @@ impl From<Wire> for Node {
         metadata
             .annotations
             .retain(|key| key.contains("holdkeeper.dev/") || key.contains("deckhouse.io/"));
-        if !spec.pod_cidrs.is_empty() {
-            let joined = spec.pod_cidrs.join(",");
-            let annotations = metadata.annotations.iter();
-            metadata.annotations = annotations.chain([(POD_CIDRS, &*joined)]).collect();
-        }
+        let port = status.daemon_endpoints.kubelet_endpoint.port;
+        let extras = [
+            (POD_CIDRS, spec.pod_cidrs.join(",")),
+            (
+                KUBELET_PORT,
+                if port > 0 {
+                    port.to_string()
+                } else {
+                    String::new()
+                },
+            ),
+            (KUBELET_VERSION, status.node_info.kubelet_version),
+        ];
+        let extras = extras.iter().filter(|(_, value)| !value.is_empty());
+        let extras = extras.map(|(key, value)| (*key, value.as_str()));
+        metadata.annotations = metadata.annotations.iter().chain(extras).collect();
         Self {
             meta: metadata,
             unschedulable: spec.unschedulable,

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use holdkeeper_core::{LABEL_KEY, LABEL_VALUE};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::VolumePolicyDetails;
-use crate::{Column, Index, Kind, Quantity, Resource, Scope, Selector, Spec, Status, Text};
+use super::auto_grow::AutoGrow;
+use super::schema::{OBJECT_NAME, annotation_schema, label_schema, size_rules};
+use super::status::PolicyDetails;
+use crate::{
+    Column, Index, Kind, Quantity, Resource, Scope, Selector, Spec, Status, Text, TimeSpan,
+};
 
 /// Grows a workload's claims and keeps their settings in step.
-pub type VolumePolicy = Resource<VolumePolicySpec>;
+pub type Policy = Resource<PolicySpec>;
 
 /// Grows the claims of a StatefulSet, or those that a selector picks, and keeps their attributes
 /// class, labels and annotations in step.
@@ -24,7 +26,7 @@ pub type VolumePolicy = Resource<VolumePolicySpec>;
     kind = "VolumePolicy",
     plural = "volumepolicies",
     namespaced,
-    status = "Status<VolumePolicyDetails>",
+    status = "Status<PolicyDetails>",
     root = "VolumePolicySchema"
 )]
 #[serde(rename_all = "camelCase")]
@@ -41,8 +43,17 @@ pub type VolumePolicy = Resource<VolumePolicySpec>;
         "rule": "has(self.statefulSetName) || self.templateUpdate != 'Recreate'",
         "message": "templateUpdate: Recreate needs statefulSetName",
     },
+    {
+        "rule": "self.templateUpdate != 'Recreate' || !has(self.claims) || self.claims.all(c, !has(c.autoGrow) || c.autoGrow.together)",
+        "message": "autoGrow.together: false needs templateUpdate: Never, since a template has one size",
+    },
+    {
+        "rule": "!has(self.backupBeforeResize) || has(self.backupBeforeResize.timeout) || !has(self.claims) || self.claims.all(c, !has(c.autoGrow))",
+        "message": "autoGrow needs backupBeforeResize.timeout, since a full volume may make every backup fail",
+    },
 ]))]
-pub struct VolumePolicySpec {
+#[non_exhaustive]
+pub struct PolicySpec {
     /// The StatefulSet whose claims are meant, at any ordinal.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub stateful_set_name: Option<Text>,
@@ -55,7 +66,7 @@ pub struct VolumePolicySpec {
         "rule": "self.all(a, self.exists_one(b, has(a.templateName) ? has(b.templateName) && a.templateName == b.templateName : !has(b.templateName)))",
         "message": "each templateName may appear once, and one entry may omit it",
     }]))]
-    pub claims: Vec<ClaimRule>,
+    pub claims: Vec<ClaimEntry>,
     /// Recreate brings the StatefulSet's claim templates along, by deleting it and creating it again
     /// while its pods keep running.
     #[serde(default)]
@@ -68,8 +79,7 @@ pub struct VolumePolicySpec {
     #[serde(default)]
     pub claim_deletion_policy: ClaimDeletionPolicy,
     /// Lets a claim grow only after a fresh, good run of a BackupSchedule, which Holdkeeper asks for.
-    /// This wait never expires.
-    pub backup_before_resize: Option<BackupBeforeResize>,
+    pub backup_before_resize: Option<BackupFirst>,
     /// Starts nothing new. An expansion or a re-creation that is under way still ends.
     #[serde(default)]
     pub suspend: bool,
@@ -78,10 +88,14 @@ pub struct VolumePolicySpec {
 /// The backup that comes before growth.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct BackupBeforeResize {
+#[non_exhaustive]
+pub struct BackupFirst {
     /// A BackupSchedule in this namespace that selects the claims.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub schedule_name: Text,
+    /// How long growth waits for the backup, such as 15m, before it goes ahead without one.
+    /// Omitted: for ever. autoGrow requires it.
+    pub timeout: Option<TimeSpan>,
 }
 
 /// Whether a StatefulSet's claim templates follow its claims.
@@ -117,6 +131,23 @@ pub enum ClaimDeletionPolicy {
 /// What some claims should be like.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.autoGrow) || !has(self.size) || !isQuantity(string(self.size)) || !isQuantity(string(self.autoGrow.maxSize)) || !quantity(string(self.size)).isGreaterThan(quantity(string(self.autoGrow.maxSize)))",
+    "message": "size must not be above autoGrow.maxSize",
+}]))]
+#[non_exhaustive]
+pub struct ClaimEntry {
+    /// The fields that do not depend on usage.
+    #[serde(flatten)]
+    pub rule: ClaimRule,
+    /// Grows the claims before they fill. It needs the flag volumes.usage-source. It replaces the
+    /// autoGrow of the entry without a templateName as a whole.
+    pub auto_grow: Option<AutoGrow>,
+}
+
+/// What some claims should be like.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ClaimRule {
     /// The claim template whose claims are meant. Omitted: every claim of the policy.
     #[schemars(length(max = 63), pattern(OBJECT_NAME))]
@@ -137,14 +168,12 @@ pub struct ClaimRule {
     pub annotations: BTreeMap<Text, Text>,
 }
 
-const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
-
-impl VolumePolicySpec {
+impl PolicySpec {
     /// The finalizer that keeps a deleted policy until its claims have been deleted or released.
     pub const FINALIZER: &str = "volumes.holdkeeper.dev/claim-deletion";
 
     /// The policies that name a StatefulSet. Those with a selector are under the empty name.
-    pub const FOR_STATEFUL_SET: Index<VolumePolicy> = Index {
+    pub const FOR_STATEFUL_SET: Index<Policy> = Index {
         name: "statefulSet",
         keys: |policy| {
             let name = policy.spec.stateful_set_name.clone().unwrap_or_default();
@@ -155,21 +184,45 @@ impl VolumePolicySpec {
     /// What the policy asks of a template's claims, or `None` if it does not cover them. A policy
     /// with no entries covers every claim, and asks nothing of it.
     pub fn rule_for(&self, template: Option<&str>) -> Option<ClaimRule> {
-        let entry = |name| {
+        ClaimRule::for_template(self.claims.iter().map(|entry| &entry.rule), template)
+    }
+
+    /// How a template's claims grow by their usage, if they do.
+    pub fn auto_grow_for(&self, template: Option<&str>) -> Option<AutoGrow> {
+        let of = |name| {
             let mut entries = self.claims.iter();
-            entries.find(|rule| rule.template_name.as_deref() == name)
+            entries
+                .find(|entry| entry.rule.template_name.as_deref() == name)?
+                .auto_grow
+        };
+        of(template).or_else(|| of(None))
+    }
+
+    /// Whether any entry has `autoGrow`.
+    pub fn has_auto_grow(&self) -> bool {
+        self.claims.iter().any(|entry| entry.auto_grow.is_some())
+    }
+}
+
+impl ClaimRule {
+    pub(crate) fn for_template<'a>(
+        mut entries: impl Iterator<Item = &'a Self> + Clone,
+        template: Option<&str>,
+    ) -> Option<Self> {
+        let entry = |name| {
+            entries
+                .clone()
+                .find(|rule| rule.template_name.as_deref() == name)
         };
         match (entry(None), entry(template)) {
             (Some(general), Some(own)) => Some(own.merged_over(general)),
             (general, own) => own
                 .or(general)
                 .cloned()
-                .or_else(|| self.claims.is_empty().then(ClaimRule::default)),
+                .or_else(|| entries.next().is_none().then(Self::default)),
         }
     }
-}
 
-impl ClaimRule {
     fn merged_over(&self, general: &Self) -> Self {
         let mut merged = general.clone();
         merged.size = self.size.or(general.size);
@@ -187,7 +240,7 @@ pub fn crd() -> CustomResourceDefinition {
     crate::crd::build::<VolumePolicySchema>()
 }
 
-impl Spec for VolumePolicySpec {
+impl Spec for PolicySpec {
     const KIND: Kind = Kind::own("VolumePolicy", "volumepolicies", Scope::Namespaced);
     const SHORT_NAME: &'static str = "hkvp";
     const COLUMNS: &'static [Column] = &[
@@ -195,9 +248,9 @@ impl Spec for VolumePolicySpec {
         Column::integer("Claims", ".status.claimCount"),
         Column::integer("Done", ".status.doneCount"),
     ];
-    const INDEXES: &'static [Index<VolumePolicy>] = &[Self::FOR_STATEFUL_SET];
+    const INDEXES: &'static [Index<Policy>] = &[Self::FOR_STATEFUL_SET];
 
-    type Details = VolumePolicyDetails;
+    type Details = PolicyDetails;
 }
 
 /// Whether a label or annotation key belongs to Kubernetes or Holdkeeper, so that no policy may set
@@ -215,52 +268,4 @@ pub fn is_reserved_key(key: &str) -> bool {
         && ["kubernetes.io", "k8s.io", "holdkeeper.dev"]
             .into_iter()
             .any(within)
-}
-
-/// Replaces the size's `pattern` by a CEL rule, so that the error for `10GB` explains the units and
-/// does not just quote a regular expression.
-fn size_rules(schema: &mut Schema) {
-    let pattern = schema.remove("pattern");
-    let pattern = pattern.as_ref().and_then(Value::as_str).unwrap_or_default();
-    let rules = json!([
-        {
-            "rule": format!("type(self) != string || self.matches(r'{pattern}')"),
-            "message": "must be a size such as 10Gi or 10G, with no space before the unit and no B after it; the units are Ki, Mi, Gi, Ti, Pi and k, M, G, T, P, in just that case",
-        },
-        {
-            "rule": "type(self) == string ? self.matches('^[^1-9eE]*[1-9]') : self > 0",
-            "message": "must be above zero",
-        },
-    ]);
-    schema.insert("x-kubernetes-validations".to_owned(), rules);
-}
-
-fn label_schema(_: &mut SchemaGenerator) -> Schema {
-    metadata_schema(&json_schema!({
-        "type": "string",
-        "maxLength": 63,
-        "pattern": LABEL_VALUE,
-    }))
-}
-
-fn annotation_schema(_: &mut SchemaGenerator) -> Schema {
-    metadata_schema(&json_schema!({"type": "string", "maxLength": 4096}))
-}
-
-fn metadata_schema(value: &Schema) -> Schema {
-    json_schema!({
-        "type": "object",
-        "maxProperties": 32,
-        "additionalProperties": value,
-        "x-kubernetes-validations": [
-            {
-                "rule": format!("self.all(k, k.matches('{LABEL_KEY}'))"),
-                "message": "each key must be a name such as team or example.com/team",
-            },
-            {
-                "rule": "self.all(k, k.startsWith('app.kubernetes.io/') || !k.matches('^([^/]*[.])?(kubernetes[.]io|k8s[.]io|holdkeeper[.]dev)/'))",
-                "message": "keys under kubernetes.io, k8s.io and holdkeeper.dev are reserved, except for app.kubernetes.io",
-            },
-        ],
-    })
 }

@@ -7,12 +7,14 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Quantity, Text, Uid};
+use super::auto_grow::GrowthCause;
+use crate::{Meta, Quantity, Text, Uid};
 
 /// The status fields that only a VolumePolicy has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct VolumePolicyDetails {
+#[non_exhaustive]
+pub struct PolicyDetails {
     /// How many claims the policy covers.
     #[serde(default)]
     pub claim_count: usize,
@@ -24,7 +26,7 @@ pub struct VolumePolicyDetails {
     pub states: BTreeMap<Text, usize>,
     /// The claims, those in trouble first; at most 64.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub claims: Vec<ClaimStatus>,
+    pub claims: Vec<ClaimReport>,
     /// The one pod that is being restarted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarting: Option<Restart>,
@@ -33,7 +35,52 @@ pub struct VolumePolicyDetails {
     pub overruled: Option<Overruled>,
     /// Set while growth depends on a backup, under backupBeforeResize.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub backup_wanted: Option<BackupWanted>,
+    pub backup_wanted: Option<PendingBackup>,
+}
+
+/// Growth that needs a backup first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PendingBackup {
+    /// Which run counts.
+    #[serde(flatten)]
+    pub wanted: BackupWanted,
+    /// The sizes that autoGrow has chosen, which stay as they are meanwhile; at most 64.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<GrowthTarget>,
+}
+
+impl PendingBackup {
+    /// Combines its fields.
+    pub fn new(wanted: BackupWanted, targets: Vec<GrowthTarget>) -> Self {
+        Self { wanted, targets }
+    }
+}
+
+/// A size that autoGrow has chosen for a claim.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GrowthTarget {
+    /// The claim's name.
+    pub claim: Text,
+    /// Its UID.
+    pub uid: Uid,
+    /// The size.
+    pub size: Quantity,
+    /// Why it is to grow.
+    pub cause: GrowthCause,
+}
+
+impl GrowthTarget {
+    /// The target of the claim with this metadata.
+    pub fn new(claim: &Meta, size: Quantity, cause: GrowthCause) -> Self {
+        Self {
+            claim: claim.key.name.clone(),
+            uid: claim.uid.clone(),
+            size,
+            cause,
+        }
+    }
 }
 
 /// Growth that needs a backup first.
@@ -65,6 +112,36 @@ pub struct Overruled {
     pub uid: Uid,
     /// The policy's generation at the time.
     pub generation: i64,
+}
+
+/// One claim of a policy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClaimReport {
+    /// The fields that do not depend on usage.
+    #[serde(flatten)]
+    pub status: ClaimStatus,
+    /// The size that autoGrow last asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grown_to: Option<Quantity>,
+    /// When it asked for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grown_at: Option<Timestamp>,
+    /// Why it asked for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grown_for: Option<GrowthCause>,
+}
+
+impl From<ClaimStatus> for ClaimReport {
+    fn from(status: ClaimStatus) -> Self {
+        Self {
+            status,
+            grown_to: None,
+            grown_at: None,
+            grown_for: None,
+        }
+    }
 }
 
 /// One claim of a policy.

@@ -33,7 +33,13 @@ const QUEUED: &[&str] = &[
     "TemplateAwaitsClaims",
 ];
 /// Reasons that the controller itself reports as stalled, after a time that the user sets.
-const WITH_STALL_TIMEOUT: &[&str] = &["Modifying", "Resizing", "Settling", "Updating"];
+const WITH_STALL_TIMEOUT: &[&str] = &[
+    "AwaitingSample",
+    "Modifying",
+    "Resizing",
+    "Settling",
+    "Updating",
+];
 /// Reasons that last until a person changes a flag or a spec, whatever their severity.
 const SWITCHED_OFF: &[&str] = &["DryRun", "Suspended"];
 

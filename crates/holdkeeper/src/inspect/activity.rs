@@ -3,10 +3,10 @@
 use holdkeeper_api::backups::{BackupSchedule, Run, VolumeRestore};
 use holdkeeper_api::fencing::NodeFence;
 use holdkeeper_api::updates::{Update, UpdateGroup};
-use holdkeeper_api::volumes::{ClaimStatus, VolumePolicy};
+use holdkeeper_api::volumes::{ClaimReport, ClaimStatus, Policy};
 use jiff::Timestamp;
 
-pub fn of_policy(policy: &VolumePolicy) -> String {
+pub fn of_policy(policy: &Policy) -> String {
     let details = &policy.status.details;
     let states = details.states.iter();
     let states: Vec<_> = states
@@ -20,13 +20,17 @@ pub fn of_policy(policy: &VolumePolicy) -> String {
     }
 }
 
-pub fn of_claim(claim: &ClaimStatus) -> String {
+pub fn of_claim(claim: &ClaimReport) -> String {
     let ClaimStatus {
         state, capacity, ..
-    } = claim;
-    match claim.desired.filter(|desired| desired != capacity) {
+    } = &claim.status;
+    let size = match claim.status.desired.filter(|desired| desired != capacity) {
         Some(desired) => format!("{state} at {capacity}, with {desired} asked for"),
         None => format!("{state} at {capacity}"),
+    };
+    match (claim.grown_to, claim.grown_at, claim.grown_for) {
+        (Some(to), Some(at), Some(cause)) => format!("{size}; grown to {to} for {cause} at {at}"),
+        _ => size,
     }
 }
 

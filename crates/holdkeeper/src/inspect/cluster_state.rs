@@ -3,7 +3,7 @@
 use holdkeeper_api::backups::{BackupSchedule, VolumeRestore};
 use holdkeeper_api::fencing::NodeFence;
 use holdkeeper_api::updates::UpdateGroup;
-use holdkeeper_api::volumes::VolumePolicy;
+use holdkeeper_api::volumes::Policy;
 use holdkeeper_api::{
     CommonStatus, Key, Kind, Meta, ObjectRef, Reason, Resource, Scope, Spec, View, Wait,
 };
@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 #[derive(Default)]
 pub struct ClusterState {
     pub now: Timestamp,
-    pub policies: Vec<VolumePolicy>,
+    pub policies: Vec<Policy>,
     pub fences: Vec<NodeFence>,
     pub schedules: Vec<BackupSchedule>,
     pub restores: Vec<VolumeRestore>,

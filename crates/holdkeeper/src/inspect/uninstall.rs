@@ -5,7 +5,7 @@ use holdkeeper_api::backups::{VolumeRestore, VolumeRestoreSpec, keys};
 use holdkeeper_api::fencing::{self, NodeFence};
 use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, StatefulSet, Volume};
 use holdkeeper_api::updates::{BadProgress, Phase, Progress};
-use holdkeeper_api::volumes::{Journal, VolumePolicy, VolumePolicySpec};
+use holdkeeper_api::volumes::{Journal, Policy, PolicySpec};
 use holdkeeper_api::{ObjectRef, View};
 use holdkeeper_runtime::{Query, Reader};
 use serde::Serialize;
@@ -151,15 +151,15 @@ fn update(node: &Node) -> Option<Stranded> {
     })
 }
 
-fn policy(policy: &VolumePolicy) -> Option<Stranded> {
+fn policy(policy: &Policy) -> Option<Stranded> {
     policy
         .meta
-        .has_finalizer(VolumePolicySpec::FINALIZER)
+        .has_finalizer(PolicySpec::FINALIZER)
         .then(|| Stranded {
             object: policy.object_ref(),
             problem: format!(
                 "its finalizer {} would keep it, and its namespace, for ever",
-                VolumePolicySpec::FINALIZER
+                PolicySpec::FINALIZER
             ),
             cure: "Set spec.claimDeletionPolicy to Retain while Holdkeeper runs.".to_owned(),
         })

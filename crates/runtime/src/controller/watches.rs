@@ -5,6 +5,7 @@ use std::sync::Arc;
 use holdkeeper_api::View;
 use prometheus::IntCounter;
 use tokio::sync::Notify;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::leadership::Leadership;
 use crate::queue::Queue;
@@ -28,16 +29,28 @@ impl<K> Triggers<K> {
     }
 }
 
+/// Lets a task of [`Watches::spawn`] queue keys.
+pub struct Trigger<K>(Arc<Triggers<K>>);
+
+impl<K> Trigger<K> {
+    /// Has `key` reconciled soon.
+    pub fn enqueue(&self, key: K) {
+        self.0.add([key]);
+    }
+}
+
 /// The kinds that a controller reads.
 pub struct Watches<K> {
     cache: Cache,
     triggers: Arc<Triggers<K>>,
     subscriptions: Vec<Subscription>,
+    running: Vec<DropGuard>,
 }
 
 impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
     pub(super) fn new(cache: Cache, triggers: Arc<Triggers<K>>) -> Self {
         Self {
+            running: Vec::new(),
             cache,
             triggers,
             subscriptions: Vec::new(),
@@ -90,6 +103,21 @@ impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
     pub fn on_poll<S: PollSource>(&mut self, poller: &Poller<S, K>) {
         let triggers = self.triggers.clone();
         poller.connect(move |keys| triggers.add(keys));
+    }
+
+    /// Runs `task` until the flags change or the controller is switched off, on a standby too. It is
+    /// for a source that keeps a history, or whose polls should queue only some keys. If the task
+    /// ends, the process does.
+    pub fn spawn<F>(&mut self, name: &str, task: impl FnOnce(Cache, Trigger<K>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let task = task(self.cache.clone(), Trigger(self.triggers.clone()));
+        let stop = CancellationToken::new();
+        self.cache
+            .tasks()
+            .spawn_until(name.to_owned(), stop.clone(), task);
+        self.running.push(stop.drop_guard());
     }
 
     pub(super) fn first_lists_ended(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The Lease, and when a standby may take it. No I/O.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use holdkeeper_api::{Flags, Kind, Labels, Meta, Text, View, Wait, WatchScope, truncate};
@@ -19,6 +20,8 @@ const FLAGS_FORMAT: u32 = 1;
 /// The annotation in which the holder shows the waits that no status carries.
 const WAITS: &str = "holdkeeper.dev/waits";
 const WAITS_FORMAT: u32 = 1;
+/// The annotation in which the holder shows where it serves `/metrics`.
+const LISTEN: &str = "holdkeeper.dev/listen";
 /// Flag values are cut to this, so that a long one cannot make the API server refuse a renewal.
 const MAX_FLAG_BYTES: usize = 1024;
 
@@ -86,6 +89,16 @@ impl Lease {
         Some(self.spec.holder_identity.as_str()).filter(|holder| !holder.is_empty())
     }
 
+    /// The holder's host name, which in a pod is the pod's name.
+    pub(crate) fn holder_host(&self) -> Option<&str> {
+        Some(self.holder()?.rsplit_once('_')?.0)
+    }
+
+    /// Where the holder serves its metrics.
+    pub(crate) fn listen_address(&self) -> Option<SocketAddr> {
+        self.metadata.annotations.get(LISTEN)?.parse().ok()
+    }
+
     /// When it expires by its holder's clock. For display only: the election trusts no other clock.
     pub fn expiry(&self) -> Option<Timestamp> {
         self.spec.renew_time?.checked_add(self.spec.duration()).ok()
@@ -138,6 +151,11 @@ pub(super) fn claim_manifest(
         metadata["annotations"][WAITS] = Value::Null;
     }
     json!({"metadata": metadata, "spec": spec})
+}
+
+/// Adds the holder's address to a [`claim_manifest`].
+pub(super) fn show_address(manifest: &mut Value, address: SocketAddr) {
+    manifest["metadata"]["annotations"][LISTEN] = json!(address);
 }
 
 pub(super) fn release_patch() -> Value {

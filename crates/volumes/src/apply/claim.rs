@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::intent;
 use crate::reasons;
 use crate::step::{MetadataChange, SpecChange};
+use crate::usage::record::Grown;
 
 /// Makes both changes in one write. If that is refused, tries each alone and returns the refusal.
 pub async fn update(
@@ -74,6 +75,9 @@ fn merge_patch(spec: Option<&SpecChange>, metadata: Option<&MetadataChange>) -> 
     if let Some(change) = spec {
         patch["metadata"]["annotations"][Request::ANNOTATION] = json!(change.annotation.encode());
         patch["metadata"]["annotations"][Intent::ANNOTATION] = Value::Null;
+        if let Some(grown) = &change.grown {
+            patch["metadata"]["annotations"][Grown::ANNOTATION] = json!(grown.encode());
+        }
         if let Some(size) = change.size {
             patch["spec"]["resources"]["requests"]["storage"] = json!(size);
         }

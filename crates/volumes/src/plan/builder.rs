@@ -1,7 +1,7 @@
 //! Collects the steps, waits and status that the parts of the planner produce.
 
-use holdkeeper_api::volumes::{ClaimStatus, VolumePolicy, VolumePolicyDetails};
-use holdkeeper_api::{Plan, Report, View, Wait};
+use holdkeeper_api::volumes::{ClaimReport, ClaimStatus, Policy, PolicyDetails};
+use holdkeeper_api::{Plan, Report, View, Wait, whole_second};
 
 use super::claim_plan::ClaimPlan;
 use crate::step::Step;
@@ -14,7 +14,7 @@ pub struct PlanBuilder {
     pub plan: Plan<Step>,
     pub waits: Vec<Wait>,
     /// The status to write, apart from conditions and waits. It starts as a copy of the stored one.
-    pub details: VolumePolicyDetails,
+    pub details: PolicyDetails,
 }
 
 impl PlanBuilder {
@@ -36,18 +36,24 @@ impl PlanBuilder {
             *details.states.entry(state.to_string().into()).or_default() += 1;
             details.done_count += usize::from(state.is_done());
             if details.claims.len() < MAX_LISTED_CLAIMS {
-                details.claims.push(ClaimStatus {
+                let mut report = ClaimReport::from(ClaimStatus {
                     name: claim.candidate.claim.key().name.clone(),
                     state,
                     capacity: claim.candidate.claim.capacity,
                     desired: claim.rule.size,
                 });
+                if let Some(last) = claim.growth.as_ref().and_then(|it| it.record.growth()) {
+                    report.grown_to = Some(last.target);
+                    report.grown_at = Some(whole_second(last.at));
+                    report.grown_for = last.cause;
+                }
+                details.claims.push(report);
             }
         }
     }
 
     /// Returns the plan, with the policy's status report.
-    pub fn build(mut self, policy: &VolumePolicy) -> Plan<Step> {
+    pub fn build(mut self, policy: &Policy) -> Plan<Step> {
         let message = match self.details.claim_count {
             1 => "1 claim is in sync".to_owned(),
             count => format!("{count} claims are in sync"),

@@ -1,17 +1,23 @@
 //! The planned changes and the state of one claim.
 
 use holdkeeper_api::interlock::Intent;
-use holdkeeper_api::volumes::{ClaimRule, ClaimState};
-use holdkeeper_api::{View, Wait};
+use holdkeeper_api::volumes::{AutoGrow, ClaimRule, ClaimState, GrowthCause};
+use holdkeeper_api::{Quantity, View, Wait};
 use jiff::Timestamp;
 
 use crate::observed::CandidateClaim;
 use crate::step::{MetadataChange, SpecChange, Step};
+use crate::usage::record::Grown;
 
 /// The plan for one claim that the policy covers.
 pub struct ClaimPlan<'a> {
     pub candidate: &'a CandidateClaim,
+    /// Its size includes growth by usage.
     pub rule: ClaimRule,
+    /// The size that people have asked for.
+    pub floor: Option<Quantity>,
+    /// Set if it may grow by its usage.
+    pub growth: Option<GrowthPlan>,
     /// The state of its size and attributes class. Labels and annotations do not affect it.
     pub state: ClaimState,
     pub waits: Vec<Wait>,
@@ -22,10 +28,36 @@ pub struct ClaimPlan<'a> {
     pub metadata: Option<MetadataChange>,
     /// Whether its size is to change, once any wait for a backup or a snapshot ends.
     pub needs_resize: bool,
+    /// Whether it grows although the wait for a backup has timed out.
+    pub skips_backup: bool,
     /// The intent annotation that the claim has now.
     pub recorded_intent: Option<Intent>,
     /// The intent annotation that it should have while it waits for a snapshot.
     pub intent: Option<Intent>,
+}
+
+/// The part of a claim's plan that is about `autoGrow`.
+pub struct GrowthPlan {
+    pub rule: AutoGrow,
+    pub record: Grown,
+    /// The largest target that is recorded on it, or on a claim that it grows together with.
+    pub recorded_target: Option<Quantity>,
+    /// The new target, if this claim's usage has set it.
+    pub decision: Option<(Quantity, GrowthCause)>,
+    /// Set if it should follow another claim, and has used up its `maxPerDay`.
+    pub rationed_until: Option<Timestamp>,
+}
+
+impl GrowthPlan {
+    pub fn new(rule: AutoGrow, record: Grown) -> Self {
+        Self {
+            rule,
+            record,
+            recorded_target: None,
+            decision: None,
+            rationed_until: None,
+        }
+    }
 }
 
 impl<'a> ClaimPlan<'a> {
@@ -33,6 +65,8 @@ impl<'a> ClaimPlan<'a> {
     pub fn new(candidate: &'a CandidateClaim, rule: ClaimRule) -> Self {
         Self {
             candidate,
+            floor: rule.size,
+            growth: None,
             rule,
             state: ClaimState::InSync,
             waits: Vec::new(),
@@ -41,6 +75,7 @@ impl<'a> ClaimPlan<'a> {
             spec: None,
             metadata: None,
             needs_resize: false,
+            skips_backup: false,
             recorded_intent: None,
             intent: None,
         }

@@ -6,20 +6,25 @@ use holdkeeper_api::{Key, Quantity, View, Wait};
 
 use super::claim_plan::ClaimPlan;
 use super::input::PlanInput;
-use super::{backup_first, growth, interlock, metadata, progress, quota, selection};
+use super::{
+    auto_grow, backup_first, growth, interlock, metadata, progress, quota, selection, usage_waits,
+};
 use crate::step::SpecChange;
 use crate::{flags, reasons};
 
 /// Plans each claim that the policy covers.
 pub fn plan_claims(input: PlanInput<'_>) -> Vec<ClaimPlan<'_>> {
-    let mut claims = Vec::new();
-    for candidate in &input.objects.claims {
-        if let Some(rule) = selection::rule(input.policy, candidate) {
-            let mut plan = ClaimPlan::new(candidate, rule);
-            if let Err(wait) = plan_claim(input, &mut plan) {
-                plan.add_wait(ClaimState::Blocked, wait);
-            }
-            claims.push(plan);
+    let covered = input.objects.claims.iter().filter_map(|candidate| {
+        Some(ClaimPlan::new(
+            candidate,
+            selection::rule(input.policy, candidate)?,
+        ))
+    });
+    let mut claims: Vec<_> = covered.collect();
+    auto_grow::raise_sizes(input, &mut claims);
+    for plan in &mut claims {
+        if let Err(wait) = plan_claim(input, plan) {
+            plan.add_wait(ClaimState::Blocked, wait);
         }
     }
     quota::enforce(&input.objects.quotas, &mut claims);
@@ -34,6 +39,8 @@ pub fn plan_claims(input: PlanInput<'_>) -> Vec<ClaimPlan<'_>> {
         if let Some(note) = growth::note_for_claim(input, &claim.candidate.claim) {
             claim.add_size_note(note);
         }
+        auto_grow::record(input, claim);
+        usage_waits::report(input, claim);
         if let Some(step) = claim.step() {
             let subject = claim.candidate.claim.object_ref();
             let wait = reasons::UPDATE_PENDING.wait(subject, format!("has yet to {step}"));
@@ -91,6 +98,7 @@ fn plan_claim(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>) -> Result<(), Wait
             size,
             attributes_class,
             annotation,
+            grown: None,
             required_intent: None,
             size_note: None,
         });

@@ -2,7 +2,7 @@
 
 use holdkeeper_api::k8s::{Claim, StatefulSet};
 use holdkeeper_api::volumes::{
-    ClaimDeletionPolicy, Synced, VersionedAnnotation, VolumePolicy, VolumePolicySpec,
+    ClaimDeletionPolicy, Policy, PolicySpec, Synced, VersionedAnnotation,
 };
 use holdkeeper_api::{Event, Flags, Moment, ObjectRef, View};
 
@@ -19,7 +19,7 @@ const MAX_DELETIONS: usize = 50;
 const MAX_EVENTS: usize = 32;
 
 /// Whether the policy is being deleted, and its unused claims are to be deleted too.
-pub fn deletes_claims_now(policy: &VolumePolicy, flags: &Flags) -> bool {
+pub fn deletes_claims_now(policy: &Policy, flags: &Flags) -> bool {
     is_deleting(policy) && flags.get(&flags::CLAIM_DELETION) == Ok(true)
 }
 
@@ -28,7 +28,7 @@ pub fn sync_finalizer(
     PlanInput { policy, flags, .. }: PlanInput<'_>,
     builder: &mut PlanBuilder,
 ) -> Option<Step> {
-    let has_finalizer = policy.meta.has_finalizer(VolumePolicySpec::FINALIZER);
+    let has_finalizer = policy.meta.has_finalizer(PolicySpec::FINALIZER);
     if policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Retain {
         return has_finalizer.then(|| Step::RemoveFinalizer {
             policy: policy.clone(),
@@ -62,7 +62,7 @@ pub fn finalize(
         flags,
         now,
     } = input;
-    if !policy.meta.has_finalizer(VolumePolicySpec::FINALIZER) {
+    if !policy.meta.has_finalizer(PolicySpec::FINALIZER) {
         return Vec::new();
     }
     let remove_finalizer = |events| Step::RemoveFinalizer {
@@ -123,16 +123,16 @@ pub fn finalize(
     unused
 }
 
-fn is_deleting(policy: &VolumePolicy) -> bool {
+fn is_deleting(policy: &Policy) -> bool {
     policy.meta.is_terminating()
-        && policy.meta.has_finalizer(VolumePolicySpec::FINALIZER)
+        && policy.meta.has_finalizer(PolicySpec::FINALIZER)
         && policy.spec.claim_deletion_policy == ClaimDeletionPolicy::Delete
         && !policy.spec.suspend
 }
 
 /// Whether the claim is to be deleted with the policy. Once the StatefulSet is gone, only
 /// `deletedWith` in the claim's `Synced` annotation shows that.
-fn belongs_to(policy: &VolumePolicy, candidate: &CandidateClaim) -> bool {
+fn belongs_to(policy: &Policy, candidate: &CandidateClaim) -> bool {
     let Ok(synced) = Synced::read(&candidate.claim.meta) else {
         return false;
     };
@@ -145,14 +145,14 @@ fn belongs_to(policy: &VolumePolicy, candidate: &CandidateClaim) -> bool {
 }
 
 /// Whether the policy would cover a claim of this name, if its StatefulSet had the template.
-fn covers_name(policy: &VolumePolicy, claim: &Claim) -> bool {
+fn covers_name(policy: &Policy, claim: &Claim) -> bool {
     let set = policy.spec.stateful_set_name.as_ref();
     let template = set.and_then(|set| StatefulSet::template_name(set, claim.name()));
     template.is_some() && policy.spec.rule_for(template).is_some()
 }
 
 /// An object that uses the claim, and so prevents its deletion.
-fn user_of(claim: &Claim, policy: &VolumePolicy, users: &ClaimUsers) -> Option<ObjectRef> {
+fn user_of(claim: &Claim, policy: &Policy, users: &ClaimUsers) -> Option<ObjectRef> {
     let (key, name) = (claim.key(), claim.name());
     if let Some(pod) = users.pods.iter().find(|pod| pod.claims.contains(&key.name)) {
         return Some(pod.object_ref());
@@ -163,13 +163,13 @@ fn user_of(claim: &Claim, policy: &VolumePolicy, users: &ClaimUsers) -> Option<O
     if let Some(journal) = users.journals.iter().find(|journal| journal.covers(key)) {
         return Some(StatefulSet::KIND.object(&journal.stateful_set));
     }
-    let selects = |other: &&VolumePolicy| {
+    let selects = |other: &&Policy| {
         let selector = other.spec.claim_selector.as_ref();
         covers_name(other, claim)
             || selection::selector_matches(other, claim)
             || selector.is_some_and(|selector| selector.matches(&claim.meta.labels))
     };
-    let is_other = |other: &&VolumePolicy| other.key() != policy.key() && !is_deleting(other);
+    let is_other = |other: &&Policy| other.key() != policy.key() && !is_deleting(other);
     if let Some(other) = users.policies.iter().filter(is_other).find(selects) {
         return Some(other.object_ref());
     }
@@ -180,7 +180,7 @@ fn user_of(claim: &Claim, policy: &VolumePolicy, users: &ClaimUsers) -> Option<O
     })
 }
 
-fn kept_events(policy: &VolumePolicy, kept: &[(&Claim, ObjectRef)]) -> Vec<Event> {
+fn kept_events(policy: &Policy, kept: &[(&Claim, ObjectRef)]) -> Vec<Event> {
     let (mut events, mut names) = (Vec::new(), Vec::new());
     for (claim, user) in kept.iter().take(MAX_EVENTS) {
         let message = format!(

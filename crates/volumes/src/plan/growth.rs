@@ -2,7 +2,7 @@
 //! from the `manifest-sizes` annotation, which an old manifest may have left.
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, StatefulSet};
-use holdkeeper_api::volumes::{ManifestSizes, VersionedAnnotation, VolumePolicy};
+use holdkeeper_api::volumes::{ManifestSizes, Policy, VersionedAnnotation};
 use holdkeeper_api::{Flags, ObjectRef, Quantity, View, Wait};
 
 use super::input::PlanInput;
@@ -38,7 +38,7 @@ pub fn note_for_claim(input: PlanInput<'_>, claim: &Claim) -> Option<String> {
 
 /// A size that only `manifest-sizes` asks for, and a sentence that says so and how to withdraw it.
 pub fn manifest_note(
-    policy: &VolumePolicy,
+    policy: &Policy,
     set: &StatefulSet,
     template: &ClaimTemplate,
 ) -> Option<(Quantity, String)> {

@@ -11,7 +11,7 @@
 //! A journal that was restored from a backup is closed in any phase.
 
 use holdkeeper_api::k8s::StatefulSet;
-use holdkeeper_api::volumes::{Journal, Overruled, Recreation, RecreationPhase, VolumePolicy};
+use holdkeeper_api::volumes::{Journal, Overruled, Policy, Recreation, RecreationPhase};
 use holdkeeper_api::{Event, Flags, View, Wait};
 use jiff::Timestamp;
 
@@ -29,7 +29,7 @@ pub fn recreating(journal: &Journal) -> Wait {
 
 pub fn next_step(
     observed: &ObservedRecreation,
-    policy: Option<&VolumePolicy>,
+    policy: Option<&Policy>,
     flags: &Flags,
     now: Timestamp,
     builder: &mut PlanBuilder,
@@ -109,7 +109,7 @@ fn verify_successor(
     observed: &ObservedRecreation,
     recreation: &Recreation,
     set: &StatefulSet,
-    policy: Option<&VolumePolicy>,
+    policy: Option<&Policy>,
     builder: &mut PlanBuilder,
 ) -> bool {
     if set.meta.is_terminating() {
@@ -140,7 +140,7 @@ fn verify_successor(
     });
     // Without `status.overruled`, a tool that restores its old manifest would cause endless
     // re-creations.
-    let affected = |policy: &&VolumePolicy| {
+    let affected = |policy: &&Policy| {
         !as_intended && policy.spec.stateful_set_name.as_deref() == Some(set.name())
     };
     policy.filter(affected).is_none_or(|policy| {

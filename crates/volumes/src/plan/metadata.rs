@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::volumes::{
-    ClaimDeletionPolicy, ClaimRule, Synced, VersionedAnnotation, VolumePolicy, is_reserved_key,
+    ClaimDeletionPolicy, ClaimRule, Policy, Synced, VersionedAnnotation, is_reserved_key,
 };
 use holdkeeper_api::{Labels, Meta, Text, View, Wait};
 
@@ -86,7 +86,7 @@ pub fn remove_from_uncovered(input: PlanInput<'_>) -> Vec<Step> {
 
 /// Whether the plan depends on the claim templates' metadata, because a key conflicts or is
 /// removed.
-pub fn needs_template_metadata(policy: &VolumePolicy, objects: &PolicyObjects) -> bool {
+pub fn needs_template_metadata(policy: &Policy, objects: &PolicyObjects) -> bool {
     let needs_template =
         |diff: Diff| !diff.conflicts.is_empty() || diff.changes.values().any(Option::is_none);
     objects.claims.iter().any(|candidate| {

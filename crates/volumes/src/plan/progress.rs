@@ -20,7 +20,15 @@ pub fn report(input: PlanInput<'_>, plan: &mut ClaimPlan<'_>, request: Option<&R
     let claim = &*candidate.claim;
     let request_is_ours = request.is_some_and(|request| request.size == Some(claim.requested));
     let (mut changes, mut warning) = (Vec::new(), None);
-    if let Some(desired) = plan.rule.size {
+    // Someone else's expansion holds up growth by usage, so it is reported like one of ours.
+    let holds_up_growth = plan.growth.is_some()
+        && claim.requested > claim.capacity
+        && !request_is_ours
+        && plan.rule.size <= Some(claim.capacity);
+    if let Some(desired) = holds_up_growth
+        .then_some(claim.requested)
+        .or(plan.rule.size)
+    {
         changes.extend(expansion(candidate, desired, request_is_ours));
         warning = not_lowered(claim, desired, request_is_ours);
         if claim.capacity > desired {

@@ -5,7 +5,7 @@
 //! restarted.
 
 use holdkeeper_api::k8s::{Pod, PodPhase, StatefulSet};
-use holdkeeper_api::volumes::{Restart, RestartPods, VolumePolicy};
+use holdkeeper_api::volumes::{Policy, Restart, RestartPods};
 use holdkeeper_api::{View, whole_second};
 use jiff::Timestamp;
 
@@ -138,7 +138,7 @@ fn wait_for_other_restart<'a>(
     input: PlanInput<'a>,
     pod: &str,
     builder: &mut PlanBuilder,
-) -> Option<&'a VolumePolicy> {
+) -> Option<&'a Policy> {
     let key = input.policy.key();
     let other_policy = input.objects.policies.iter().find(|other| {
         let restart = other.status.details.restarting.as_ref();

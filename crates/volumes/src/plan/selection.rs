@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, Pod, StatefulSet};
 use holdkeeper_api::volumes::{
-    ClaimRule, ManifestSizes, Synced, TemplateUpdate, VersionedAnnotation, VolumePolicy,
+    ClaimRule, ManifestSizes, Policy, Synced, TemplateUpdate, VersionedAnnotation,
 };
 use holdkeeper_api::{Quantity, View, Wait};
 
@@ -15,7 +15,7 @@ use crate::reasons;
 
 /// Whether a policy's `claimSelector` matches a claim. Labels that a policy has set are ignored, or
 /// syncing one could move the claim back and forth between policies.
-pub fn selector_matches(policy: &VolumePolicy, claim: &Claim) -> bool {
+pub fn selector_matches(policy: &Policy, claim: &Claim) -> bool {
     let Some(selector) = &policy.spec.claim_selector else {
         return false;
     };
@@ -27,7 +27,7 @@ pub fn selector_matches(policy: &VolumePolicy, claim: &Claim) -> bool {
 }
 
 /// What a policy asks of a claim, or `None` if it does not cover it.
-pub fn rule(policy: &VolumePolicy, candidate: &CandidateClaim) -> Option<ClaimRule> {
+pub fn rule(policy: &Policy, candidate: &CandidateClaim) -> Option<ClaimRule> {
     let claim = &candidate.claim;
     if policy.spec.stateful_set_name.is_none() {
         return policy
@@ -44,7 +44,7 @@ pub fn rule(policy: &VolumePolicy, candidate: &CandidateClaim) -> Option<ClaimRu
 /// policy's, the template's and the one in `manifest-sizes`. The last applies even if no entry of
 /// the policy covers the template.
 pub fn template_rule(
-    policy: &VolumePolicy,
+    policy: &Policy,
     set: &StatefulSet,
     template: &ClaimTemplate,
 ) -> Option<ClaimRule> {
@@ -88,13 +88,13 @@ pub fn check_ownership(input: PlanInput<'_>, candidate: &CandidateClaim) -> Resu
 }
 
 /// The policies that are older than the one being planned, oldest first.
-pub fn older_policies(input: PlanInput<'_>) -> impl Iterator<Item = &Arc<VolumePolicy>> {
+pub fn older_policies(input: PlanInput<'_>) -> impl Iterator<Item = &Arc<Policy>> {
     let policies = input.objects.policies.iter();
     policies.take_while(move |other| creation_order(other) < creation_order(input.policy))
 }
 
 /// Sorts policies oldest first. Creation times are whole seconds, so names break ties.
-pub fn creation_order(policy: &VolumePolicy) -> impl Ord + use<> {
+pub fn creation_order(policy: &Policy) -> impl Ord + use<> {
     (policy.meta.created.time(), policy.key().name.clone())
 }
 
@@ -105,7 +105,7 @@ pub fn is_in_ordinal_range(candidate: &CandidateClaim) -> bool {
 }
 
 /// Why a claim with the right name may be another workload's.
-pub fn ownership_ambiguity(policy: &VolumePolicy, candidate: &CandidateClaim) -> Option<Wait> {
+pub fn ownership_ambiguity(policy: &Policy, candidate: &CandidateClaim) -> Option<Wait> {
     let (set, claim) = (named_set(policy, candidate)?, &candidate.claim);
     let mut others = candidate.sets.iter().filter(|it| it.key() != set.key());
     if let Some(other) = others.find(|other| has_labelled_or_mounts(other, claim)) {
@@ -125,7 +125,7 @@ pub fn ownership_ambiguity(policy: &VolumePolicy, candidate: &CandidateClaim) ->
 
 /// Whether the policy's StatefulSet uses a claim that it did not create: the claim lacks the
 /// selector's labels, or has them only because a policy added them.
-pub fn is_precreated(policy: &VolumePolicy, candidate: &CandidateClaim) -> bool {
+pub fn is_precreated(policy: &Policy, candidate: &CandidateClaim) -> bool {
     let synced = Synced::read(&candidate.claim.meta).ok().flatten();
     let added = synced.map(|synced| synced.labels).unwrap_or_default();
     named_set(policy, candidate).is_some_and(|set| {
@@ -145,7 +145,7 @@ fn uses_unlabelled(set: &StatefulSet, CandidateClaim { claim, pods, .. }: &Candi
         && (pods.is_empty() || pods.iter().any(is_own))
 }
 
-fn named_set<'a>(policy: &VolumePolicy, candidate: &'a CandidateClaim) -> Option<&'a StatefulSet> {
+fn named_set<'a>(policy: &Policy, candidate: &'a CandidateClaim) -> Option<&'a StatefulSet> {
     let name = policy.spec.stateful_set_name.as_deref()?;
     let set = candidate.sets.iter().find(|set| set.name() == name)?;
     Some(set)

@@ -32,7 +32,7 @@ pub fn next_step(
         builder.waits.push(wait);
         return None;
     }
-    let desired = |template| desired_template(input, set, template);
+    let desired = |template| desired_template(input, set, template, claims);
     let templates: Vec<_> = set.templates.iter().map(desired).collect();
     if templates == set.templates {
         builder.details.overruled = None;
@@ -70,6 +70,7 @@ fn desired_template(
     input: PlanInput<'_>,
     set: &StatefulSet,
     template: &ClaimTemplate,
+    claims: &[ClaimPlan<'_>],
 ) -> ClaimTemplate {
     let mut desired = template.clone();
     let has_older_policy = selection::older_policies(input).any(|older| {
@@ -78,7 +79,12 @@ fn desired_template(
     });
     if !has_older_policy && let Some(rule) = selection::template_rule(input.policy, set, template) {
         if input.flags.get(&flags::RESIZE) == Ok(true) {
-            desired.size = rule.size.unwrap_or(desired.size);
+            let grown = claims.iter().filter_map(|claim| {
+                let target = claim.growth.as_ref()?.recorded_target?;
+                let (own, _) = set.template_of(claim.candidate.claim.name())?;
+                (own == template).then_some(target)
+            });
+            desired.size = rule.size.max(grown.max()).unwrap_or(desired.size);
         }
         desired.attributes_class = rule
             .volume_attributes_class_name

@@ -1,6 +1,7 @@
 //! The planner on an injected clock. Unless a test says otherwise, the StatefulSet `db` has run
 //! three pods since time zero, each with a claim of the template `data` at 10Gi.
 
+mod auto_grow;
 mod claims;
 mod deletion;
 mod properties;
@@ -11,8 +12,8 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Claim, Pod, StatefulSet, StorageClass};
 use holdkeeper_api::volumes::{
-    ClaimState, Journal, Recreation, RecreationPhase, Request, ResourceQuota, VersionedAnnotation,
-    VolumePolicy, VolumePolicyDetails,
+    ClaimState, Journal, Policy, PolicyDetails, Recreation, RecreationPhase, Request,
+    ResourceQuota, VersionedAnnotation,
 };
 use holdkeeper_api::{Flags, Labels, Meta, Owner, Plan, Quantity, Step as _, View, Wait};
 use jiff::Timestamp;
@@ -24,6 +25,7 @@ use crate::observed::{
     PolicyObjects,
 };
 use crate::step::Step;
+use crate::usage::tracker::Assessments;
 
 const NOW: i64 = 10_000;
 
@@ -33,8 +35,8 @@ type Edit = fn(&mut World);
 /// One namespace, of which the cache and live reads show the same.
 #[derive(Clone, Debug)]
 struct World {
-    policy: VolumePolicy,
-    other_policies: Vec<VolumePolicy>,
+    policy: Policy,
+    other_policies: Vec<Policy>,
     sets: Vec<StatefulSet>,
     template_metadata: Meta,
     claims: Vec<Claim>,
@@ -44,6 +46,7 @@ struct World {
     expandable: bool,
     pod_management: PodManagement,
     flags: Flags,
+    usage: Option<Result<Assessments, Wait>>,
 }
 
 impl World {
@@ -62,6 +65,7 @@ impl World {
             expandable: true,
             pod_management: PodManagement::Parallel,
             flags: Flags::default(),
+            usage: None,
         }
     }
 
@@ -131,6 +135,10 @@ impl World {
             quotas: shared(&self.quotas),
             journals: shared(&self.journal),
             pods: shared(&self.pods),
+            usage: self.usage.clone(),
+            backup_schedule: self.policy.spec.backup_before_resize.as_ref().map(|_| {
+                Err(crate::reasons::SCHEDULE_MISSING.wait(self.policy.object_ref(), "none"))
+            }),
             ..PolicyObjects::default()
         };
         if super::needs_template_metadata(&self.policy, &objects) {
@@ -190,12 +198,12 @@ impl World {
         standing.condition("Ready").unwrap().reason.to_string()
     }
 
-    fn details(&self) -> VolumePolicyDetails {
+    fn details(&self) -> PolicyDetails {
         decode(self.plan().reports[0].status(at(NOW)).details)
     }
 
     fn state_of(&self, claim: &str) -> Option<ClaimState> {
-        let mut claims = self.details().claims.into_iter();
+        let mut claims = self.details().claims.into_iter().map(|it| it.status);
         claims
             .find(|listed| listed.name == claim)
             .map(|listed| listed.state)
@@ -224,12 +232,11 @@ fn metadata(name: &str, labels: &Value) -> Value {
 }
 
 /// A policy for `db`, unless it has a selector.
-fn policy(name: &str, created: i64, mut spec: Value) -> VolumePolicy {
+fn policy(name: &str, created: i64, mut spec: Value) -> Policy {
     if spec["claimSelector"].is_null() {
         spec["statefulSetName"] = json!("db");
     }
-    let mut policy: VolumePolicy =
-        decode(json!({"metadata": metadata(name, &json!({})), "spec": spec}));
+    let mut policy: Policy = decode(json!({"metadata": metadata(name, &json!({})), "spec": spec}));
     policy.meta.created = at(created).into();
     policy
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Claim, ClaimTemplate, StatefulSet};
 use holdkeeper_api::volumes::{
-    Journal, ManifestSizes, TemplateUpdate, VersionedAnnotation, VolumePolicy,
+    Journal, ManifestSizes, Policy, TemplateUpdate, VersionedAnnotation,
 };
 use holdkeeper_api::{Quantity, View};
 use json_patch::jsonptr::PointerBuf;
@@ -21,7 +21,7 @@ use crate::plan::creation_order;
 #[derive(Default)]
 pub struct AdmissionInput {
     /// The policies that name it.
-    pub policies: Vec<Arc<VolumePolicy>>,
+    pub policies: Vec<Arc<Policy>>,
     pub journal: Option<Arc<Journal>>,
     /// The claims in its namespace, if they are all known.
     pub claims: Option<Vec<Arc<Claim>>>,
@@ -87,7 +87,7 @@ impl AdmissionInput {
     }
 }
 
-fn recreates(policy: &VolumePolicy) -> bool {
+fn recreates(policy: &Policy) -> bool {
     policy.spec.template_update == TemplateUpdate::Recreate && !policy.meta.is_terminating()
 }
 

@@ -209,7 +209,7 @@ fn facts_about(object: &ObjectRef, state: &ClusterState) -> Vec<String> {
             add_fact(policy.object_ref(), activity::of_policy(policy));
         }
         for claim in &policy.status.details.claims {
-            if Claim::KIND.object(&policy.key().sibling(claim.name.clone())) == *object {
+            if Claim::KIND.object(&policy.key().sibling(claim.status.name.clone())) == *object {
                 add_fact(policy.object_ref(), activity::of_claim(claim));
             }
         }

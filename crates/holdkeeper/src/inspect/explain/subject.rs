@@ -5,7 +5,7 @@ use holdkeeper_api::backups::{BackupScheduleSpec, VolumeRestoreSpec};
 use holdkeeper_api::fencing::NodeFenceSpec;
 use holdkeeper_api::k8s::{Claim, Node, StatefulSet};
 use holdkeeper_api::updates::UpdateGroupSpec;
-use holdkeeper_api::volumes::VolumePolicySpec;
+use holdkeeper_api::volumes::PolicySpec;
 use holdkeeper_api::{Kind, Spec, Text, View};
 
 /// Each kind, with its short name in kubectl and the word that people use for it.
@@ -13,7 +13,7 @@ const KINDS: [(Kind, &str, &str); 8] = [
     (Node::KIND, "no", "node"),
     (Claim::KIND, "pvc", "claim"),
     (StatefulSet::KIND, "sts", "statefulset"),
-    own::<VolumePolicySpec>("policy"),
+    own::<PolicySpec>("policy"),
     own::<NodeFenceSpec>("fence"),
     own::<BackupScheduleSpec>("schedule"),
     own::<VolumeRestoreSpec>("restore"),

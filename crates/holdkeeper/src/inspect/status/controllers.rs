@@ -4,7 +4,7 @@ use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::fencing::NodeFence;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::{Ledger, UpdateGroup};
-use holdkeeper_api::volumes::VolumePolicy;
+use holdkeeper_api::volumes::Policy;
 use holdkeeper_api::{Area, Flags, Key, Kind, Mode, ObjectRef, View};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -57,7 +57,7 @@ pub fn of(state: &ClusterState, ledger: &Ledger, flags: Option<&Flags>) -> Vec<C
         items,
     };
     vec![
-        status(Area::Volumes, VolumePolicy::KIND, volumes(state)),
+        status(Area::Volumes, Policy::KIND, volumes(state)),
         status(Area::Fencing, NodeFence::KIND, fencing(state)),
         status(Area::Backups, BackupSchedule::KIND, backups(state)),
         status(Area::Updates, UpdateGroup::KIND, updates(state, ledger)),

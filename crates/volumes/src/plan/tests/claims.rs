@@ -236,7 +236,7 @@ fn a_thousand_claims_all_grow_and_the_status_lists_the_worst() {
     }
     set_resize_status(&mut world.claims[999], "ControllerResizeInfeasible");
     let details = world.details();
-    assert_eq!(details.claims[0].name, "data-db-999");
+    assert_eq!(details.claims[0].status.name, "data-db-999");
     assert_eq!(
         json!(details.states),
         json!({"Infeasible": 1, "Stalled": 999})

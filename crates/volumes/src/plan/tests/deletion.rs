@@ -1,6 +1,6 @@
 //! Which claims go with their policy.
 
-use holdkeeper_api::volumes::{ClaimDeletionPolicy, Synced, VolumePolicySpec};
+use holdkeeper_api::volumes::{ClaimDeletionPolicy, PolicySpec, Synced};
 
 use super::*;
 
@@ -28,7 +28,7 @@ fn uninstalled() -> World {
         .policy
         .meta
         .lifecycle
-        .edit(|it| it.finalizers = vec![VolumePolicySpec::FINALIZER.into()]);
+        .edit(|it| it.finalizers = vec![PolicySpec::FINALIZER.into()]);
     world
         .policy
         .meta

@@ -122,7 +122,7 @@ fn the_larger_of_policy_and_manifest_wins() {
             ManifestSizes::ANNOTATION,
             Some(&noted.encode()),
         );
-        assert_eq!(world.details().claims[0].desired, Some(size(wanted)));
+        assert_eq!(world.details().claims[0].status.desired, Some(size(wanted)));
     }
     let larger_template = claims_grown().after(|w| {
         w.sets[0].templates[0].size = size("30Gi");
@@ -265,7 +265,7 @@ fn metadata_holds_up_neither_a_claims_size_nor_a_templates() {
     ];
     for (row, edit) in rows.into_iter().enumerate() {
         let mut world = claims_grown().after(edit);
-        world.policy.spec.claims[0].labels = decode(json!({"tier": "gold"}));
+        world.policy.spec.claims[0].rule.labels = decode(json!({"tier": "gold"}));
         assert!(world.steps().contains(&BEGIN.to_owned()), "row {row}");
         grown(&mut world.claims[0], "10Gi");
         assert!(
@@ -300,7 +300,7 @@ fn each_wait_for_a_size_from_a_manifest_says_how_to_withdraw_it() {
     for (row, edit) in rows.into_iter().enumerate() {
         for (in_policy, is_named) in [("20Gi", true), ("400Gi", false)] {
             let mut world = claims_grown().after(edit);
-            world.policy.spec.claims[0].size = Some(size(in_policy));
+            world.policy.spec.claims[0].rule.size = Some(size(in_policy));
             let noted = r#"{"format":1,"sizes":{"data":"400Gi"}}"#;
             put(
                 &mut world.sets[0].meta.annotations,

@@ -17,7 +17,7 @@ fn overdue() -> World {
     world
 }
 
-fn record(policy: &mut VolumePolicy, pod: &str) {
+fn record(policy: &mut Policy, pod: &str) {
     policy.status.details.restarting =
         decode(json!({"pod": pod, "uid": pod, "claim": format!("data-{pod}"), "since": at(NOW)}));
 }
