@@ -17,7 +17,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: tools build ## Play five stories on a local control plane
+demo: tools build ## Play the stories on a local control plane
 	$(TARGET)/demo
 
 playground: tools build ## Keep that cluster running, and print its kubeconfig

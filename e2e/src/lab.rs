@@ -66,11 +66,20 @@ pub struct Lab {
 impl Lab {
     /// Starts the machines node-1 to node-`count`, and waits until all can run pods.
     pub fn start(count: u8) -> Self {
+        Self::start_with(count, &json!({}))
+    }
+
+    /// [`Self::start`], with a merge patch for each KubeletConfiguration.
+    pub fn start_with(count: u8, kubelet: &serde_json::Value) -> Self {
         let dir = scratch_dir();
         let authority = Authority::new(dir.path());
-        let plane = Plane::for_real_nodes(network::HOST, &authority.api_server_flags());
+        let plane = Plane::for_real_nodes(
+            network::HOST,
+            &authority.api_server_flags(),
+            &authority.certificate(),
+        );
         let machines: Vec<_> = (1..=count)
-            .map(|number| Machine::start(number, dir.path(), &plane, &authority))
+            .map(|number| Machine::start(number, dir.path(), &plane, &authority, kubelet))
             .collect();
         let storage = Arc::new(Storage::new(dir.path(), &machines));
         let lab = Self {

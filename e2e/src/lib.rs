@@ -27,6 +27,7 @@ mod simulation;
 pub mod tenants;
 mod tools;
 mod transport;
+mod usage;
 mod wait;
 
 pub use api::{Api, Change, Refusal};
@@ -48,4 +49,5 @@ pub use simulation::{
 };
 pub use tools::{find_tool, holdkeeper_binary, setting, skip, tool, workspace};
 pub use transport::post_over_tls;
+pub use usage::{KubeletReply, KubeletServer, Usage};
 pub use wait::{Outcome, eventually, eventually_eq, eventually_within};

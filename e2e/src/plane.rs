@@ -100,15 +100,19 @@ impl Plane {
     }
 
     /// A plane with every controller and only the foreign CRDs, which real nodes can join at
-    /// `address`. `flags` tell the API server how it and the kubelets know each other.
-    pub(crate) fn for_real_nodes(address: Ipv4Addr, flags: &str) -> Self {
+    /// `address`. `flags` tell the API server how it and the kubelets know each other. Pods trust
+    /// `authority`, which signs the kubelets' certificates, besides the API server.
+    pub(crate) fn for_real_nodes(address: Ipv4Addr, flags: &str, authority: &Path) -> Self {
         let server = SocketAddr::from((address, 6443));
         let flags = format!("{FOR_REAL_NODES} {flags}");
         let mut plane = Self::start_api_server(Flavor::Bare, server, &flags)
             .unwrap_or_else(|log| panic!("the control plane did not start\n{log}"));
         crds::install(&plane.api, crds::all(plane.flavor));
+        let roots = [&plane.certificate(), authority]
+            .map(|path| fs::read(path).expect("read a certificate"));
+        fs::write(plane.dir.path().join("roots.crt"), roots.concat()).expect("write a file");
         plane.start_controllers(
-            "--root-ca-file=tls.crt --service-account-private-key-file=signing.key",
+            "--root-ca-file=roots.crt --service-account-private-key-file=signing.key",
         );
         plane.wait_for_controllers();
         plane

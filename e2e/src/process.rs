@@ -167,9 +167,20 @@ impl Process {
     /// The most memory that has been resident, in MiB, the program's code included.
     #[track_caller]
     pub fn peak_memory(&self) -> f64 {
+        self.memory("VmHWM:")
+    }
+
+    /// The memory that is resident now, in MiB.
+    #[track_caller]
+    pub fn resident_memory(&self) -> f64 {
+        self.memory("VmRSS:")
+    }
+
+    #[track_caller]
+    fn memory(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id()));
         let kib = status.ok().and_then(|status| {
-            let (_, rest) = status.split_once("VmHWM:")?;
+            let (_, rest) = status.split_once(field)?;
             rest.split_whitespace().next()?.parse::<f64>().ok()
         });
         kib.unwrap_or_else(|| panic!("it has ended\n{}", self.tail(30))) / 1024.0

@@ -3,6 +3,7 @@
 mod claims;
 mod deletion;
 mod failures;
+mod growth;
 mod recreation;
 mod restarts;
 mod scale;

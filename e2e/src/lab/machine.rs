@@ -5,12 +5,13 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::authority::{Authority, Subject};
 use super::built;
 use super::monitor::Monitor;
 use super::network::{HOST, Port};
+use crate::object::Object;
 use crate::plane::{Plane, write_kubeconfig};
 use crate::process::{Output, Process};
 use crate::tools::{setting, tool};
@@ -24,10 +25,23 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub(super) fn start(number: u8, lab: &Path, plane: &Plane, authority: &Authority) -> Self {
+    pub(super) fn start(
+        number: u8,
+        lab: &Path,
+        plane: &Plane,
+        authority: &Authority,
+        kubelet: &Value,
+    ) -> Self {
         let (name, port) = (format!("node-{number}"), Port::new(number));
         let dir = lab.join(&name);
-        write_settings(&dir.join("settings"), &name, port, plane, authority);
+        write_settings(
+            &dir.join("settings"),
+            &name,
+            port,
+            plane,
+            authority,
+            kubelet,
+        );
         write_ssh_config(&dir, &name, port, authority);
         let mut mke2fs = Command::new(tool("mke2fs"));
         mke2fs.args("-q -t ext4 -O ^has_journal -d settings settings.img 512M".split(' '));
@@ -108,7 +122,14 @@ impl Machine {
 }
 
 /// Fills the folder that the machine sees as `/etc/node`.
-fn write_settings(dir: &Path, name: &str, port: Port, plane: &Plane, authority: &Authority) {
+fn write_settings(
+    dir: &Path,
+    name: &str,
+    port: Port,
+    plane: &Plane,
+    authority: &Authority,
+    kubelet_patch: &Value,
+) {
     fs::create_dir_all(dir.join("cni")).expect("create a folder");
     for (source, file) in [
         (authority.certificate(), "ca.crt"),
@@ -147,7 +168,8 @@ fn write_settings(dir: &Path, name: &str, port: Port, plane: &Plane, authority: 
         "cgroupDriver": "systemd",
         // No DNS runs. Without an address, each pod would get a warning.
         "clusterDNS": ["10.96.0.10"],
-    });
+    })
+    .with(kubelet_patch);
     let addresses =
         json!({"type": "host-local", "subnet": port.pod_range(), "dataDir": "/run/cni"});
     let bridge = json!({"type": "bridge", "isDefaultGateway": true, "ipam": addresses});

@@ -131,12 +131,12 @@ impl Request {
     }
 
     fn is_write(&self) -> bool {
-        let review = self.resource.ends_with("reviews");
+        let stores_nothing = self.resource.ends_with("reviews") || self.subresource == "token";
         self.mutates()
             && !self.dry_run
             && !self.is_election()
             && self.resource != "events"
-            && !review
+            && !stores_nothing
     }
 }
 

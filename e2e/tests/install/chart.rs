@@ -12,6 +12,7 @@ fn everything() -> Vec<&'static str> {
     let flags = [
         "--set=flags.volumes.claim-deletion=true",
         "--set=flags.backups.serve-velero-schedules=true",
+        "--set=flags.volumes.usage-source=kubelet",
         "--set=flags.updates.deckhouse=true",
         "--set=rbac.cephSecrets[0].namespace=rook-ceph,rbac.cephSecrets[0].name=rbd",
     ];
@@ -210,6 +211,31 @@ fn no_role_has_a_wildcard_or_reaches_secrets_beyond_its_own() {
         }
     }
     assert!(secret_rules > 0);
+}
+
+#[test]
+fn each_source_of_usage_brings_only_its_own_rights() {
+    let mentions = |flag: &str| {
+        let text = Value::from(render(&[&format!("--set=flags.{flag}")])).to_string();
+        let rights = [
+            "nodes/stats",
+            "serviceaccounts/token",
+            "holdkeeper-usage",
+            "holdkeeper-prometheus",
+            "nodes/proxy",
+        ];
+        rights.map(|right| text.contains(&format!("\"{right}\"")))
+    };
+    assert_eq!(mentions("volumes.usage-source=off"), [false; 5]);
+    assert_eq!(mentions("volumes.usage-source=prometheus"), [false; 5]);
+    assert_eq!(
+        mentions("volumes.usage-source=Kubelet"),
+        [true, true, true, false, false]
+    );
+    assert_eq!(
+        mentions("prometheus.url=http://p"),
+        [false, false, false, true, false]
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use holdkeeper_e2e::{
-    CONTROLLER_NAMESPACE, Cluster, Holdkeeper, Manifest, Object, Process, Requests, Value,
+    CONTROLLER_NAMESPACE, Cluster, Holdkeeper, Manifest, Object, Process, Requests, Usage, Value,
     eventually, find_tool, fixtures, free_port, json, skip, workspace,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -152,6 +152,29 @@ fn pass_and_fail_a_drill(cluster: &Cluster) {
     cluster.wait_condition(SCHEDULE, "Verified", "False");
 }
 
+/// One claim is at its ceiling, one fills, and one has no usage.
+fn make_trouble_with_usage(cluster: &Cluster) -> Usage {
+    cluster.add_node("busy");
+    let labels = json!({"grows": "yes"});
+    let names = ["full", "filling", "unknown"];
+    for name in names {
+        cluster.apply(fixtures::claim(name, "1Gi").with(json!({"metadata": {"labels": labels}})));
+    }
+    cluster.apply(fixtures::pod("busy", "busy", &names));
+    cluster.wait_ready("pod/busy");
+    let spec = json!({"statefulSetName": null, "claimSelector": {"matchLabels": labels}, "claims": [{"autoGrow": {"maxSize": "1Gi"}}]});
+    cluster.apply(sample("volumes").with(json!({"metadata": {"name": "growing"}, "spec": spec})));
+    let usage = cluster.simulate_usage();
+    cluster.set_flags(&[
+        ("volumes.usage-interval", "500ms"),
+        ("volumes.forecast-window", "10s"),
+    ]);
+    usage.fill("full", 90);
+    usage.write("filling", "1Mi");
+    usage.distort("unknown", json!({"usedBytes": null}));
+    usage
+}
+
 /// The labels that a summary or a legend quotes, each between `before` and `}}`.
 fn quoted<'a>(text: &'a str, before: &'a str) -> impl Iterator<Item = &'a str> {
     let rests = text.split(before).skip(1);
@@ -180,6 +203,7 @@ fn every_alert_and_panel_finds_its_series() {
     let holdkeeper = launch.start();
     let prometheus = Prometheus::scraping(&cluster, &holdkeeper, programs);
     make_trouble(&cluster);
+    let _usage = make_trouble_with_usage(&cluster);
 
     let (leaderless, others): (Vec<_>, _) = alerts()
         .into_iter()

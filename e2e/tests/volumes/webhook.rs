@@ -10,6 +10,7 @@ use holdkeeper_e2e::{
     Cluster, Holdkeeper, Object, Output, Requests, eventually, free_port, json, post_over_tls,
 };
 
+use crate::volumes::growth::auto_grow;
 use crate::volumes::support::{
     POLICY, TEMPLATE_SIZE, capacities, claim_writes, db, db_owning_claims, journals, keep, policy,
     recreate_at, run, start, template_size, wait_claims_owned,
@@ -102,6 +103,21 @@ fn helm_upgrades_and_rolls_back_with_the_webhook() {
     }
     cluster.helm(&["rollback", "db", "1"]).success();
     assert_eq!(template_size(&cluster.get("sts/db")), "30Gi");
+}
+
+#[test]
+fn a_chart_whose_size_is_behind_growth_by_usage_still_upgrades() {
+    let cluster = Cluster::start();
+    install(&cluster, || helm_upgrade(&cluster, "10Gi"));
+    let usage = cluster.simulate_usage();
+    start_with_webhook(&cluster);
+    cluster.apply(auto_grow(json!({})).with(json!({"spec": {"templateUpdate": "Recreate"}})));
+    usage.fill("data-db-0", 90);
+    wait_size(&cluster, "13Gi");
+
+    helm_upgrade(&cluster, "10Gi").success();
+    assert_eq!(template_size(&cluster.get("sts/db")), "13Gi");
+    eventually("nothing waits", || cluster.get(POLICY).waits().is_empty());
 }
 
 /// Raises the size to 400Gi against a quota, and expects `roll_back` to withdraw it.

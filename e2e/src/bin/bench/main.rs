@@ -41,6 +41,8 @@ enum Part {
     Tenth,
     /// 500 and then 5,000 nodes from a simulated server
     Simulated,
+    /// Growth by usage, with 500 stand-in kubelets and a simulated server
+    Growth,
     /// Floods from one namespace or one caller, and the cost of ten times the work
     Tenants,
 }
@@ -95,6 +97,9 @@ fn main() {
         let [tenth, full] =
             [10, 100].map(|share| simulated::run(scaled(Shape::LARGEST.percent(share))));
         table.add_simulated(&tenth, &full);
+    }
+    if options.runs(Part::Growth) {
+        table.add_usage(&simulated::usage::run(scaled(Shape::FULL)));
     }
     if options.runs(Part::Tenants) {
         measure_tenants(&mut table);

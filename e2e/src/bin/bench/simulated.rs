@@ -2,6 +2,7 @@
 
 mod server;
 mod store;
+pub mod usage;
 
 use std::fs;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use holdkeeper_e2e::{
-    CONTROLLER_NAMESPACE, Object, Rig, Value, eventually_within, json, scratch_dir,
+    CONTROLLER_NAMESPACE, KubeletServer, Object, Rig, Value, eventually_within, json, scratch_dir,
 };
 
 use self::server::Server;
@@ -40,29 +41,12 @@ struct Simulation {
     shape: Shape,
     store: Arc<Store>,
     holdkeeper: Holdkeeper,
+    server: Server,
 }
 
 pub fn run(shape: Shape) -> Figures {
     note(&format!("{} simulated nodes: starting", shape.nodes));
-    let store = Arc::new(generate(shape));
-    let server = Server::start(store.clone());
-    let dir = scratch_dir();
-    let kubeconfig = dir.path().join("kubeconfig");
-    let config = json!({
-        "current-context": "bench",
-        "clusters": [{"name": "bench", "cluster": {"server": server.url}}],
-        "contexts": [{"name": "bench", "context": {"cluster": "bench"}}],
-    });
-    fs::write(&kubeconfig, config.to_string()).expect("write a kubeconfig");
-
-    // The default rate would only stretch the first writes to a minute. The server ends no watch.
-    let holdkeeper = Holdkeeper::start(&kubeconfig, &["--kube-api-qps=5000", "--watch-timeout=1h"]);
-    let simulation = Simulation {
-        shape,
-        store,
-        holdkeeper,
-    };
-    simulation.note("ready");
+    let simulation = Simulation::start(shape, generate(shape));
     simulation.converge();
     let costs = simulation.costs();
     simulation.relist();
@@ -70,7 +54,7 @@ pub fn run(shape: Shape) -> Figures {
     simulation.holdkeeper.metrics();
     simulation.note("scraped");
 
-    let unserved = server.unserved();
+    let unserved = simulation.server.unserved();
     assert!(unserved.is_empty(), "the simulation lacks {unserved:?}");
     Figures {
         shape,
@@ -81,6 +65,33 @@ pub fn run(shape: Shape) -> Figures {
 }
 
 impl Simulation {
+    fn start(shape: Shape, store: Store) -> Self {
+        let store = Arc::new(store);
+        let server = Server::start(store.clone());
+        let dir = scratch_dir();
+        let kubeconfig = dir.path().join("kubeconfig");
+        let authority = dir.path().join("ca.crt");
+        fs::write(&authority, KubeletServer::authority()).expect("write a certificate");
+        let config = json!({
+            "current-context": "bench",
+            "clusters": [{"name": "bench", "cluster": {"server": server.url, "certificate-authority": authority}}],
+            "contexts": [{"name": "bench", "context": {"cluster": "bench"}}],
+        });
+        fs::write(&kubeconfig, config.to_string()).expect("write a kubeconfig");
+
+        // The default rate would only stretch the first writes to a minute. The server ends no watch.
+        let holdkeeper =
+            Holdkeeper::start(&kubeconfig, &["--kube-api-qps=5000", "--watch-timeout=1h"]);
+        let simulation = Self {
+            shape,
+            store,
+            holdkeeper,
+            server,
+        };
+        simulation.note("ready");
+        simulation
+    }
+
     fn converge(&self) {
         self.wait("every policy has a status, and every node a record", || {
             self.store.written("volumepolicies") >= self.shape.sets()

@@ -135,6 +135,40 @@ impl Table {
         );
     }
 
+    pub fn add_usage(&mut self, figures: &simulated::usage::UsageFigures) {
+        let (memory, cpu, writes) = (figures.memory, figures.cpu, figures.writes);
+        let latency = figures.latency.as_millis();
+        self.heading(&format!("Growth by usage: {}", describe(figures.shape)));
+        for (figure, ours, goal, holds) in [
+            (
+                "Memory that sampling adds",
+                format!("{memory:.1} MiB"),
+                "10 MiB or less",
+                memory <= 10.0,
+            ),
+            (
+                "CPU for a sample of each claim a minute",
+                format!("{cpu:.2}% of a core"),
+                "2% or less",
+                cpu <= 2.0,
+            ),
+            (
+                "Writes while sampling",
+                writes.to_string(),
+                "0",
+                writes == 0,
+            ),
+            (
+                "Deciding sample to patch, at worst",
+                format!("{latency} ms"),
+                "Under 1 s",
+                latency < 1000,
+            ),
+        ] {
+            self.row(figure, alone(ours), goal, met(holds));
+        }
+    }
+
     pub fn add_growth(&mut self, small: &Figures, large: &Figures) {
         let factor = self.growth_heading("Growth", small.shape, large.shape);
         let mut add = |figure, digits, unit, most: f64, of: fn(&Figures) -> Option<f64>| {

@@ -6,12 +6,13 @@ use crate::stage::{Stage, say};
 
 type Story = (&'static str, fn(&Stage));
 
-pub const ALL: [Story; 5] = [
+pub const ALL: [Story; 6] = [
     ("A volume must grow", grow),
     ("A node dies", fence),
     ("A backup is due", back_up),
     ("A node must be updated", update),
     ("A drain waits for a snapshot", wait_for_snapshot),
+    ("A volume fills", fill),
 ];
 
 const GRANTED: &str = "update.holdkeeper.dev/granted";
@@ -111,6 +112,47 @@ fn wait_for_snapshot(stage @ Stage { cluster, .. }: &Stage) {
     say("The snapshots are cut.");
     wait_for_grant(stage, node);
     finish_update(stage, node, "kernel-6.13");
+}
+
+fn fill(stage @ Stage { cluster, .. }: &Stage) {
+    eventually("the pods run", || {
+        cluster
+            .list("pods")
+            .iter()
+            .filter(|pod| pod.is("Ready"))
+            .count()
+            == 3
+    });
+    let pods = cluster.record(&["pods"]);
+    let usage = cluster.simulate_usage();
+    cluster.set_flags(&[("volumes.forecast-window", "4s")]);
+    say("The flag volumes.usage-source is now kubelet.");
+    stage.kubectl("apply -f config/samples/volumes-auto-grow.yaml");
+    usage.fill("data-db-1", 77);
+    usage.write("data-db-1", "50Mi");
+    say("db-1 has used 77% of its volume, and writes 50Mi a second.");
+    eventually("there is a forecast", || {
+        stage
+            .holdkeeper
+            .metrics()
+            .get("holdkeeper_volume_full_in_seconds", &[])
+    });
+    stage.holdkeeper("usage");
+
+    for claim in cluster.names("pvc") {
+        cluster.wait_field(&format!("pvc/{claim}"), "/status/capacity/storage", "25Gi");
+    }
+    eventually("a sample shows the growth", || {
+        let labels = [("claim", "data-db-1"), ("resource", "bytes")];
+        let used = stage
+            .holdkeeper
+            .metrics()
+            .get("holdkeeper_volume_used_ratio", &labels);
+        used.is_some_and(|used| used < 0.8)
+    });
+    assert!(pods.deleted().is_empty());
+    say("At 80%, all three claims have grown by a quarter, and no pod was restarted.");
+    stage.holdkeeper("usage");
 }
 
 fn request_update(stage: &Stage, node: &Node, token: &str) {

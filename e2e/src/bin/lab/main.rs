@@ -4,6 +4,7 @@
 
 mod dead_kubelet;
 mod fence;
+mod growth;
 mod playground;
 mod reboot;
 mod smoke;
@@ -30,6 +31,8 @@ struct Options {
 enum Story {
     /// Install, grow a volume, back it up, damage the data and restore it
     Smoke,
+    /// A volume is filled to three times its first size, and grows in time
+    Growth,
     /// The agent reboots every node, one at a time
     Reboot,
     /// An update kills the kubelet, and no other node is drained
@@ -50,6 +53,7 @@ impl Story {
         let start = Instant::now();
         let outcome = panic::catch_unwind(match self {
             Self::Smoke => smoke::play,
+            Self::Growth => growth::play,
             Self::Reboot => reboot::play,
             Self::DeadKubelet => dead_kubelet::play,
             Self::Fence => fence::play,

@@ -33,6 +33,7 @@ pub struct Server {
 struct Handler {
     store: Arc<Store>,
     unserved: Mutex<BTreeSet<String>>,
+    writes: Mutex<usize>,
 }
 
 impl Server {
@@ -51,6 +52,7 @@ impl Server {
         let handler = Arc::new(Handler {
             store,
             unserved: Mutex::default(),
+            writes: Mutex::default(),
         });
         runtime.spawn(accept(listener, handler.clone()));
         Self {
@@ -58,6 +60,11 @@ impl Server {
             handler,
             _runtime: runtime,
         }
+    }
+
+    /// How many writes it has had, besides those of a Lease.
+    pub fn writes(&self) -> usize {
+        *self.handler.writes.lock()
     }
 
     /// The requests that it could not answer as a real server would.
@@ -101,7 +108,17 @@ impl Handler {
                 .to_owned()
         };
         let find = |plural: &str, name: &str| store.get(plural, &key(name));
+        if head.method != "GET" && rest.first() != Some(&"leases") {
+            *self.writes.lock() += 1;
+        }
+        let is_dry_run = head.uri.query().is_some_and(|it| it.contains("dryRun"));
         let stored = match (head.method.as_str(), rest) {
+            ("POST", ["serviceaccounts", _, "token"]) => {
+                Some(json!({"status": {"token": "bench"}}).to_string().into())
+            }
+            ("PATCH", [plural, name]) if is_dry_run => {
+                find(plural, name).map(|found| found.with(&body).to_string().into())
+            }
             ("GET", [plural]) => return self.list_or_watch(head, plural, namespace),
             ("GET", [plural, name]) => find(plural, name).map(|found| found.to_string().into()),
             ("POST", [plural]) if find(plural, body.name()).is_some() => {
