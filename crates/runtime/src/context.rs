@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use holdkeeper_api::{Event, Flags};
+use tokio_util::sync::CancellationToken;
 
 use crate::events::EventQueue;
 use crate::shared::SharedState;
@@ -27,12 +28,18 @@ pub struct Context {
     /// The flags that the step was planned under.
     pub flags: Arc<Flags>,
     pub(crate) events: EventQueue,
+    pub(crate) step_down: CancellationToken,
 }
 
 impl Context {
     /// Records an Event about something that has just been done.
     pub fn announce(&self, notice: Event) {
         self.events.record(notice);
+    }
+
+    /// Stops the process as SIGTERM would, so that another replica takes the Lease.
+    pub fn step_down(&self) {
+        self.step_down.cancel();
     }
 }
 

@@ -161,7 +161,7 @@ impl Manager {
             .collect();
 
         let graceful_shutdown = async {
-            stop.await;
+            shared.step_down.run_until_cancelled(stop).await;
             info!("stopping");
             shared.stop.cancel();
             // The Lease is renewed meanwhile, and is left to expire if a step may still be in flight.

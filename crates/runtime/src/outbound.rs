@@ -3,6 +3,9 @@
 //! It follows no redirect, uses no proxy and keeps no connection. It has no credential of its own,
 //! so a server sees only the [`Credential`] that its caller put on the request.
 
+mod pin;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -12,12 +15,16 @@ use futures::future::{BoxFuture, FutureExt};
 use http::{HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use kube::client::ConfigExt;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+pub use self::pin::Fingerprint;
+use self::pin::PinVerifier;
 use crate::Reader;
 use crate::error::root_cause;
 
@@ -126,6 +133,17 @@ pub enum HttpError {
     TooLarge(usize),
 }
 
+impl HttpError {
+    /// Whether the server's certificate was refused, or could not be checked. Nothing was sent.
+    pub fn is_about_certificate(&self) -> bool {
+        match self {
+            Self::Trust(_) => true,
+            Self::Failed(cause) => cause.starts_with("invalid peer certificate"),
+            Self::TimedOut(_) | Self::TooLarge(_) => false,
+        }
+    }
+}
+
 type Sent = BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>;
 
 /// Sends requests over HTTP/1.1, with or without TLS.
@@ -136,13 +154,42 @@ impl HttpClient {
     pub fn new(trust: &Trust) -> Result<Self, HttpError> {
         let connector = trust.0.rustls_https_connector();
         let connector = connector.map_err(|error| HttpError::Trust(root_cause(&error)))?;
+        Ok(Self::with_connector(connector))
+    }
+
+    /// A client that speaks only TLS, and accepts only these certificates, whatever their names
+    /// and dates.
+    pub fn pinned(pins: Vec<Fingerprint>) -> Result<Self, HttpError> {
+        Self::verified_by(Arc::new(PinVerifier::new(pins)))
+    }
+
+    /// The fingerprint of the certificate that `uri` presents. The handshake is then broken off, so
+    /// no request is sent.
+    pub async fn fingerprint(uri: http::Uri, deadline: Duration) -> Result<Fingerprint, HttpError> {
+        let verifier = Arc::new(PinVerifier::new(Vec::new()));
+        let mut request = Request::new(Bytes::new());
+        *request.uri_mut() = uri;
+        let client = Self::verified_by(verifier.clone())?;
+        let error = client.send(request, Limits::new(deadline, 0)).await.err();
+        let error = error.unwrap_or_else(|| HttpError::Failed("it has no certificate".to_owned()));
+        verifier.presented().ok_or(error)
+    }
+
+    fn verified_by(verifier: Arc<PinVerifier>) -> Result<Self, HttpError> {
+        let config = verifier.into_config();
+        let config = config.map_err(|error| HttpError::Trust(root_cause(&error)))?;
+        let builder = HttpsConnectorBuilder::new().with_tls_config(config);
+        Ok(Self::with_connector(
+            builder.https_only().enable_http1().build(),
+        ))
+    }
+
+    fn with_connector(connector: HttpsConnector<HttpConnector>) -> Self {
         // Polls are far apart, and an idle connection to each node would cost much memory.
         let client = legacy::Client::builder(TokioExecutor::new())
             .pool_max_idle_per_host(0)
             .build(connector);
-        Ok(Self(Box::new(move |request| {
-            client.request(request).boxed()
-        })))
+        Self(Box::new(move |request| client.request(request).boxed()))
     }
 
     /// Sends one request and reads the whole response, whatever its status.

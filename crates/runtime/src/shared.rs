@@ -30,6 +30,8 @@ pub(crate) struct SharedState {
     pub listen_address: Arc<OnceLock<SocketAddr>>,
     /// Cancelled on SIGTERM.
     pub stop: CancellationToken,
+    /// Cancelled when a controller asks that another replica lead.
+    pub step_down: CancellationToken,
 }
 
 impl SharedState {
@@ -44,6 +46,7 @@ impl SharedState {
             loaded_flags: watch::Sender::default(),
             listen_address: Arc::default(),
             stop: CancellationToken::new(),
+            step_down: CancellationToken::new(),
         }
     }
 

@@ -56,6 +56,7 @@ impl<'a, C: Controller> Reconcile<'a, C> {
             cache: shared.cache.clone(),
             flags,
             events: shared.events.clone(),
+            step_down: shared.step_down.clone(),
         };
         Self {
             controller,
