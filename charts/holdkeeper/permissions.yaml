@@ -214,6 +214,45 @@ features:
         verbs: [get]
         why: "Reads a Ceph key for `fencing.backend: ceph`. The value `rbac.cephSecrets` adds a driver's own Secrets, by name."
 
+  - name: power
+    title: Fencing by power
+    flags: [fencing.enabled, fencing.power]
+    rules:
+      - group: holdkeeper.dev
+        resources: [nodepowers]
+        verbs: [list, watch]
+        why: Finds each node's BMC. Its Secret is read by name, from Holdkeeper's namespace.
+      - group: holdkeeper.dev
+        resources: [nodepowers/status]
+        verbs: [update]
+        why: Reports each check.
+
+  - name: medik8s
+    title: Working with medik8s
+    flags: [fencing.medik8s]
+    rules:
+      - group: holdkeeper.dev
+        resources: [fenceremediations]
+        verbs: [get, list, watch, patch]
+        why: Serves them, and sets and removes their finalizer.
+      - group: holdkeeper.dev
+        resources: [fenceremediationtemplates]
+        verbs: [list, watch]
+        why: Reports that they are served.
+      - group: holdkeeper.dev
+        resources: [fenceremediations/status, fenceremediationtemplates/status]
+        verbs: [update]
+        why: Tells NodeHealthCheck the outcome.
+      - group: holdkeeper.dev
+        resources: [nodepowers]
+        verbs: [list]
+        why: Finds the BMC for a template that asks for power.
+      - group: coordination.k8s.io
+        resources: [leases]
+        namespace: medik8s-leases
+        verbs: [get, list, create, patch, delete]
+        why: "Takes a node's Lease during its update, and honours others'. The namespace follows `fencing.medik8s-lease-namespace`."
+
   - name: backups
     title: Backups
     flags: [backups.enabled]
@@ -479,6 +518,20 @@ features:
         verbs: [get, create, delete]
         why: Runs that check on the drill's copies.
 
+  - name: remediation
+    title: NodeHealthCheck
+    role: holdkeeper-remediation
+    flags: [fencing.medik8s]
+    rules:
+      - group: holdkeeper.dev
+        resources: [fenceremediationtemplates]
+        verbs: [get, list, watch]
+        why: NodeHealthCheck gets this role through its label.
+      - group: holdkeeper.dev
+        resources: [fenceremediations]
+        verbs: [get, list, watch, create, update, patch, delete]
+        why: It creates one for each unhealthy node, and marks and deletes it.
+
   - name: view
     title: Reading a namespace's resources
     role: holdkeeper-view
@@ -502,7 +555,7 @@ features:
     role: holdkeeper-cluster-view
     rules:
       - group: holdkeeper.dev
-        resources: [backupschedules, nodefences, nodeupdategroups, volumepolicies, volumerestores]
+        resources: [backupschedules, fenceremediations, fenceremediationtemplates, nodefences, nodepowers, nodeupdategroups, volumepolicies, volumerestores]
         verbs: [get, list, watch]
         why: For those who watch over the cluster.
 

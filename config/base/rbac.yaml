@@ -49,7 +49,10 @@ rules:
     - holdkeeper.dev
     resources:
     - backupschedules
+    - fenceremediations
+    - fenceremediationtemplates
     - nodefences
+    - nodepowers
     - nodeupdategroups
     - volumepolicies
     - volumerestores

@@ -195,6 +195,23 @@ tests:
               runbook: docs/runbooks.md#holdkeepernodeunfenceable
               runbook_url: docs/runbooks.md#holdkeepernodeunfenceable
 
+  - name: a BMC that keeps failing its check fires, and one that recovers does not
+    interval: 1m
+    input_series:
+      - series: holdkeeper_fencing_power_ready{node="a"}
+        values: 0x40
+      - series: holdkeeper_fencing_power_ready{node="b"}
+        values: 0x20 1x20
+    alert_rule_test:
+      - alertname: HoldkeeperPowerNotReady
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: a}
+            exp_annotations:
+              summary: The BMC of node a fails its check.
+              runbook: docs/runbooks.md#holdkeeperpowernotready
+              runbook_url: docs/runbooks.md#holdkeeperpowernotready
+
   - name: an overdue run and a failed one fire, and a healthy schedule does not
     interval: 1m
     input_series:

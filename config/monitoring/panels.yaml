@@ -67,6 +67,9 @@
     - title: Nodes that could not be fenced
       shape: table
       query: max by (node, reason) (holdkeeper_fencing_node_unfenceable{job="$job"})
+    - title: BMCs that fail their check
+      shape: table
+      query: min by (node) (holdkeeper_fencing_power_ready{job="$job"}) == 0
 
 - title: Backups
   panels:

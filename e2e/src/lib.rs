@@ -10,6 +10,7 @@
 //! JSON values, and a call that fails panics with its cause. `docs/testing.md` is the guide.
 
 mod api;
+mod bmc;
 mod ceph;
 mod cluster;
 mod crash;
@@ -31,6 +32,7 @@ mod usage;
 mod wait;
 
 pub use api::{Api, Change, Refusal};
+pub use bmc::{Bmc, BmcCall, BmcFault, Sushy};
 pub use ceph::CephCluster;
 pub use cluster::{CONTROLLER_NAMESPACE, Cluster, VELERO_NAMESPACE};
 pub use crash::{CrashTest, Tried, crash_test};

@@ -5,6 +5,7 @@ mod ceph;
 mod commands;
 mod csi_addons;
 mod gate;
+mod power;
 mod request;
 mod support;
 mod taint;

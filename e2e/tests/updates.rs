@@ -9,4 +9,5 @@ mod handshake;
 mod input;
 mod liveness;
 mod maintain;
+mod node_lease;
 mod support;

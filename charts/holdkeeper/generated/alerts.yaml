@@ -134,6 +134,15 @@ groups:
           runbook: docs/runbooks.md#holdkeepernodeunfenceable
           runbook_url: docs/runbooks.md#holdkeepernodeunfenceable
 
+      - alert: HoldkeeperPowerNotReady
+        expr: min by (node) (holdkeeper_fencing_power_ready) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The BMC of node {{ $labels.node }} fails its check.
+          runbook: docs/runbooks.md#holdkeeperpowernotready
+          runbook_url: docs/runbooks.md#holdkeeperpowernotready
+
   - name: holdkeeper-backups
     rules:
       - alert: HoldkeeperBackupOverdue

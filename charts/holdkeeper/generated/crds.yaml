@@ -742,6 +742,14 @@ spec:
                   rule: self == oldSelf
                 - message: must be the name of a Node
                   rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+              power:
+                description: When a fence powers the machine off.
+                enum:
+                - Never
+                - IfNeeded
+                - Always
+                nullable: true
+                type: string
             required:
             - nodeName
             type: object
@@ -940,6 +948,54 @@ spec:
                 - Released
                 nullable: true
                 type: string
+              power:
+                description: How far the machine's power-off and power-on have come, if the fence uses power.
+                nullable: true
+                properties:
+                  offAt:
+                    description: When Off was confirmed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  refusedWith:
+                    description: The HTTP status with which the BMC refused that reset, if it did.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  repeated:
+                    description: >-
+                      Whether another fence powered the machine off within the hour before. It then
+                      stays off.
+                    type: boolean
+                  requestedAt:
+                    description: When a reset was last about to be sent in this state.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  since:
+                    description: When the state was entered.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  state:
+                    description: Planned, Off, PoweringOn or On.
+                    enum:
+                    - Planned
+                    - "Off"
+                    - PoweringOn
+                    - "On"
+                    type: string
+                  systemUUID:
+                    description: The machine's UUID. A system that reports another is neither reset nor believed.
+                    type: string
+                  url:
+                    description: The NodePower's URL when the power-off was planned.
+                    type: string
+                required:
+                - state
+                - systemUUID
+                - url
+                type: object
               releasedAt:
                 description: When the fence ended.
                 format: date-time
@@ -948,6 +1004,653 @@ spec:
               tainted:
                 description: Whether the node has had an out-of-service taint during this fence.
                 type: boolean
+              waits:
+                description: What has not happened yet and why, the most severe first; at most 32.
+                items:
+                  description: Something that has not happened yet, and why.
+                  properties:
+                    blocker:
+                      description: The object in the way.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    deadline:
+                      description: When the wait ends at the latest.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    remedy:
+                      default: ""
+                      description: What would end the wait.
+                      type: string
+                    severity:
+                      description: |-
+                        Blocked needs a person and Progress ends by itself; either keeps the resource from being
+                        Ready. Warning and Note do not.
+                      enum:
+                      - Blocked
+                      - Progress
+                      - Warning
+                      - Note
+                      type: string
+                    since:
+                      description: When the wait was first recorded.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    subject:
+                      description: The object that waits.
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - message
+                  - reason
+                  - severity
+                  - subject
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: holdkeeper
+  name: nodepowers.holdkeeper.dev
+spec:
+  group: holdkeeper.dev
+  names:
+    categories:
+    - holdkeeper
+    kind: NodePower
+    plural: nodepowers
+    shortNames:
+    - hkpower
+    singular: nodepower
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .spec.powerOn
+      name: PowerOn
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Names the Redfish system of the Node of the same name, so that a fence can power the machine off
+          and on. Whoever may write it can have a Secret of Holdkeeper's namespace sent to any address.
+        properties:
+          spec:
+            description: |-
+              Names the Redfish system of the Node of the same name, so that a fence can power the machine off
+              and on. Whoever may write it can have a Secret of Holdkeeper's namespace sent to any address.
+            properties:
+              certificateSHA256:
+                description: |-
+                  The SHA-256 of the BMC's certificate, as `holdkeeper fence fingerprint` prints it; at most
+                  two. Omitted: the certificate is verified against ca.crt.
+                items:
+                  maxLength: 128
+                  pattern: "^\\s*([0-9a-fA-F]{2}[: ]?){32}\\s*$"
+                  type: string
+                maxItems: 2
+                type: array
+              powerOn:
+                default: Automatic
+                description: Whether a fence powers the machine on again once its volumes have detached.
+                enum:
+                - Automatic
+                - Manual
+                type: string
+              secretName:
+                description: >-
+                  A Secret in Holdkeeper's namespace with the keys username, password and
+                  optionally ca.crt.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              systemUUID:
+                description: The UUID that the BMC reports, if the Node reports another.
+                maxLength: 64
+                nullable: true
+                pattern: ^\s*([0-9a-fA-F]{4}-?){8}\s*$
+                type: string
+              url:
+                description: |-
+                  The system, such as `https://10.0.9.3/redfish/v1/Systems/1`. Without a path, the BMC's only
+                  system.
+                maxLength: 512
+                type: string
+                x-kubernetes-validations:
+                - message: must be an https URL with no user, query or fragment
+                  rule: self.matches(r'^\s*(?i:https)://[^/@?#\s]+(/[^?#\s]*)?\s*$')
+            required:
+            - secretName
+            - url
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What Holdkeeper last observed.
+            properties:
+              conditions:
+                description: Ready is always present. Reconciling and Stalled are present only while true.
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that the condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodeSystemUUID:
+                description: >-
+                  The UUID that the Node reported. If that changes, spec.systemUUID is no longer
+                  believed.
+                type: string
+              nodeUID:
+                description: The Node that it was checked against.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              omittedWaits:
+                description: How many more waits there are than are listed.
+                format: uint
+                minimum: 0
+                nullable: true
+                type: integer
+              systemUUID:
+                description: The UUID that the BMC reported.
+                type: string
+              waits:
+                description: What has not happened yet and why, the most severe first; at most 32.
+                items:
+                  description: Something that has not happened yet, and why.
+                  properties:
+                    blocker:
+                      description: The object in the way.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    deadline:
+                      description: When the wait ends at the latest.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    remedy:
+                      default: ""
+                      description: What would end the wait.
+                      type: string
+                    severity:
+                      description: |-
+                        Blocked needs a person and Progress ends by itself; either keeps the resource from being
+                        Ready. Warning and Note do not.
+                      enum:
+                      - Blocked
+                      - Progress
+                      - Warning
+                      - Note
+                      type: string
+                    since:
+                      description: When the wait was first recorded.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    subject:
+                      description: The object that waits.
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - message
+                  - reason
+                  - severity
+                  - subject
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: holdkeeper
+  name: fenceremediations.holdkeeper.dev
+spec:
+  group: holdkeeper.dev
+  names:
+    categories:
+    - holdkeeper
+    kind: FenceRemediation
+    plural: fenceremediations
+    shortNames:
+    - hkfr
+    singular: fenceremediation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.fenceName
+      name: Fence
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Succeeded")].status
+      name: Succeeded
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Asks for a fence of the node that it is named after. NodeHealthCheck creates it from a
+          FenceRemediationTemplate. It needs the flag fencing.medik8s.
+        properties:
+          spec:
+            description: |-
+              Asks for a fence of the node that it is named after. NodeHealthCheck creates it from a
+              FenceRemediationTemplate. It needs the flag fencing.medik8s.
+            properties:
+              power:
+                description: When a fence powers the machine off.
+                enum:
+                - Never
+                - IfNeeded
+                - Always
+                nullable: true
+                type: string
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What Holdkeeper last observed.
+            properties:
+              conditions:
+                description: Ready is always present. Reconciling and Stalled are present only while true.
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that the condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fenceName:
+                description: The NodeFence that it has created or joined.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              omittedWaits:
+                description: How many more waits there are than are listed.
+                format: uint
+                minimum: 0
+                nullable: true
+                type: integer
+              waits:
+                description: What has not happened yet and why, the most severe first; at most 32.
+                items:
+                  description: Something that has not happened yet, and why.
+                  properties:
+                    blocker:
+                      description: The object in the way.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    deadline:
+                      description: When the wait ends at the latest.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    remedy:
+                      default: ""
+                      description: What would end the wait.
+                      type: string
+                    severity:
+                      description: |-
+                        Blocked needs a person and Progress ends by itself; either keeps the resource from being
+                        Ready. Warning and Note do not.
+                      enum:
+                      - Blocked
+                      - Progress
+                      - Warning
+                      - Note
+                      type: string
+                    since:
+                      description: When the wait was first recorded.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    subject:
+                      description: The object that waits.
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - message
+                  - reason
+                  - severity
+                  - subject
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: holdkeeper
+  name: fenceremediationtemplates.holdkeeper.dev
+spec:
+  group: holdkeeper.dev
+  names:
+    categories:
+    - holdkeeper
+    kind: FenceRemediationTemplate
+    plural: fenceremediationtemplates
+    shortNames:
+    - hkfrt
+    singular: fenceremediationtemplate
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.spec.power
+      name: Power
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Lets a NodeHealthCheck of medik8s use Holdkeeper as a remediator. It needs the flag
+          fencing.medik8s.
+        properties:
+          spec:
+            description: |-
+              Lets a NodeHealthCheck of medik8s use Holdkeeper as a remediator. It needs the flag
+              fencing.medik8s.
+            properties:
+              template:
+                description: What each FenceRemediation is made from.
+                properties:
+                  spec:
+                    description: Its spec.
+                    properties:
+                      power:
+                        description: When a fence powers the machine off.
+                        enum:
+                        - Never
+                        - IfNeeded
+                        - Always
+                        nullable: true
+                        type: string
+                    type: object
+                required:
+                - spec
+                type: object
+            required:
+            - template
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What Holdkeeper last observed.
+            properties:
+              conditions:
+                description: Ready is always present. Reconciling and Stalled are present only while true.
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that the condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              omittedWaits:
+                description: How many more waits there are than are listed.
+                format: uint
+                minimum: 0
+                nullable: true
+                type: integer
               waits:
                 description: What has not happened yet and why, the most severe first; at most 32.
                 items:

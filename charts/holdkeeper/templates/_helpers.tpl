@@ -73,7 +73,7 @@ app.kubernetes.io/component: {{ . }}
   {{- $parts := splitList "=" . }}{{ $text := get $flags (first $parts) | lower -}}
   {{- if rest $parts -}}
     {{- if ne $text (last $parts) }}{{ $on = false }}{{ end -}}
-  {{- else if has $text (list "false" "no" "off" "0" "unset" "none" "") }}{{ $on = false }}{{ end -}}
+  {{- else if has $text (list "false" "no" "off" "0" "unset" "none" "never" "") }}{{ $on = false }}{{ end -}}
 {{- end -}}
 {{- range $feature.values -}}
   {{- $value := $root.Values -}}

@@ -12,6 +12,7 @@
       {{- $rule := dict "apiGroups" (list (.group | default "")) "resources" .resources "verbs" .verbs }}
       {{- with .names }}{{ $_ := set $rule "resourceNames" . }}{{ end }}
       {{- $namespace := ternary $.Release.Namespace (.namespace | default "") (eq (.namespace | default "") "own") }}
+      {{- if eq $namespace "medik8s-leases" }}{{ $namespace = get $flags "fencing.medik8s-lease-namespace" | lower }}{{ end }}
       {{- $key := printf "%s/%s" ($feature.role | default "holdkeeper") $namespace }}
       {{- $_ := set $roles $key (append (get $roles $key | default list) $rule | uniq) }}
     {{- end }}
@@ -38,6 +39,9 @@ metadata:
     {{- $labels | nindent 4 }}
     {{- if and $.Values.rbac.aggregate (hasKey $aggregates $name) }}
     rbac.authorization.k8s.io/aggregate-to-{{ get $aggregates $name }}: "true"
+    {{- end }}
+    {{- if eq $name "holdkeeper-remediation" }}
+    rbac.ext-remediation/aggregate-to-ext-remediation: "true"
     {{- end }}
 rules:
   {{- toYaml $rules | nindent 2 }}

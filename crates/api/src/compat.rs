@@ -4,10 +4,12 @@
 pub mod protobuf;
 
 mod definition;
+mod node_fence;
 mod update_group;
 mod volume_policy;
 
 pub use definition::definition;
+pub use node_fence::{NodeFence, NodeFenceDetails, NodeFenceSpec, Trigger};
 pub use update_group::{DrainSpec, NodeUpdateGroup, NodeUpdateGroupSpec};
 pub use volume_policy::{BackupBeforeResize, VolumePolicy, VolumePolicyDetails, VolumePolicySpec};
 

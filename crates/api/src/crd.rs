@@ -93,7 +93,7 @@ mod tests {
             &derived,
             &json!([
                 definition::<volumes::PolicySpec>(),
-                definition::<fencing::NodeFenceSpec>(),
+                definition::<fencing::FenceSpec>(),
                 definition::<backups::BackupScheduleSpec>(),
                 definition::<updates::UpdateGroupSpec>(),
             ]),
@@ -110,6 +110,9 @@ mod tests {
         let derived = json!([
             volumes::crd(),
             fencing::crd(),
+            fencing::node_power_crd(),
+            fencing::remediation_crds()[0],
+            fencing::remediation_crds()[1],
             backups::crd(),
             backups::restore_crd(),
             updates::crd()

@@ -1,25 +1,33 @@
 //! The writes behind each step.
 
-use std::collections::BTreeSet;
+mod live;
+mod reset;
+
 use std::convert::identity;
 
 use holdkeeper_api::fencing::{
-    AddressRecord, Direction, FENCED_TAINT, FINALIZER, NetworkFence, NodeFence, NodeFenceDetails,
-    OWN_TAINT_VALUE, Phase, TRIGGER, Trigger,
+    AddressRecord, Direction, FENCED_TAINT, FINALIZER, Fence, FenceDetails, NetworkFence,
+    OWN_TAINT_VALUE, TRIGGER,
 };
-use holdkeeper_api::interlock::automatic_fence;
-use holdkeeper_api::k8s::{Claim, Node, OUT_OF_SERVICE, Pod, Taint, Volume, VolumeAttachment};
-use holdkeeper_api::{Event, Key, Meta, Text, Uid, View};
-use holdkeeper_runtime::{Client, Context, Error, Query, Write};
+use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, Taint, VolumeAttachment};
+use holdkeeper_api::{Event, Key, Meta, Text, View};
+use holdkeeper_runtime::{Client, Context, Error, Write};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use self::live::{check_cap, check_node, check_not_rebooting, check_pods, stale_unless};
 use crate::ceph::CephConnector;
 use crate::network_fence::ATTEMPT;
 use crate::node_facts::{NodeFacts, is_own_taint};
-use crate::step::{FenceOp, RecordWrite, Step, TaintChange};
+use crate::power::redfish::Redfish;
+use crate::step::{FenceOp, NewFence, RecordWrite, Step, TaintChange};
 
-pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> Result<(), Error> {
+pub async fn apply(
+    step: &Step,
+    ceph: CephConnector<'_>,
+    redfish: &Redfish,
+    context: &Context,
+) -> Result<(), Error> {
     let client = &context.client;
     let mut event = None;
     let write = match step {
@@ -31,35 +39,22 @@ pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> R
             check_node(client, &fence.spec.node_name, seen.clone()).await?;
             return apply_op(fence, action, ceph, context).await;
         }
-        Step::CreateNodeFence {
-            node,
-            name,
-            trigger,
-            cap,
-        } => {
-            check_node(client, node.name(), Some(NodeFacts::of(node))).await?;
-            if *trigger == Trigger::Timer {
-                check_not_rebooting(context, node).await?;
-            }
-            if let Some(cap) = cap {
-                check_cap(client, *trigger, *cap).await?;
-            }
-            let message = format!("created the NodeFence {name}");
-            event = Some(Event::normal(&**node, "FenceRequested", message));
-            // Set the finalizer now, so that the first status write needs no patch before it.
-            let labels = json!({TRIGGER: trigger.name(), Meta::EXCLUDE_FROM_BACKUP: "true"});
-            let manifest = json!({
-                "metadata": {"labels": labels, "finalizers": [FINALIZER]},
-                "spec": {"nodeName": node.name()},
-            });
-            Write::create(NodeFence::KIND, &Key::cluster(name.clone()), manifest)
+        Step::CreateNodeFence(new) => return create_fence(new, context).await,
+        Step::Reset(step) => return reset::reset(step, redfish, context).await,
+        Step::Resign(_) => {
+            context.step_down();
+            return Ok(());
         }
         Step::Taint {
             fence,
             node,
             change,
             covered,
+            off,
         } => {
+            if let Some(system) = off {
+                reset::check_off(system, redfish, context).await?;
+            }
             if let Some(covered) = covered {
                 check_pods(client, node, covered).await?;
             }
@@ -89,8 +84,42 @@ pub async fn apply(step: &Step, ceph: CephConnector<'_>, context: &Context) -> R
     Ok(())
 }
 
+pub async fn create_fence(new: &NewFence, context: &Context) -> Result<(), Error> {
+    /// The timer and the remediations count against one cap, from two controllers.
+    static COUNTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let (client, node) = (&context.client, &*new.node);
+    let _turn = match new.cap {
+        Some(_) => Some(COUNTING.lock().await),
+        None => None,
+    };
+    check_node(client, node.name(), Some(NodeFacts::of(node))).await?;
+    if new.trigger.is_automatic() {
+        check_not_rebooting(context, node).await?;
+    }
+    if let Some(cap) = new.cap {
+        check_cap(client, cap).await?;
+    }
+    // Set the finalizer now, so that the first status write needs no patch before it.
+    let labels = json!({TRIGGER: new.trigger.name(), Meta::EXCLUDE_FROM_BACKUP: "true"});
+    let mut manifest = json!({
+        "metadata": {"labels": labels, "finalizers": [FINALIZER]},
+        "spec": {"nodeName": node.name()},
+    });
+    if let Some(power) = new.power {
+        manifest["spec"]["power"] = json!(power);
+    }
+    send(
+        client,
+        Write::create(Fence::KIND, &Key::cluster(new.name.clone()), manifest),
+    )
+    .await?;
+    let message = format!("created the NodeFence {}", new.name);
+    context.announce(Event::normal(node, "FenceRequested", message));
+    Ok(())
+}
+
 async fn apply_op(
-    fence: &NodeFence,
+    fence: &Fence,
     action: &FenceOp,
     ceph: CephConnector<'_>,
     context: &Context,
@@ -119,57 +148,6 @@ async fn apply_op(
     }
 }
 
-/// Reads the Node live. Fails if it differs from what the planner saw.
-async fn check_node(client: &Client, name: &str, seen: Option<NodeFacts>) -> Result<(), Error> {
-    let live = client.get::<Node>(&Key::cluster(name)).await?;
-    stale_unless(live.as_ref().map(NodeFacts::of) == seen)
-}
-
-/// Reads the Node live, since the cache may not show yet that an update lets it reboot.
-async fn check_not_rebooting(context: &Context, node: &Node) -> Result<(), Error> {
-    let live = context.client.get::<Node>(node.key()).await?;
-    let now = Timestamp::now();
-    stale_unless(live.is_some_and(|live| automatic_fence(&live, &context.flags, now).is_ok()))
-}
-
-/// Lists the node's pods live. Fails if one that is not in `covered` may use storage, since
-/// its storage system may not be fenced.
-async fn check_pods(client: &Client, node: &Node, covered: &BTreeSet<Uid>) -> Result<(), Error> {
-    let on_node = Query::all().with_field("spec.nodeName", node.name());
-    for pod in client.list::<Pod>(&on_node).await? {
-        if !pod.is_finished() && !covered.contains(&pod.meta.uid) {
-            stale_unless(!may_use_storage(client, &pod).await?)?;
-        }
-    }
-    Ok(())
-}
-
-/// Whether `pod` has claims, and each has a volume. Otherwise it cannot have started.
-async fn may_use_storage(client: &Client, pod: &Pod) -> Result<bool, Error> {
-    for key in pod.claim_keys() {
-        let claim = client.get::<Claim>(&key).await?;
-        let Some(name) = claim.and_then(|claim| claim.volume) else {
-            return Ok(false);
-        };
-        if client.get::<Volume>(&Key::cluster(name)).await?.is_none() {
-            return Ok(false);
-        }
-    }
-    Ok(pod.claim_keys().next().is_some())
-}
-
-/// Lists NodeFences live. Fails unless fewer than `cap` with this trigger are unreleased.
-async fn check_cap(client: &Client, trigger: Trigger, cap: u32) -> Result<(), Error> {
-    let query = Query::all().labelled(TRIGGER, trigger.name());
-    let fences = client.list::<NodeFence>(&query).await?;
-    let unreleased = fences.iter().filter(|f| f.phase() != Phase::Released);
-    stale_unless(u32::try_from(unreleased.count()).is_ok_and(|count| count < cap))
-}
-
-fn stale_unless(condition: bool) -> Result<(), Error> {
-    if condition { Ok(()) } else { Err(Error::Stale) }
-}
-
 async fn send(client: &Client, write: Write) -> Result<(), Error> {
     let outcome = client.write(write).await;
     outcome.map(drop).map_err(Error::stale_if_exists)
@@ -178,8 +156,8 @@ async fn send(client: &Client, write: Write) -> Result<(), Error> {
 /// Writes `details` to the fence's status, after adding the finalizer if it is missing.
 async fn write_intent(
     client: &Client,
-    fence: &NodeFence,
-    details: &NodeFenceDetails,
+    fence: &Fence,
+    details: &FenceDetails,
     absent: &[Text],
 ) -> Result<(), Error> {
     for name in absent {
@@ -193,11 +171,12 @@ async fn write_intent(
     let mut patch = finalizers(present.chain([FINALIZER]));
     patch["metadata"]["labels"] = json!({Meta::EXCLUDE_FROM_BACKUP: "true"});
     let reply = client.write(Write::patch(fence.target(), patch)).await?;
-    let patched: NodeFence = reply.decode()?;
+    let patched: Fence = reply.decode()?;
     send(client, Write::status(&patched, details)).await
 }
 
-fn finalizers<'a>(names: impl Iterator<Item = &'a str>) -> Value {
+/// A patch that sets an object's finalizers.
+pub fn finalizers<'a>(names: impl Iterator<Item = &'a str>) -> Value {
     json!({"metadata": {"finalizers": names.collect::<Vec<_>>()}})
 }
 

@@ -6,19 +6,20 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use holdkeeper_api::fencing::{
-    AddonsNode, AddressRecord, BlockState, NetworkFence, NetworkFenceClass, NodeFence,
-    NodeFenceSpec, Phase,
+    AddonsNode, AddressRecord, BlockState, Fence, FenceSpec, NetworkFence, NetworkFenceClass,
+    NodePower, Phase,
 };
 use holdkeeper_api::k8s::{Claim, Node, Pod, StorageClass, Volume, VolumeAttachment};
-use holdkeeper_api::{AnyFlag, Area, Flags, Index, Key, Plan, Text, View};
+use holdkeeper_api::{AnyFlag, Area, Flags, Index, Key, Plan, Text, View, whole_second};
 use holdkeeper_runtime::{
-    Cache, Context, Controller, Error, Observer, Query, Reader, Samples, Watches, readable,
+    Cache, Context, Controller, Error, Observer, Poller, Query, Reader, Samples, Watches, readable,
 };
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
 use crate::ceph::{CephConnector, CredentialCache};
-use crate::observe::{self, BlocklistReader, ClientSurvey, NodeState, Observed};
+use crate::observe::{self, BlocklistReader, BmcSource, ClientSurvey, NodeState, Observed};
+use crate::power::redfish::Redfish;
 use crate::step::Step;
 use crate::{apply, flags, metrics, plan};
 
@@ -30,6 +31,9 @@ pub struct Fencing {
     credentials: CredentialCache,
     read_back: BlocklistReader,
     surveys: Semaphore,
+    redfish: Arc<Redfish>,
+    bmcs: Poller<BmcSource, WorkKey>,
+    started: Timestamp,
     /// Holdkeeper's namespace. Set by the first reconcile, so only the leader has per-node metrics.
     namespace: OnceLock<Text>,
 }
@@ -58,8 +62,14 @@ impl fmt::Display for WorkKey {
 }
 
 impl Fencing {
-    pub fn new(own_addresses: BTreeSet<IpAddr>) -> Self {
+    pub fn new(own_addresses: BTreeSet<IpAddr>, redfish: Arc<Redfish>, live: Reader) -> Self {
         Self {
+            bmcs: Poller::new(BmcSource {
+                redfish: redfish.clone(),
+                live,
+            }),
+            redfish,
+            started: whole_second(Timestamp::now()),
             own_addresses,
             credentials: CredentialCache::default(),
             read_back: BlocklistReader::default(),
@@ -74,14 +84,25 @@ impl Controller for Fencing {
     const FLAGS: &'static [&'static dyn AnyFlag] = flags::FLAGS;
     const CONCURRENCY: usize = 32;
 
-    type Spec = NodeFenceSpec;
+    type Spec = FenceSpec;
     type Key = WorkKey;
     type Observed = Observed;
     type Step = Step;
 
-    fn watch(&self, _: &Flags, watches: &mut Watches<WorkKey>) {
+    fn watch(&self, flags: &Flags, watches: &mut Watches<WorkKey>) {
+        watches.on_poll(&self.bmcs);
+        if flags::uses_power(flags) {
+            watches.on(|power: &NodePower, cache| {
+                let node = cache.get::<Node>(power.key()).ok().flatten();
+                let timer = node.filter(|node| !node.is_ready()).map(|_| WorkKey::Timer);
+                timer
+                    .into_iter()
+                    .chain([WorkKey::Node(power.name().into())])
+                    .collect()
+            });
+        }
         watches.on_change(node_changed);
-        watches.on(|fence: &NodeFence, cache| {
+        watches.on(|fence: &Fence, cache| {
             let hosts = fence.entries().map(|entry| Key::address(entry.address));
             let mut keys = nodes_fencing(cache, hosts);
             let node = WorkKey::Node(fence.spec.node_name.clone());
@@ -130,7 +151,7 @@ impl Controller for Fencing {
 
     fn keys(&self, cache: &Cache, _: &Flags) -> Vec<WorkKey> {
         // After a change of leader, fences go before the records of thousands of healthy nodes.
-        let fences = cached::<NodeFence>(cache).map(|fence| fence.spec.node_name.clone());
+        let fences = cached::<Fence>(cache).map(|fence| fence.spec.node_name.clone());
         let failed = cached::<Node>(cache).filter(|node| !node.is_ready());
         let urgent = fences.chain(failed.map(|node| node.name().into()));
         let recorded = cached::<AddressRecord>(cache).map(|record| record.node.clone());
@@ -153,6 +174,12 @@ impl Controller for Fencing {
                     Err(cause) => return Ok(observe::unobservable(cache, name, cause)?),
                 };
                 state.own_addresses.clone_from(&self.own_addresses);
+                state.power.process_started = self.started;
+                if !flags::uses_power(flags) && state.has_power_fence() {
+                    state.find_machine_live(cache, live).await;
+                }
+                state.poll_power(&self.bmcs, key, flags);
+                state.find_holdout(cache, live).await?;
                 state.query_ceph(ceph).await;
                 self.read_back.read_all(&mut state, ceph).await;
                 Observed::Node(Box::new(state))
@@ -168,8 +195,8 @@ impl Controller for Fencing {
                 let survey = ClientSurvey::take(state, cache, ceph).await?;
                 Observed::Survey(Box::new(survey))
             }
-            WorkKey::Timer => observe::timer_input(cache, namespace, flags)?,
-            WorkKey::History => Observed::History(cache.all::<NodeFence>()?.readable()),
+            WorkKey::Timer => observe::timer_input(observer).await?,
+            WorkKey::History => Observed::History(cache.all::<Fence>()?.readable()),
         })
     }
 
@@ -179,11 +206,11 @@ impl Controller for Fencing {
 
     async fn apply(&self, step: &Step, context: &Context) -> Result<(), Error> {
         let ceph = CephConnector::new(&self.credentials, &context.client, &context.flags);
-        apply::apply(step, ceph, context).await
+        apply::apply(step, ceph, &self.redfish, context).await
     }
 
     async fn unfinished(&self, live: &Reader) -> Result<Vec<WorkKey>, Error> {
-        let mut fences = live.list::<NodeFence>(&Query::all()).await?;
+        let mut fences = live.list::<Fence>(&Query::all()).await?;
         fences.retain(|fence| {
             let mut states = fence.status.details.blocks.iter().map(|block| block.state);
             match fence.phase() {
@@ -200,7 +227,7 @@ impl Controller for Fencing {
         metrics::sample_fences(cached(cache), samples);
         if let Some(namespace) = self.namespace.get() {
             let state = |name: Text| NodeState::from_records(cache, namespace, &name, flags).ok();
-            metrics::sample_nodes(every_node(cache).filter_map(state), samples);
+            metrics::sample_nodes(every_node(cache).filter_map(state), flags, samples);
         }
     }
 }
@@ -231,7 +258,7 @@ fn addons_node_changed(addons_node: &AddonsNode, cache: &Cache) -> Vec<WorkKey> 
     let mut keys = vec![WorkKey::Node(addons_node.node.clone())];
     // A NetworkFence may be waiting for this sidecar.
     if !(AddonsNode::FENCING_FOR.keys)(addons_node).is_empty() {
-        let fences = cached::<NodeFence>(cache).filter(|fence| fence.fences_node());
+        let fences = cached::<Fence>(cache).filter(|fence| fence.fences_node());
         keys.extend(fences.map(|fence| WorkKey::Node(fence.spec.node_name.clone())));
     }
     keys
@@ -255,11 +282,11 @@ fn record_changed(
 fn nodes_fencing(cache: &Cache, hosts: impl Iterator<Item = Key>) -> Vec<WorkKey> {
     let mut nodes = BTreeSet::new();
     for host in hosts {
-        let holders = cached_by(cache, &NodeFence::BLOCKING, &host);
+        let holders = cached_by(cache, &Fence::BLOCKING, &host);
         nodes.extend(holders.map(|fence| fence.spec.node_name.clone()));
         let users = cached_by(cache, &AddressRecord::WITH_ADDRESS, &host).map(|r| r.node.clone());
         nodes.extend(users.filter(|node| {
-            cached_by(cache, &NodeFence::OF_NODE, &Key::cluster(node.clone())).any(|f| f.is_open())
+            cached_by(cache, &Fence::OF_NODE, &Key::cluster(node.clone())).any(|f| f.is_open())
         }));
     }
     nodes.into_iter().map(WorkKey::Node).collect()

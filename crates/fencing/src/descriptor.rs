@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use holdkeeper_api::{AnyFlag, Area};
+use holdkeeper_api::{AnyFlag, Area, fencing};
 use holdkeeper_runtime::{AnyMetric, ClusterArgs, Descriptor, Manager};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
@@ -21,7 +21,8 @@ impl Descriptor for FencingArea {
     type Command = Command;
 
     fn crds() -> Vec<CustomResourceDefinition> {
-        vec![holdkeeper_api::fencing::crd()]
+        let own = [fencing::crd(), fencing::node_power_crd()];
+        own.into_iter().chain(fencing::remediation_crds()).collect()
     }
 
     async fn install(manager: &mut Manager, options: Options) -> anyhow::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use holdkeeper_api::fencing::{PowerMode, medik8s};
 use holdkeeper_api::interlock::FENCE_FOR_REBOOT;
 use holdkeeper_api::{AnyFlag, Flag, FlagValue, Flags, Text, TimeSpan};
 
@@ -20,6 +21,11 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &TIMEOUT,
     &VERIFY_INTERVAL,
     &SURVEY_INTERVAL,
+    &POWER,
+    &POWER_TIMEOUT,
+    &POWER_CHECK_INTERVAL,
+    &medik8s::ENABLED,
+    &medik8s::LEASE_NAMESPACE,
 ];
 
 pub const BACKEND: Flag<Backend> = Flag::new(
@@ -86,6 +92,23 @@ pub const SURVEY_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
     "With the direct backend: how often Ceph is asked for a healthy node's clients.",
     interval,
 );
+pub const POWER: Flag<PowerMode> = Flag::new(
+    "fencing.power",
+    "never",
+    "When a fence powers the machine off through its NodePower: `never`, `if-needed` or `always`. Unless `never`, BMCs are checked.",
+);
+pub const POWER_TIMEOUT: Flag<TimeSpan> = Flag::parsed_by(
+    "fencing.power-timeout",
+    "2m",
+    "How long a machine may take to power off or on before that is reported as failed.",
+    interval,
+);
+pub const POWER_CHECK_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
+    "fencing.power-check-interval",
+    "1h",
+    "How often each BMC is read, to check that a fence could use it.",
+    interval,
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -126,6 +149,16 @@ pub fn duration(flags: &Flags, flag: &Flag<TimeSpan>) -> TimeSpan {
     let set = flags.get(flag);
     set.or_else(|_| Flags::default().get(flag))
         .unwrap_or_default()
+}
+
+/// `fencing.power`. An invalid value powers nothing off.
+pub fn power_mode(flags: &Flags) -> PowerMode {
+    flags.get(&POWER).unwrap_or(PowerMode::Never)
+}
+
+/// Whether NodePowers are watched and checked.
+pub fn uses_power(flags: &Flags) -> bool {
+    power_mode(flags) != PowerMode::Never
 }
 
 /// Lower case and without separators, so that `NetworkFence` matches `network-fence`.

@@ -7,6 +7,9 @@
 //! 1. `plan.rs` sees the taint, and creates a NodeFence.
 //! 2. `plan/fence.rs` writes the blocks that `plan/new_blocks.rs` chose to the NodeFence's status.
 //! 3. `plan/active.rs` checks each stored block, and `plan/network_fence.rs` creates what it lacks.
+//!
+//! Where blocks cannot make the taint safe, `plan/power_off.rs` powers the machine off through its
+//! BMC. `power/check.rs` checks the BMCs beforehand, and `remediation/` serves medik8s.
 
 mod apply;
 mod ceph;
@@ -21,10 +24,13 @@ mod node_facts;
 mod observe;
 mod own_addresses;
 mod plan;
+mod power;
 mod reasons;
+mod remediation;
 mod step;
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use holdkeeper_runtime::Manager;
 
@@ -38,7 +44,7 @@ pub use self::metrics::METRICS;
 #[group(skip)]
 #[command(next_help_heading = "Fencing")]
 pub struct Options {
-    /// Addresses that Holdkeeper depends on besides its own interfaces', such as its node's. None is ever blocked whole
+    /// Addresses that Holdkeeper depends on besides its own interfaces', such as its node's. None is ever blocked whole, and a node that has one is not powered off
     #[arg(
         long,
         env = "HOLDKEEPER_FENCING_OWN_ADDRESSES",
@@ -56,5 +62,13 @@ pub struct Options {
 pub fn install(manager: &mut Manager, options: Options) {
     let mut own = own_addresses::of_interfaces();
     own.extend(options.fencing_own_addresses);
-    manager.control(controller::Fencing::new(own));
+    let redfish = Arc::new(power::redfish::Redfish::default());
+    manager.control(controller::Fencing::new(
+        own,
+        redfish.clone(),
+        manager.reader(),
+    ));
+    manager.control(power::check::PowerChecks::new(redfish));
+    manager.control(remediation::controller::Remediations);
+    manager.control(remediation::template::Templates);
 }

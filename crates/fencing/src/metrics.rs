@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use holdkeeper_api::fencing::{NodeFence, Phase};
-use holdkeeper_api::{ConditionStatus, View};
+use holdkeeper_api::fencing::{Fence, NodePower, Phase};
+use holdkeeper_api::{ConditionStatus, Flags, View};
 use holdkeeper_runtime::{AnyMetric, Metric, Samples};
 
 use crate::observe::NodeState;
@@ -29,11 +29,22 @@ const UNFENCEABLE_NODE: Metric<2> = Metric {
     help: "1 for each such node, with the first cause.",
     labels: ["node", "reason"],
 };
+const POWER_READY: Metric<1> = Metric {
+    name: "holdkeeper_fencing_power_ready",
+    help: "For each NodePower: 1 if the last check of its BMC passed, else 0.",
+    labels: ["node"],
+};
 
 /// The controller's metrics, for the reference.
-pub const METRICS: &[&dyn AnyMetric] = &[&FENCES, &NOT_FENCED, &UNFENCEABLE, &UNFENCEABLE_NODE];
+pub const METRICS: &[&dyn AnyMetric] = &[
+    &FENCES,
+    &NOT_FENCED,
+    &UNFENCEABLE,
+    &UNFENCEABLE_NODE,
+    &POWER_READY,
+];
 
-pub fn sample_fences(fences: impl Iterator<Item = Arc<NodeFence>>, samples: &mut Samples) {
+pub fn sample_fences(fences: impl Iterator<Item = Arc<Fence>>, samples: &mut Samples) {
     samples.add(&FENCES, [Phase::Fenced.name()], 0);
     for fence in fences {
         samples.add(&FENCES, [fence.phase().name()], 1);
@@ -50,12 +61,22 @@ pub fn sample_fences(fences: impl Iterator<Item = Arc<NodeFence>>, samples: &mut
     }
 }
 
-pub fn sample_nodes(states: impl Iterator<Item = NodeState>, samples: &mut Samples) {
+pub fn sample_nodes(states: impl Iterator<Item = NodeState>, flags: &Flags, samples: &mut Samples) {
     samples.add(&UNFENCEABLE, [], 0);
     for state in states {
-        if let Some(gap) = plan::preview(&state).gaps.first() {
+        if let Some(gap) = plan::preview(&state, flags).gaps.first() {
             samples.add(&UNFENCEABLE, [], 1);
             samples.add(&UNFENCEABLE_NODE, [&state.objects.name, &gap.reason], 1);
         }
+    }
+}
+
+pub fn sample_powers(powers: &[Arc<NodePower>], samples: &mut Samples) {
+    for power in powers {
+        samples.add(
+            &POWER_READY,
+            [power.name()],
+            i32::from(power.status.standing.is_ready()),
+        );
     }
 }

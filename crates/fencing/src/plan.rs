@@ -3,13 +3,17 @@
 mod active;
 mod blocklist;
 mod fence;
+mod fenceability;
 mod names;
 mod network_fence;
 mod new_blocks;
 mod planner;
+mod power_off;
+mod power_on;
 mod read_back;
 mod record;
 mod release;
+mod remediation;
 mod replaced_node;
 mod survey;
 #[cfg(test)]
@@ -18,20 +22,23 @@ mod timer;
 
 use std::sync::Arc;
 
-use holdkeeper_api::fencing::{NodeFence, Phase, Trigger};
+use holdkeeper_api::fencing::{Fence, FenceTrigger, Phase};
 use holdkeeper_api::{ConditionStatus, Event, Flags, Plan, Report, View, Wait};
 use jiff::Timestamp;
 
+pub use self::fenceability::{add_power, preview};
 pub use self::names::next_name;
-pub use self::new_blocks::{BlockPlan, preview};
+pub use self::new_blocks::{BlockPlan, preview_blocks};
 use self::planner::FencePlanner;
 pub use self::planner::{FENCED, NO_FENCE_NEEDED};
 pub use self::read_back::CEPHFS_NEEDS;
+pub use self::remediation::plan_remediations;
 pub use self::survey::sightings;
 use crate::flags;
 use crate::node_facts::{NodeFacts, Tainted};
 use crate::observe::{NodeState, Observed, StorageSystem};
-use crate::step::Step;
+use crate::power::timing::REBOOT_LOOP;
+use crate::step::{NewFence, Step};
 
 pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
     match observed {
@@ -44,7 +51,7 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
         Observed::Survey(survey) => survey::plan(survey, flags, now),
         Observed::SurveyPostponed => survey::postpone(flags, now),
         Observed::Timer(input) => timer::plan(input, flags, now),
-        Observed::History(fences) => prune_history(fences, flags),
+        Observed::History(fences) => prune_history(fences, flags, now),
     }
 }
 
@@ -64,7 +71,7 @@ fn plan_node(state: &NodeState, flags: &Flags, now: Timestamp) -> Plan<Step> {
 }
 
 /// The status of a fence whose node cannot be observed.
-fn unobservable(fence: &NodeFence, cause: &Wait) -> Report {
+fn unobservable(fence: &Fence, cause: &Wait) -> Report {
     let message = format!("cannot verify the fence: {}", cause.message);
     // Keep the stored waits: some are the only record of csi-addons' earlier answers.
     let stored = fence.status.standing.waits.iter();
@@ -84,12 +91,13 @@ fn create_fence_if_tainted(state: &NodeState, plan: &mut Plan<Step>) {
         return;
     }
     if state.needs_fence() {
-        plan.steps.push(Step::CreateNodeFence {
+        plan.steps.push(Step::CreateNodeFence(NewFence {
             node: node.clone(),
             name: next_name(node, state.objects.fences.iter().map(Arc::as_ref)),
-            trigger: Trigger::Taint,
+            trigger: FenceTrigger::Taint,
             cap: None,
-        });
+            power: None,
+        }));
     } else {
         let message = "the node uses no volume whose driver Holdkeeper can fence";
         let notice = Event::normal(&**node, NO_FENCE_NEEDED, message);
@@ -97,18 +105,23 @@ fn create_fence_if_tainted(state: &NodeState, plan: &mut Plan<Step>) {
     }
 }
 
-/// Deletes all but the latest released fences.
-fn prune_history(fences: &[Arc<NodeFence>], flags: &Flags) -> Plan<Step> {
+/// Deletes all but the latest released fences, and those by which a reboot loop would be seen.
+fn prune_history(fences: &[Arc<Fence>], flags: &Flags, now: Timestamp) -> Plan<Step> {
     let keep = flags.get(&flags::HISTORY).ok();
     let keep = keep.and_then(|keep| usize::try_from(keep).ok());
     let mut released: Vec<_> = fences.iter().collect();
     released.retain(|fence| fence.phase() == Phase::Released && !fence.meta.is_terminating());
     released.sort_by_key(|f| std::cmp::Reverse((f.status.details.released_at, f.meta.created)));
-    let surplus = released.iter().skip(keep.unwrap_or(usize::MAX));
-    Plan {
-        steps: surplus
-            .map(|fence| Step::DeleteReleased(fence.target()))
-            .collect(),
-        ..Plan::default()
+    let mut plan = Plan::default();
+    for fence in released.iter().skip(keep.unwrap_or(usize::MAX)) {
+        let off_at = fence.power().and_then(|record| record.off_at);
+        match off_at
+            .map(|at| REBOOT_LOOP.after(at))
+            .filter(|until| now < *until)
+        {
+            Some(until) => plan.wake_by(until),
+            None => plan.steps.push(Step::DeleteReleased(fence.target())),
+        }
     }
+    plan
 }

@@ -1,6 +1,6 @@
 //! Every reason for which fencing waits.
 
-use holdkeeper_api::Reason;
+use holdkeeper_api::{Reason, Wait};
 
 // A node that has failed, and has no NodeFence.
 const FENCE_BY_HAND: &str = "If the node is dead, run `holdkeeper fence node` with its name.";
@@ -181,3 +181,94 @@ pub const RELEASE_UNVERIFIED: Reason = Reason::warning(
 /// [`RELEASE_UNVERIFIED`] after its first report, so that a released fence raises no alert.
 pub const RELEASE_UNVERIFIED_NOTE: Reason =
     Reason::note(RELEASE_UNVERIFIED.name, RELEASE_UNVERIFIED.remedy);
+
+// A BMC, in a check or in a fence.
+pub const NO_POWER_CONTROL: Reason = Reason::blocked(
+    "NoPowerControl",
+    "Create a NodePower with the node's name, and set fencing.power.",
+);
+pub const NO_BMC_CREDENTIALS: Reason = Reason::blocked(
+    NO_CREDENTIALS.name,
+    "Create the Secret in Holdkeeper's namespace, with the keys username and password.",
+);
+pub const POWER_UNREACHABLE: Reason = Reason::blocked(
+    "PowerUnreachable",
+    "Check the NodePower's URL, and that Holdkeeper's pods can reach the BMC; Holdkeeper retries.",
+);
+pub const POWER_DENIED: Reason = Reason::blocked(
+    "PowerDenied",
+    "Correct the Secret, or let its user read and reset the system.",
+);
+pub const CERTIFICATE_MISMATCH: Reason = Reason::blocked(
+    "CertificateMismatch",
+    "Put the BMC's authority in the Secret's ca.crt, or pin its certificate with `holdkeeper fence fingerprint`.",
+);
+pub const WRONG_MACHINE: Reason = Reason::blocked(
+    "WrongMachine",
+    "Correct the NodePower's URL. If it is right and the BMC has another UUID than the Node, set spec.systemUUID.",
+);
+/// [`WRONG_MACHINE`] for a system with the right UUID. A stored wait is recognised by this remedy.
+pub const NOT_ON: Reason = Reason::blocked(
+    WRONG_MACHINE.name,
+    "Correct the NodePower's URL, or reset the BMC if it reports a wrong power state.",
+);
+pub const POWER_WITHOUT_NODE: Reason = Reason::blocked(
+    NODE_NOT_FOUND.name,
+    "Name the NodePower after its Node, or delete it.",
+);
+
+/// Whether `wait` is about a BMC or a NodePower that cannot be used.
+pub fn is_about_bmc(wait: &Wait) -> bool {
+    let reasons = [
+        NO_POWER_CONTROL,
+        POWER_DENIED,
+        CERTIFICATE_MISMATCH,
+        WRONG_MACHINE,
+        POWER_UNREACHABLE,
+    ];
+    reasons.iter().any(|reason| wait.is(reason)) || wait.remedy == NO_BMC_CREDENTIALS.remedy
+}
+
+// A fence by power.
+pub const POWERING_OFF: Reason = Reason::progress("PoweringOff", "Ends when the BMC reports Off.");
+pub const POWER_OFF_FAILED: Reason = Reason::blocked(
+    "PowerOffFailed",
+    "Power the machine off. If its BMC cannot confirm that, set the out-of-service taint yourself.",
+);
+pub const NODE_READY_FOR_POWER: Reason = Reason::blocked(
+    NODE_READY.name,
+    "Delete the NodeFence, or set both spec.force and spec.power: Always to power the node off.",
+);
+pub const OWN_NODE: Reason = Reason::progress(
+    "OwnNode",
+    "Ends when a replica on another node leads. Run two replicas, or delete Holdkeeper's pod.",
+);
+pub const AWAITING_DETACH: Reason = Reason::progress(
+    "AwaitingDetach",
+    "Ends when the node's pods are gone, and their volumes have detached.",
+);
+pub const POWERING_ON: Reason = Reason::progress("PoweringOn", "Ends when the BMC reports On.");
+pub const POWER_ON_FAILED: Reason =
+    Reason::warning("PowerOnFailed", "Power the machine on; Holdkeeper retries.");
+pub const LEFT_OFF: Reason = Reason::note(
+    AWAITING_REBOOT.name,
+    "Power the machine on once it is repaired, or set spec.confirmRelease.",
+);
+pub const AWAITING_BOOT: Reason = Reason::note(
+    AWAITING_REBOOT.name,
+    "Ends when the node is Ready with a new boot ID. If it does not boot, look at its console.",
+);
+
+// A FenceRemediation.
+pub const FENCING: Reason =
+    Reason::progress("Fencing", "Ends when the node is fenced and tainted.");
+pub const READY_NOT_REMEDIATED: Reason = Reason::blocked(
+    NODE_READY.name,
+    "Give the NodeHealthCheck another remediator for nodes that are Ready.",
+);
+pub const NO_NODE_TO_REMEDIATE: Reason =
+    Reason::blocked(NODE_NOT_FOUND.name, "Delete the FenceRemediation.");
+pub const REMEDIATION_ENDED: Reason = Reason::warning(
+    "RemediationEnded",
+    "If the node is still dead and no other remediator is at work, run `holdkeeper fence node` with its name.",
+);

@@ -5,15 +5,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{
-    AddressRecord, Direction, Knowledge, NetworkFence, NodeFence, NodeFenceDetails, Phase, Storage,
-    Trigger,
+    AddressRecord, Direction, Fence, FenceDetails, FenceTrigger, Knowledge, NetworkFence, Phase,
+    PowerMode, PowerState, Storage,
 };
 use holdkeeper_api::k8s::{Node, VolumeAttachment};
-use holdkeeper_api::{Effect, Key, Kind, Target, Text, Uid, View};
+use holdkeeper_api::{Effect, Key, Kind, ObjectRef, Target, Text, Uid, View};
 
 use crate::ceph::BlocklistEdit;
 use crate::network_fence::NewNetworkFence;
 use crate::node_facts::NodeFacts;
+use crate::power::redfish::{Endpoint, ResetType};
+use crate::power::uuid::SystemUuid;
 
 /// A made-up kind, for steps whose subject is a Ceph cluster's blocklist.
 const BLOCKLIST: Kind = Kind::cluster("", &[], "CephBlocklist", "");
@@ -22,17 +24,14 @@ const BLOCKLIST: Kind = Kind::cluster("", &[], "CephBlocklist", "");
 pub enum Step {
     /// Changes a fence or what it blocks, unless a live read of the Node differs from `seen`.
     Fence {
-        fence: Arc<NodeFence>,
+        fence: Arc<Fence>,
         seen: Option<NodeFacts>,
         action: FenceOp,
     },
-    /// Creates a NodeFence, unless `cap` (`fencing.max-concurrent`) unreleased ones have `trigger`.
-    CreateNodeFence {
-        node: Arc<Node>,
-        name: Text,
-        trigger: Trigger,
-        cap: Option<u32>,
-    },
+    CreateNodeFence(NewFence),
+    Reset(Box<Reset>),
+    /// Ends this process, so that a replica on another node can power the fence's node off.
+    Resign(Target),
     /// Changes the Node's taints, conditional on its version.
     Taint {
         fence: Key,
@@ -40,12 +39,56 @@ pub enum Step {
         change: TaintChange,
         /// The pods whose volumes the planner knew. If set, any other with storage fails the step.
         covered: Option<BTreeSet<Uid>>,
+        /// If set, the step fails unless a live read shows this system to be off.
+        off: Option<RecordedSystem>,
     },
     SaveRecord(Box<RecordWrite>),
     DeleteRecord(Target),
     ExcludeFromBackup(Target),
-    RemoveFinalizer(Arc<NodeFence>),
+    RemoveFinalizer(Arc<Fence>),
     DeleteReleased(Target),
+}
+
+/// Creates a NodeFence, unless `cap` (`fencing.max-concurrent`) automatic ones are unreleased.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewFence {
+    pub node: Arc<Node>,
+    pub name: Text,
+    pub trigger: FenceTrigger,
+    pub cap: Option<u32>,
+    pub power: Option<PowerMode>,
+}
+
+/// Records a request in the fence's status and sends it, unless the Node differs from `seen`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reset {
+    pub fence: Arc<Fence>,
+    pub seen: Option<NodeFacts>,
+    pub system: RecordedSystem,
+    pub kind: ResetType,
+}
+
+/// The system that a NodePower names now, and the UUID that the fence has recorded for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordedSystem {
+    pub power: ObjectRef,
+    pub endpoint: Endpoint,
+    pub uuid: SystemUuid,
+}
+
+/// The step of a controller that only reports.
+pub enum NoStep {}
+
+impl holdkeeper_api::Step for NoStep {
+    fn subject(&self) -> Target {
+        match *self {}
+    }
+}
+
+impl fmt::Display for NoStep {
+    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {}
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +96,7 @@ pub enum FenceOp {
     /// Writes to the NodeFence's status what is about to be blocked or lifted. Fails if one of the
     /// `absent` NetworkFences exists.
     WriteIntent {
-        details: Box<NodeFenceDetails>,
+        details: Box<FenceDetails>,
         absent: Vec<Text>,
     },
     CreateNetworkFence(Box<NewNetworkFence>),
@@ -93,6 +136,20 @@ pub struct RecordWrite {
     pub attachments: Vec<Arc<VolumeAttachment>>,
 }
 
+impl Step {
+    /// The fence and the status that the step writes, if it writes an intent.
+    pub fn intent(&self) -> Option<(&Fence, &FenceDetails)> {
+        match self {
+            Self::Fence {
+                fence,
+                action: FenceOp::WriteIntent { details, .. },
+                ..
+            } => Some((fence, details)),
+            _ => None,
+        }
+    }
+}
+
 impl holdkeeper_api::Step for Step {
     /// Each NetworkFence and Ceph cluster is its own subject, so one that fails delays no other.
     fn subject(&self) -> Target {
@@ -113,11 +170,15 @@ impl holdkeeper_api::Step for Step {
                     by_name(BLOCKLIST, &storage.cluster_id)
                 }
             },
-            Self::CreateNodeFence { node, .. } | Self::Taint { node, .. } => node.target(),
+            Self::CreateNodeFence(NewFence { node, .. }) | Self::Taint { node, .. } => {
+                node.target()
+            }
+            Self::Reset(reset) => reset.fence.target(),
             Self::SaveRecord(save) => save.node.target(),
             Self::RemoveFinalizer(fence) => fence.target(),
             Self::DeleteRecord(target)
             | Self::ExcludeFromBackup(target)
+            | Self::Resign(target)
             | Self::DeleteReleased(target) => target.clone(),
         }
     }
@@ -126,10 +187,12 @@ impl holdkeeper_api::Step for Step {
         Some(match self {
             Self::Fence { fence, .. } | Self::RemoveFinalizer(fence) => fence.key(),
             Self::Taint { fence, .. } => fence,
-            Self::CreateNodeFence { node, .. } => node.key(),
+            Self::CreateNodeFence(new) => new.node.key(),
+            Self::Reset(reset) => reset.fence.key(),
             Self::SaveRecord(save) => save.node.key(),
             Self::DeleteRecord(target)
             | Self::ExcludeFromBackup(target)
+            | Self::Resign(target)
             | Self::DeleteReleased(target) => &target.key,
         })
     }
@@ -161,7 +224,13 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fence { action, .. } => action.fmt(f),
-            Self::CreateNodeFence { name, .. } => write!(f, "create the NodeFence {name}"),
+            Self::CreateNodeFence(new) => write!(f, "create the NodeFence {}", new.name),
+            Self::Reset(step) => write!(
+                f,
+                "send {:?} to the BMC of {}",
+                step.kind, step.fence.spec.node_name
+            ),
+            Self::Resign(_) => f.write_str("stop leading"),
             Self::Taint { change, .. } => f.write_str(match change {
                 TaintChange::KeepPodsOff => "keep pods off the node",
                 TaintChange::OutOfService => "set the out-of-service taint",
@@ -181,6 +250,14 @@ impl fmt::Display for FenceOp {
         match self {
             Self::WriteIntent { details, .. } if details.phase == Some(Phase::Releasing) => {
                 f.write_str("release the fence")
+            }
+            Self::WriteIntent { details, .. } if let Some(power) = &details.power => {
+                let direction = if power.state < PowerState::PoweringOn {
+                    "off"
+                } else {
+                    "on"
+                };
+                write!(f, "power the machine {direction} through {}", power.url)
             }
             Self::WriteIntent { details, .. } if details.blocks.is_empty() => {
                 f.write_str("go on to the taint, with nothing to block")

@@ -13,6 +13,7 @@ use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
 use crate::heartbeats::Heartbeats;
+use crate::node_lease;
 use crate::observe::{self, PodIdentity, ledger_key};
 use crate::step::{Action, NodePatch, Purpose, SeenPod, Step};
 use crate::surroundings::InterlockSources;
@@ -22,6 +23,7 @@ pub async fn apply(step: &Step, context: &Context, identity: &PodIdentity) -> Re
     let node = &*step.node;
     if let Action::Write(Purpose::Cordon | Purpose::Grant, _) = step.action {
         confirm_no_interlock(node, context).await?;
+        node_lease::take(node, &step.action, context).await?;
     }
     match &step.action {
         Action::Reserve(_) => reserve(node, context, identity).await,

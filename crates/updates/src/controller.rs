@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::backups::velero::VeleroBackup;
-use holdkeeper_api::fencing::NodeFence;
+use holdkeeper_api::fencing::Fence;
 use holdkeeper_api::k8s::{
     Claim, DisruptionBudget, Node, Pod, StatefulSet, Volume, VolumeAttachment,
 };
@@ -62,7 +62,7 @@ impl Controller for Updates {
 
         reconcile_if(watches, |_: &UpdateGroup, _| true);
         reconcile_if(watches, |_: &Ledger, _| true);
-        reconcile_if(watches, |_: &NodeFence, _| true);
+        reconcile_if(watches, |_: &Fence, _| true);
         watches.on_change(|old: Option<&Node>, new, _| {
             keys(old.zip(new).is_none_or(|(old, new)| node_changed(old, new)))
         });

@@ -24,6 +24,7 @@ mod fleetlock;
 mod group_sizes;
 mod heartbeats;
 mod metrics;
+mod node_lease;
 mod observe;
 mod observed;
 mod plan;
@@ -49,5 +50,6 @@ pub async fn install(manager: &mut Manager, options: Options) -> anyhow::Result<
         group_sizes: group_sizes::GroupSizes::default(),
         heartbeats: heartbeats::HeartbeatCache::default(),
     });
+    manager.control(node_lease::NodeLeases);
     fleetlock::install(manager, options).await
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use holdkeeper_api::fencing::{self, NodeFence};
+use holdkeeper_api::fencing::{self, Fence};
 use holdkeeper_api::k8s::{Node, Pod, VolumeAttachment};
 use holdkeeper_api::updates::deckhouse::{Checksums, DISRUPTION_REQUIRED, NodeGroup};
 use holdkeeper_api::updates::{
@@ -241,7 +241,7 @@ pub fn serves_deckhouse(flags: &Flags) -> bool {
 
 /// The nodes with a NodeFence that is not released. A pending one counts, since its creator believes
 /// that the node is dead.
-pub fn fenced(fences: &[Arc<NodeFence>]) -> BTreeSet<Text> {
+pub fn fenced(fences: &[Arc<Fence>]) -> BTreeSet<Text> {
     let unreleased = fences
         .iter()
         .filter(|fence| fence.phase() != fencing::Phase::Released);

@@ -68,6 +68,34 @@ fn volumes_works_with_only_its_own_rights() {
 }
 
 #[test]
+fn the_rights_for_power_and_medik8s_come_only_with_their_flags() {
+    let rights = |options: &[&str]| {
+        let mut roles = render(options);
+        roles.retain(|it| {
+            it.text("/kind").ends_with("Role") && it.name() != "holdkeeper-cluster-view"
+        });
+        json!(roles).to_string()
+    };
+    let by_default = rights(&[]);
+    let asked_for = rights(&[
+        "--set=flags.fencing.power=if-needed",
+        "--set=flags.fencing.medik8s=true",
+        "--set=flags.fencing.medik8s-lease-namespace=my-leases",
+    ]);
+    for text in [
+        "nodepowers/status",
+        "fenceremediations",
+        "aggregate-to-ext-remediation",
+        "my-leases",
+    ] {
+        assert!(
+            !by_default.contains(text) && asked_for.contains(text),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn fencing_works_with_only_its_own_rights() {
     alone("fencing", |cluster| {
         let node = cluster.add_node("worker-3");

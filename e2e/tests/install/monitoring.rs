@@ -133,6 +133,11 @@ fn make_trouble(cluster: &Cluster) {
     cluster.apply(sample("updates"));
     cluster.annotate("node/b", "update.holdkeeper.dev/requested", "kernel");
 
+    // Its Secret is missing, so the check fails before anything is dialled.
+    cluster.set_flags(&[("fencing.power", "if-needed")]);
+    let local = json!({"metadata": {"name": "b"}, "spec": {"url": "https://127.0.0.1:1"}});
+    cluster.apply(sample("fencing-power").with(local));
+
     let dead = cluster.add_node("dead");
     cluster.apply(fixtures::claim("logs", "1Gi"));
     cluster.apply(fixtures::pod("logs", "dead", &["logs"]));

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use holdkeeper_e2e::{Requests, bytes, now, setting};
+use holdkeeper_e2e::{Bmc, Requests, bytes, now, setting};
 
 use crate::interlocks::*;
 
@@ -36,6 +36,8 @@ fn every_invariant_holds_under_random_faults() {
         ("backups.min-interval", "1s"),
         ("volumes.recreate-settle", "0"),
         ("updates.wait-for-backup", "5s"),
+        ("fencing.power", "if-needed"),
+        ("fencing.power-timeout", "4s"),
     ];
     let (_, holdkeeper) = database(&cluster, &flags);
     cluster.patch("sts/db", json!({"spec": {"replicas": 2}}));
@@ -132,6 +134,7 @@ fn play_round(cluster: &Cluster, round: u32) {
     doomed.reboot();
     cluster.wait_field(&format!("nodefence/{name}"), "/status/phase", "Released");
     cluster.delete(&doomed.id());
+    play_power_fence(cluster, round);
 
     cluster.wait_ready(POLICY);
     let set = cluster.wait_ready("sts/db");
@@ -140,6 +143,28 @@ fn play_round(cluster: &Cluster, round: u32) {
     cluster.wait_until(SCHEDULE, "succeeds again", |schedule| {
         schedule["status"]["lastSuccess"] != before
     });
+}
+
+/// Loses a node that has a BMC, and regains it by power.
+fn play_power_fence(cluster: &Cluster, round: u32) {
+    let (bmc, name) = (Bmc::start(), format!("powered-{round}"));
+    let node = cluster.add_node_with(&name, json!({"spec": {"unschedulable": true}}));
+    cluster.system().apply(Bmc::secret());
+    cluster.apply(bmc.add_node(&node.get()));
+    node.die();
+    let spec = json!({"nodeName": name, "power": "Always"});
+    cluster.apply(resource("NodeFence", spec).with(json!({"metadata": {"name": name}})));
+    let fence = format!("nodefence/{name}");
+    cluster.wait_until(&node.id(), "is out of service", |node| {
+        node.has_taint("node.kubernetes.io/out-of-service")
+    });
+    assert_eq!(bmc.resets(&name)[0], "ForceOff");
+    cluster.wait_field(&fence, "/status/power/state", "On");
+    node.reboot();
+    cluster.wait_field(&fence, "/status/phase", "Released");
+    assert!(bmc.power(&name) == "On" && !bmc.was_forced_off_after_on(&name));
+    cluster.delete(&format!("nodepower/{name}"));
+    cluster.delete(&node.id());
 }
 
 /// Asks for three things that only a person can bring about. Each is reported, and its remedy ends it.
@@ -287,6 +312,8 @@ fn watch_fences(cluster: &Cluster) {
                     .items("/spec/taints")
                     .iter()
                     .any(|taint| taint["key"] == "node.kubernetes.io/out-of-service");
+                // `play_power_fence` judges the others.
+                let has_taint = has_taint && !node.name().starts_with("powered-");
                 !has_taint || !tainted.insert(node.name().to_owned()) || confirmed > 0
             })
         },

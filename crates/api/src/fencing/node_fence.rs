@@ -6,10 +6,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Entry};
+use super::{Block, Entry, PowerMode, PowerRecord, PowerState};
 use crate::{Column, Index, Key, Kind, Resource, Scope, Spec, Status, Text, Uid};
 
-/// The label on a NodeFence that Holdkeeper made; see [`Trigger`].
+/// The label on a NodeFence that Holdkeeper made; see [`FenceTrigger`].
 pub const TRIGGER: &str = "holdkeeper.dev/trigger";
 /// The finalizer that keeps a NodeFence until nothing that it blocked is still blocked.
 pub const FINALIZER: &str = "holdkeeper.dev/fence";
@@ -19,7 +19,7 @@ pub const FENCED_TAINT: &str = "holdkeeper.dev/fenced";
 pub const OWN_TAINT_VALUE: &str = "holdkeeper";
 
 /// Cuts a node off from its storage.
-pub type NodeFence = Resource<NodeFenceSpec>;
+pub type Fence = Resource<FenceSpec>;
 
 /// Cuts a node off from its storage, so that its volumes can safely be attached elsewhere. Once the
 /// fence is confirmed, Holdkeeper sets the out-of-service taint.
@@ -29,11 +29,12 @@ pub type NodeFence = Resource<NodeFenceSpec>;
     version = "v1alpha1",
     kind = "NodeFence",
     plural = "nodefences",
-    status = "Status<NodeFenceDetails>",
+    status = "Status<FenceDetails>",
     root = "NodeFenceSchema"
 )]
 #[serde(rename_all = "camelCase")]
-pub struct NodeFenceSpec {
+#[non_exhaustive]
+pub struct FenceSpec {
     /// The node to fence.
     #[schemars(length(min = 1, max = 253), extend("x-kubernetes-validations" = [
         {"rule": "self == oldSelf", "message": "cannot be changed"},
@@ -54,6 +55,10 @@ pub struct NodeFenceSpec {
     /// An administrator vouches that the machine is off or has rebooted, so the fence may be lifted.
     #[serde(default)]
     pub confirm_release: bool,
+    /// Whether the machine is powered off through its NodePower. Omitted: the flag fencing.power.
+    /// A Ready node is powered off only under Always together with force.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power: Option<PowerMode>,
 }
 
 /// How far a fence has come.
@@ -90,30 +95,40 @@ impl Phase {
 
 /// What asked for a fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trigger {
+#[non_exhaustive]
+pub enum FenceTrigger {
     /// Someone set the out-of-service taint.
     Taint,
     /// Someone created the NodeFence.
     Request,
     /// The node was NotReady for `fencing.auto-after`.
     Timer,
+    /// A FenceRemediation asked for it.
+    Remediation,
 }
 
-impl Trigger {
+impl FenceTrigger {
     /// The value of the label [`TRIGGER`].
     pub fn name(self) -> &'static str {
         match self {
             Self::Taint => "taint",
             Self::Request => "request",
             Self::Timer => "timer",
+            Self::Remediation => "remediation",
         }
+    }
+
+    /// Whether `fencing.max-concurrent` and the hold-off apply.
+    pub fn is_automatic(self) -> bool {
+        matches!(self, Self::Timer | Self::Remediation)
     }
 }
 
 /// What Holdkeeper has recorded of a fence.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct NodeFenceDetails {
+#[non_exhaustive]
+pub struct FenceDetails {
     /// Pending, Fencing, Fenced, AwaitingReboot, Releasing or Released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
@@ -143,6 +158,9 @@ pub struct NodeFenceDetails {
     /// Others' blocklist entries for the node's addresses, which the release kept; at most 32.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub foreign_entries: Vec<Text>,
+    /// How far the machine's power-off and power-on have come, if the fence uses power.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power: Option<PowerRecord>,
 }
 
 /// The CustomResourceDefinition of NodeFence.
@@ -150,7 +168,7 @@ pub fn crd() -> CustomResourceDefinition {
     crate::crd::build::<NodeFenceSchema>()
 }
 
-impl Spec for NodeFenceSpec {
+impl Spec for FenceSpec {
     const KIND: Kind = Kind::own("NodeFence", "nodefences", Scope::Cluster);
     const SHORT_NAME: &'static str = "hkfence";
     const COLUMNS: &'static [Column] = &[
@@ -161,12 +179,12 @@ impl Spec for NodeFenceSpec {
             r#".status.conditions[?(@.type=="Fenced")].status"#,
         ),
     ];
-    const INDEXES: &'static [Index<NodeFence>] = &[NodeFence::OF_NODE, NodeFence::BLOCKING];
+    const INDEXES: &'static [Index<Fence>] = &[Fence::OF_NODE, Fence::BLOCKING];
 
-    type Details = NodeFenceDetails;
+    type Details = FenceDetails;
 }
 
-impl NodeFence {
+impl Fence {
     /// The fences of a node, released ones included.
     pub const OF_NODE: Index<Self> = Index {
         name: "node",
@@ -211,12 +229,30 @@ impl NodeFence {
     }
 
     /// What asked for the fence.
-    pub fn trigger(&self) -> Trigger {
+    pub fn trigger(&self) -> FenceTrigger {
         let label = self.meta.labels.get(TRIGGER);
-        [Trigger::Taint, Trigger::Timer]
-            .into_iter()
-            .find(|trigger| label == Some(trigger.name()))
-            .unwrap_or(Trigger::Request)
+        [
+            FenceTrigger::Taint,
+            FenceTrigger::Timer,
+            FenceTrigger::Remediation,
+        ]
+        .into_iter()
+        .find(|trigger| label == Some(trigger.name()))
+        .unwrap_or(FenceTrigger::Request)
+    }
+
+    /// Whether its blocks are to be in force. They are lifted at the release, or before that once a
+    /// machine that was off may run again.
+    pub fn keeps_blocks(&self) -> bool {
+        self.is_open()
+            && self
+                .power()
+                .is_none_or(|it| it.state < PowerState::PoweringOn)
+    }
+
+    /// Its record of the machine's power, if it uses power.
+    pub fn power(&self) -> Option<&PowerRecord> {
+        self.status.details.power.as_ref()
     }
 
     /// Every entry that the fence has recorded.

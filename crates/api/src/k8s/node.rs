@@ -18,6 +18,7 @@ const POD_CIDRS: &str = "/spec/podCIDRs";
 /// Likewise.
 const KUBELET_PORT: &str = "/status/kubeletPort";
 const KUBELET_VERSION: &str = "/status/kubeletVersion";
+const SYSTEM_UUID: &str = "/status/nodeInfo/systemUUID";
 
 /// A Node. The view leaves out heartbeat times, so a heartbeat wakes no controller.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -105,6 +106,11 @@ impl Node {
         self.meta.annotations.get(KUBELET_VERSION)
     }
 
+    /// The machine's SMBIOS UUID, as the kubelet reports it. It may be empty.
+    pub fn system_uuid(&self) -> &str {
+        self.meta.annotations.get(SYSTEM_UUID).unwrap_or_default()
+    }
+
     /// Whether the Ready condition is true.
     pub fn is_ready(&self) -> bool {
         self.readiness.ready
@@ -168,6 +174,8 @@ struct WireInfo {
     boot_id: Text,
     #[serde(rename = "machineID")]
     machine_id: Text,
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
 }
 
 impl From<Wire> for Node {
@@ -193,6 +201,7 @@ impl From<Wire> for Node {
                 },
             ),
             (KUBELET_VERSION, status.node_info.kubelet_version),
+            (SYSTEM_UUID, status.node_info.system_uuid),
         ];
         let extras = extras.iter().filter(|(_, value)| !value.is_empty());
         let extras = extras.map(|(key, value)| (*key, value.as_str()));

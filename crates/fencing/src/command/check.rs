@@ -1,12 +1,13 @@
 //! `holdkeeper fence check`: runs the controller's planner to show what a fence would block.
 
 mod dry_run;
+mod power;
 
 use std::collections::BTreeMap;
 
 use anyhow::Context as _;
 use holdkeeper_api::fencing::{
-    AddonsNode, AddressRecord, NetworkFence, NetworkFenceClass, NodeFence, Route,
+    AddonsNode, AddressRecord, Fence, NetworkFence, NetworkFenceClass, NodePower, Route,
 };
 use holdkeeper_api::k8s::{Claim, Node, Pod, StorageClass, Volume, VolumeAttachment};
 use holdkeeper_api::{AnyFlag, Area, Flags, Labels, Mode, Text, View, Wait};
@@ -14,9 +15,10 @@ use holdkeeper_runtime::{Client, FlagSource, OutputArgs, Query};
 use serde_json::{Value, json};
 
 use self::dry_run::DryRuns;
+use self::power::PowerCheck;
 use super::print::print_line;
 use crate::ceph::{self, CephConnector, CephError, CephState, CredentialCache};
-use crate::flags::FLAGS;
+use crate::flags::{FLAGS, uses_power};
 use crate::lister::ListedObjects;
 use crate::observe::{BlockMethod, ClientSurvey, NodeState};
 use crate::plan::{self, BlockPlan};
@@ -48,22 +50,36 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<bool> {
     let connector = CephConnector::new(&credentials, client, &flags);
     let mut answers = CephAnswers::new();
     let mut dry_runs = DryRuns::new(client, lister, connector);
+    let power_checks = power::check_all(&names, lister, client, &flags).await;
     let (mut unfenceable, mut results) = (0, Vec::new());
     for name in &names {
         let state = observe(name, lister, connector, &mut answers).await?;
-        let mut preview = plan::preview(&state);
+        let mut preview = plan::preview_blocks(&state);
         dry_runs.check_blocks(&state, &mut preview).await?;
+        let power = power_checks.get(name);
+        plan::add_power(
+            &mut preview,
+            &state,
+            power.map(|it| it.outcome.clone()),
+            &flags,
+        );
         if let Some(gap) = inactivity(&state, &flags).filter(|_| state.needs_fence()) {
             preview.gaps.push(gap);
             preview.additions.clear();
+            preview.powers_off = false;
         }
         unfenceable += usize::from(!preview.gaps.is_empty());
         if args.output.is_json() {
-            results.push(to_json(&state, &preview));
+            results.push(to_json(&state, &preview, power));
         } else {
-            print(&state, &preview);
+            print(&state, &preview, power);
         }
     }
+    let failed_bmcs = power_checks
+        .values()
+        .filter(|it| it.outcome.is_err())
+        .count();
+    let has_passed = unfenceable == 0 && (failed_bmcs == 0 || !uses_power(&flags));
     let from_records = answers.values().any(lacks_program);
     if args.output.is_json() {
         let footnotes = dry_runs.footnotes.iter().map(|line| line.trim());
@@ -74,7 +90,7 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<bool> {
             "cephFromRecords": from_records,
             "notes": footnotes.collect::<Vec<_>>(),
         }));
-        return Ok(unfenceable == 0);
+        return Ok(has_passed);
     }
     for line in &dry_runs.footnotes {
         print_line(line);
@@ -86,7 +102,13 @@ pub async fn run(client: &Client, args: Args) -> anyhow::Result<bool> {
     }
     let all = names.len();
     print_line(&format!("{unfenceable} of {all} nodes could not be fenced"));
-    Ok(unfenceable == 0)
+    if failed_bmcs > 0 {
+        print_line(&format!(
+            "{failed_bmcs} of {} BMCs failed their check",
+            power_checks.len()
+        ));
+    }
+    Ok(has_passed)
 }
 
 /// Why the controller would start no fence, if it would not.
@@ -116,11 +138,16 @@ async fn list_all(
     add::<Volume>(client, &mut lister).await?;
     add::<VolumeAttachment>(client, &mut lister).await?;
     add::<StorageClass>(client, &mut lister).await?;
-    add::<NodeFence>(client, &mut lister).await?;
+    add::<Fence>(client, &mut lister).await?;
     add::<AddressRecord>(client, &mut lister).await?;
     add::<NetworkFence>(client, &mut lister).await?;
     add::<NetworkFenceClass>(client, &mut lister).await?;
     add::<AddonsNode>(client, &mut lister).await?;
+    match client.list::<NodePower>(&Query::all()).await {
+        // An earlier release has no such kind, and its roles no right to it.
+        Err(error) if error.is_kind_missing() || error.code() == Some(403) => {}
+        powers => lister.add(powers.context("cannot list NodePowers")?),
+    }
     Ok(lister)
 }
 
@@ -185,7 +212,10 @@ async fn add<T: View>(client: &Client, lister: &mut ListedObjects) -> anyhow::Re
 
 /// Whether the node can be fenced: the word for JSON, and the words for people.
 fn verdict(preview: &BlockPlan) -> (&'static str, &'static str) {
-    match (preview.gaps.is_empty(), preview.additions.is_empty()) {
+    match (
+        preview.gaps.is_empty(),
+        preview.additions.is_empty() && !preview.powers_off,
+    ) {
         (true, true) => ("NotNeeded", "needs no fence"),
         (true, false) => ("Fenceable", "can be fenced"),
         (false, false) => ("Partial", "can be fenced only in part"),
@@ -193,19 +223,24 @@ fn verdict(preview: &BlockPlan) -> (&'static str, &'static str) {
     }
 }
 
-fn to_json(state: &NodeState, preview: &BlockPlan) -> Value {
+fn to_json(state: &NodeState, preview: &BlockPlan, power: Option<&PowerCheck>) -> Value {
     let remarks = [&*preview.remarks, &preview.side_effects].concat();
-    json!({
+    let mut node = json!({
         "name": state.objects.name,
         "verdict": verdict(preview).0,
         "blocks": preview.additions,
         "gaps": preview.gaps,
         "remarks": remarks,
         "unfencedDrivers": state.objects.usage.other_drivers,
-    })
+    });
+    if let Some(PowerCheck { url, outcome }) = power {
+        node["power"] =
+            json!({"url": url, "used": preview.powers_off, "problem": outcome.as_ref().err()});
+    }
+    node
 }
 
-fn print(state: &NodeState, preview: &BlockPlan) {
+fn print(state: &NodeState, preview: &BlockPlan, power: Option<&PowerCheck>) {
     let (_, verdict) = verdict(preview);
     print_line(&format!("{}: {verdict}", state.objects.name));
     for block in &preview.additions {
@@ -219,7 +254,17 @@ fn print(state: &NodeState, preview: &BlockPlan) {
         };
         print_line(&format!("  block {entries} in {storage} through {via}"));
     }
-    for gap in &preview.gaps {
+    if let Some(PowerCheck { url, outcome }) = power {
+        print_line(&match outcome {
+            Ok(()) if preview.powers_off => format!("  power off through {url}"),
+            Ok(()) => format!("  the BMC at {url} is ready"),
+            Err(_) => format!("  the BMC at {url} cannot be used"),
+        });
+    }
+    let unneeded = power
+        .and_then(|it| it.outcome.as_ref().err())
+        .filter(|it| !preview.gaps.contains(it));
+    for gap in preview.gaps.iter().chain(unneeded) {
         print_line(&format!("  {}: {}", gap.reason, gap.message));
         print_line(&format!("    {}", gap.remedy));
     }
@@ -227,7 +272,7 @@ fn print(state: &NodeState, preview: &BlockPlan) {
         print_line(&format!("  {}: {}", remark.reason, remark.message));
     }
     let others = &state.objects.usage.other_drivers;
-    if !others.is_empty() {
+    if !others.is_empty() && !preview.powers_off {
         let others = join(others);
         print_line(&format!("  no fence covers the volumes of {others}"));
     }

@@ -5,14 +5,14 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use holdkeeper_api::fencing::{NodeFence, Phase, parse_host};
+use holdkeeper_api::fencing::{Fence, Phase, PowerMode, PowerState, parse_host};
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Area, FlagValue, Key, Meta, Severity, TimeSpan, View};
 use holdkeeper_runtime::{Client, FlagSource, Query, Write};
 use serde_json::json;
 
 use super::print::print_line;
-use crate::plan;
+use crate::{plan, reasons};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -26,6 +26,9 @@ pub struct Args {
     /// Go on although the node is Ready, or the fence partial
     #[arg(long)]
     force: bool,
+    /// Power the machine off through its NodePower. A Ready node also needs --force
+    #[arg(long)]
+    power: bool,
     /// How long to wait; 0 returns once the NodeFence exists
     #[arg(long, default_value = "2m", value_parser = TimeSpan::parse, value_name = "DURATION")]
     timeout: TimeSpan,
@@ -63,12 +66,15 @@ async fn request(client: &Client, args: &Args) -> anyhow::Result<Key> {
     let name = name_of(&args.node);
     let node = client.get::<Node>(&Key::cluster(&*name)).await?;
     let node = node.with_context(|| format!("there is no Node {name:?}"))?;
-    let mut fences: Vec<NodeFence> = client.list(&Query::all()).await?;
+    let mut fences: Vec<Fence> = client.list(&Query::all()).await?;
     fences.retain(|fence| fence.spec.node_name == name);
 
     let mut spec = json!({"nodeName": name});
     if args.force {
         spec["force"] = json!(true);
+    }
+    if args.power {
+        spec["power"] = json!(PowerMode::Always);
     }
     if !args.addresses.is_empty() {
         spec["addresses"] = json!(args.addresses);
@@ -76,13 +82,22 @@ async fn request(client: &Client, args: &Args) -> anyhow::Result<Key> {
     let mut own = fences.iter().filter(|fence| fence.is_about(&node.meta.uid));
     let open = own.find(|fence| fence.is_open());
     let (key, write) = if let Some(fence) = open {
+        let has_power = fence.spec.power == Some(PowerMode::Always);
+        let would_add_up = args.force != args.power
+            && (args.force || fence.spec.force)
+            && (args.power || has_power);
+        anyhow::ensure!(
+            !(would_add_up && node.is_ready()),
+            "with what the NodeFence {} already asks for, this would power off a Ready node; pass both --force and --power, or delete it",
+            fence.name()
+        );
         let write = Write::patch(fence.target(), json!({"spec": spec})).at_any_version();
         (fence.key().clone(), write)
     } else {
         let key = Key::cluster(plan::next_name(&node, fences.iter()));
         let manifest =
             json!({"metadata": {"labels": {Meta::EXCLUDE_FROM_BACKUP: "true"}}, "spec": spec});
-        (key.clone(), Write::create(NodeFence::KIND, &key, manifest))
+        (key.clone(), Write::create(Fence::KIND, &key, manifest))
     };
     client.write(write).await?;
     print_line(&format!("nodefence/{key}"));
@@ -93,7 +108,7 @@ async fn request(client: &Client, args: &Args) -> anyhow::Result<Key> {
 async fn follow(client: &Client, key: &Key) -> anyhow::Result<bool> {
     let mut printed = BTreeSet::new();
     loop {
-        let fence = client.get::<NodeFence>(key).await?;
+        let fence = client.get::<Fence>(key).await?;
         let fence = fence.context("the NodeFence was deleted")?;
         let standing = &fence.status.standing;
         if standing.observed_generation == Some(fence.meta.lifecycle.generation) {
@@ -103,7 +118,18 @@ async fn follow(client: &Client, key: &Key) -> anyhow::Result<bool> {
                 }
             }
             let node = &fence.spec.node_name;
-            let mut waits = standing.waits.iter();
+            let is_off = fence
+                .power()
+                .is_some_and(|record| record.state >= PowerState::Off);
+            // While power is at work, a backend that fails does not stop the fence.
+            let is_powering = standing
+                .waits
+                .iter()
+                .any(|wait| wait.is(&reasons::POWERING_OFF) || wait.is(&reasons::OWN_NODE));
+            let mut waits = standing
+                .waits
+                .iter()
+                .filter(|wait| !(is_off || is_powering) || reasons::is_about_bmc(wait));
             if let Some(blocked) = waits.find(|wait| wait.severity == Severity::Blocked) {
                 print_line(&format!(
                     "The NodeFence stays, and waits. {}",
@@ -113,7 +139,7 @@ async fn follow(client: &Client, key: &Key) -> anyhow::Result<bool> {
             }
             anyhow::ensure!(fence.is_open(), "the NodeFence was released");
             if fence.phase() != Phase::Fencing
-                && standing.is_ready()
+                && (standing.is_ready() || is_off)
                 && fence.status.details.tainted
             {
                 let condition = standing.condition(plan::FENCED);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdkeeper_api::fencing::{AddonsNode, AddressRecord, Knowledge, NodeFence};
+use holdkeeper_api::fencing::{AddonsNode, AddressRecord, Fence, Knowledge};
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Key, ObjectRef, Text, View, Wait};
 
@@ -17,7 +17,7 @@ pub struct NodeObjects {
     pub addons_nodes: Vec<Arc<AddonsNode>>,
     pub usage: VolumeUsage,
     /// The NodeFences with this node name, released ones included.
-    pub fences: Vec<Arc<NodeFence>>,
+    pub fences: Vec<Arc<Fence>>,
 }
 
 impl NodeObjects {
@@ -30,7 +30,7 @@ impl NodeObjects {
         Ok(Self {
             usage: VolumeUsage::gather(lister, &key, node.as_deref(), &recorded),
             addons_nodes: lister.find(&AddonsNode::ON_NODE, &key).unwrap_or_default(),
-            fences: lister.find(&NodeFence::OF_NODE, &key)?,
+            fences: lister.find(&Fence::OF_NODE, &key)?,
             name: key.name,
             node,
             record,
@@ -48,11 +48,11 @@ impl NodeObjects {
     /// Whether the node is Ready, untainted and not fenced. Only then are its addresses recorded.
     pub fn is_healthy(&self) -> bool {
         self.facts().is_some_and(|facts| facts.is_healthy())
-            && !self.own_fences().any(NodeFence::fences_node)
+            && !self.own_fences().any(Fence::fences_node)
     }
 
     /// The fences of the present Node, without those of an earlier one of its name.
-    pub fn own_fences(&self) -> impl Iterator<Item = &NodeFence> {
+    pub fn own_fences(&self) -> impl Iterator<Item = &Fence> {
         let fences = self.fences.iter().map(Arc::as_ref);
         fences.filter(|fence| self.node.iter().any(|node| fence.is_about(&node.meta.uid)))
     }

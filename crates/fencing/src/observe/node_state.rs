@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use holdkeeper_api::fencing::{
-    AddonsNode, AddressRecord, Block, BlockState, Entry, Knowledge, NetworkFence, NodeFence, Phase,
-    Storage,
+    AddonsNode, AddressRecord, Block, BlockState, Entry, Fence, Knowledge, NetworkFence, Phase,
+    PowerMode, Storage,
 };
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, View, Wait};
+use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, Uid, View, Wait};
+use jiff::Timestamp;
 
 use super::knowledge::{current_knowledge, hosts_of};
 use super::node_objects::NodeObjects;
@@ -19,6 +20,8 @@ use crate::ceph::{self, Ceph, CephConnector, CephError, CephState};
 use crate::flags::{self, Backend};
 use crate::lister::Lister;
 use crate::node_facts::{NodeFacts, Tainted};
+use crate::power::machine::Machine;
+use crate::power::redfish::{BmcError, Reading};
 use crate::reasons;
 
 /// A node's objects, its storage systems, and who else uses its addresses.
@@ -37,9 +40,22 @@ pub struct NodeState {
     /// The addresses that Holdkeeper depends on.
     pub own_addresses: BTreeSet<IpAddr>,
     /// The unreleased fences, of this node or another, with an entry for one of the addresses.
-    pub overlapping: Vec<Arc<NodeFence>>,
+    pub overlapping: Vec<Arc<Fence>>,
     /// The NetworkFences of the node's blocks, by name.
     pub network_fences: BTreeMap<Text, Result<Option<Arc<NetworkFence>>, Wait>>,
+    pub power: PowerFacts,
+}
+
+/// What is known about the node's machine. `observe/power.rs` adds what takes a request.
+pub struct PowerFacts {
+    /// `fencing.power`.
+    pub default_mode: PowerMode,
+    pub machine: Result<Machine, Wait>,
+    /// The BMC's latest answer, by the UID of the fence that waits for it.
+    pub readings: BTreeMap<Uid, Result<Reading, BmcError>>,
+    /// While a fence has the machine off: a pod or an attachment that must go first.
+    pub holdout: Option<ObjectRef>,
+    pub process_started: Timestamp,
 }
 
 /// A driver and cluster that the node uses, and what is known about it.
@@ -78,7 +94,21 @@ impl NodeState {
     ) -> Result<Self, Wait> {
         let objects = NodeObjects::gather(lister, namespace, name)?;
         let (knowledge, address_problems) = current_knowledge(&objects, flags);
+        let machine = match objects.node.as_ref().filter(|_| flags::uses_power(flags)) {
+            Some(node) => Machine::find(lister, lister, node),
+            None => Err(reasons::NO_POWER_CONTROL.wait(
+                objects.object_ref(),
+                "there is no Node, or fencing.power is never",
+            )),
+        };
         let mut state = Self {
+            power: PowerFacts {
+                default_mode: flags::power_mode(flags),
+                machine,
+                readings: BTreeMap::new(),
+                holdout: None,
+                process_started: Timestamp::MAX,
+            },
             knowledge,
             address_problems,
             objects,
@@ -158,7 +188,7 @@ impl NodeState {
                 self.other_users.entry(address).or_insert(node.object_ref());
             }
         }
-        let holders = lister.find(&NodeFence::BLOCKING, &key)?;
+        let holders = lister.find(&Fence::BLOCKING, &key)?;
         self.overlapping.extend(holders);
         Ok(())
     }
@@ -180,7 +210,7 @@ impl NodeState {
             }));
         }
         let facts = NodeFacts::of(node);
-        let fences = lister.find(&NodeFence::OF_NODE, node.key())?;
+        let fences = lister.find(&Fence::OF_NODE, node.key())?;
         let mut open = fences.iter().filter(|fence| fence.is_open());
         let is_declared_dead = facts.taint != Tainted::No || open.any(|f| f.is_about(&facts.uid));
         Ok(facts.ready || !is_declared_dead)
@@ -198,17 +228,17 @@ impl NodeState {
     fn query_for(&self, system: &StorageSystem) -> CephQuery {
         let in_system = |block: &&Block| block.storage.is(&system.storage);
         let is_ready = self.objects.facts().is_some_and(|facts| facts.ready);
-        let may_add = |fence: &NodeFence| {
+        let may_add = |fence: &Fence| {
             let blocks = fence.status.details.blocks.iter().filter(in_system);
             let blocked: Vec<_> = blocks.flat_map(Block::entries).collect();
             let mut hosts = self.hosts_for(fence).into_iter();
-            fence.is_open()
+            fence.keeps_blocks()
                 && (!is_ready || fence.spec.force)
                 && hosts.any(|host| !blocked.contains(&Entry::whole(host)))
         };
         let is_direct = |block: &&Block| in_system(block) && block.network_fence().is_none();
         let mut blocks = self.blocks().filter(is_direct);
-        let open = self.unreleased().filter(|fence| fence.is_open());
+        let open = self.unreleased().filter(|fence| fence.keeps_blocks());
         let recorded = open.flat_map(|fence| &fence.status.details.blocks);
         let confirmed = recorded.filter(|b| is_direct(b) && b.state == BlockState::Confirmed);
         CephQuery {
@@ -219,7 +249,7 @@ impl NodeState {
     }
 
     /// The addresses that `fence` must block.
-    fn hosts_for(&self, fence: &NodeFence) -> BTreeSet<IpAddr> {
+    fn hosts_for(&self, fence: &Fence) -> BTreeSet<IpAddr> {
         if fence.spec.addresses.is_empty() {
             self.knowledge.hosts()
         } else {
@@ -227,7 +257,7 @@ impl NodeState {
         }
     }
 
-    pub fn unreleased(&self) -> impl Iterator<Item = &NodeFence> {
+    pub fn unreleased(&self) -> impl Iterator<Item = &Fence> {
         let fences = self.objects.fences.iter().map(Arc::as_ref);
         fences.filter(|fence| fence.phase() != Phase::Released)
     }
@@ -241,9 +271,54 @@ impl NodeState {
         self.systems.iter().find(|it| it.storage.is(storage))
     }
 
-    /// Whether the node uses, or may use, storage that we could fence.
-    pub fn needs_fence(&self) -> bool {
+    /// Whether the node uses, or may use, storage in which it could be blocked.
+    pub fn needs_block(&self) -> bool {
         !self.knowledge.storage.is_empty() || !self.objects.usage.unknown.is_empty()
+    }
+
+    /// Whether it needs a block, or has any volume and can be powered off.
+    pub fn needs_fence(&self) -> bool {
+        let can_power_off =
+            self.power.default_mode != PowerMode::Never && self.power.machine.is_ok();
+        self.needs_block() || can_power_off && !self.objects.usage.other_drivers.is_empty()
+    }
+
+    /// The wait if the taint would detach volumes whose driver is neither blocked nor safe.
+    pub fn unsafe_drivers(&self, flags: &Flags) -> Option<Wait> {
+        let mut drivers: Vec<_> = self
+            .objects
+            .usage
+            .other_drivers
+            .iter()
+            .map(Text::as_str)
+            .collect();
+        if drivers.is_empty() {
+            return None;
+        }
+        let safe = match flags.get(&flags::SAFE_DRIVERS) {
+            Ok(safe) => safe,
+            Err(wait) => return Some(wait),
+        };
+        drivers.retain(|driver| !safe.iter().any(|safe| safe.eq_ignore_ascii_case(driver)));
+        (!drivers.is_empty()).then(|| {
+            let message = format!(
+                "the taint would also detach unfenced volumes of {}",
+                drivers.join(", ")
+            );
+            reasons::UNSAFE_DRIVER.wait(self.objects.object_ref(), message)
+        })
+    }
+
+    /// Whether a fence has recorded power, or asks for it in its own spec.
+    pub fn has_power_fence(&self) -> bool {
+        let mut open = self.unreleased().filter(|fence| fence.is_open());
+        open.any(|fence| {
+            fence.power().is_some()
+                || fence
+                    .spec
+                    .power
+                    .is_some_and(|mode| mode != PowerMode::Never)
+        })
     }
 }
 

@@ -67,7 +67,7 @@ fn reports_success(state: &NodeState, storage: &Storage) -> bool {
             .filter(|block| block.storage.is(storage) && block.state != BlockState::Lifted)
             .filter_map(|block| state.network_fences.get(block.network_fence()?))
             .filter_map(|found| found.as_ref().ok()?.as_ref())
-            .filter(|object| (object.direction() == Direction::Fenced) == fence.is_open())
+            .filter(|object| (object.direction() == Direction::Fenced) == fence.keeps_blocks())
             .any(|object| object.answer() == Answer::Done)
     })
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use holdkeeper_api::fencing::{Block, BlockState, Entry, FENCED_TAINT, Phase, Route};
+use holdkeeper_api::fencing::{Block, BlockState, Entry, FENCED_TAINT, Phase, PowerState, Route};
 use holdkeeper_api::{Event, whole_second};
 
 use super::new_blocks::{BlockPlan, plan_blocks};
@@ -24,13 +24,23 @@ enum Enforcement {
 impl FencePlanner<'_> {
     pub(super) fn plan_active(&mut self) -> FencedCondition {
         self.details.tainted |= self.taint() != Tainted::No;
+        self.note_power_reading();
+        if let Some(record) = self
+            .details
+            .power
+            .clone()
+            .filter(|it| it.state >= PowerState::PoweringOn)
+        {
+            return self.plan_powering_on(&record);
+        }
         let releasing = self.start_release();
 
-        let planned = if self.is_replaced() {
+        let mut planned = if self.is_replaced() || self.is_off() {
             BlockPlan::default()
         } else {
             plan_blocks(self.state, Some(self.stored))
         };
+        let earlier_waits = self.waits.len();
         let mut enforcement = Enforcement::InForce;
         let mut blocks = self.details.blocks.clone();
         for block in &mut blocks {
@@ -41,7 +51,7 @@ impl FencePlanner<'_> {
         if !releasing && !planned.additions.is_empty() {
             if self.may_start_blocking() {
                 let mut details = self.details.clone();
-                details.blocks.extend(planned.additions);
+                details.blocks.append(&mut planned.additions);
                 self.enter_fencing(
                     details,
                     &planned.side_effects,
@@ -49,6 +59,22 @@ impl FencePlanner<'_> {
                 );
             }
             enforcement = Enforcement::NotInForce;
+        }
+
+        let problems = planned
+            .gaps
+            .iter()
+            .chain(self.waits.iter().skip(earlier_waits));
+        let coverage = self.coverage(problems, enforcement == Enforcement::InForce && is_complete);
+        let awaits_off = !self.is_off() && self.needs_power(coverage);
+        if self.is_off() {
+            enforcement = Enforcement::InForce;
+        } else if awaits_off {
+            enforcement = Enforcement::NotInForce;
+            planned.gaps.clear();
+        } else if self.has_only_unconfirmed_power() {
+            enforcement = Enforcement::NotInForce;
+            self.waits.extend(self.unsafe_drivers());
         }
 
         let forced = self.stored.spec.force;
@@ -62,17 +88,33 @@ impl FencePlanner<'_> {
         }
         self.waits.extend(planned.remarks);
         self.update_phase(accepted, enforcement);
-        self.report_failovers_and_conflicts();
+        self.report_failovers();
+        self.report_conflicts();
         if !releasing {
             self.taint_node(accepted);
+            if self.is_off() {
+                self.plan_staying_off();
+            } else if awaits_off {
+                self.plan_power_off();
+            } else {
+                self.note_missing_power(coverage);
+            }
         }
         match enforcement {
+            _ if self.is_off() => FencedCondition::PoweredOff,
             Enforcement::NotInForce => FencedCondition::NotFenced,
             Enforcement::Unverified => FencedCondition::Unverified,
             Enforcement::InForce if !is_complete => FencedCondition::Partial,
             Enforcement::InForce if self.details.blocks.is_empty() => FencedCondition::NotNeeded,
             Enforcement::InForce => FencedCondition::Fenced,
         }
+    }
+
+    /// Whether the fence began with power alone, which was then called off, and the node needs more.
+    fn has_only_unconfirmed_power(&self) -> bool {
+        self.details.power.is_some()
+            && self.details.blocks.is_empty()
+            && (self.state.needs_block() || self.unsafe_drivers().is_some())
     }
 
     /// Checks a block with its backend and, if `may_write`, plans whatever it lacks.
@@ -118,7 +160,7 @@ impl FencePlanner<'_> {
             Phase::Fenced
         };
         self.details.phase = Some(phase);
-        if fenced_at.is_some() && !self.details.blocks.is_empty() {
+        if fenced_at.is_some() && !self.details.blocks.is_empty() && !self.is_off() {
             let entries = self.details.blocks.iter().flat_map(Block::entries);
             let entries: BTreeSet<_> = entries.collect();
             let message = format!("the backend has confirmed the block of {}", join(entries));
@@ -127,12 +169,15 @@ impl FencePlanner<'_> {
         }
     }
 
-    fn report_failovers_and_conflicts(&mut self) {
+    pub(super) fn report_failovers(&mut self) {
         if !self.details.failed_over_first.is_empty() {
             let volumes = join(&self.details.failed_over_first);
             let message = format!("attached elsewhere before the fence was confirmed: {volumes}");
             self.wait(&reasons::FAILOVER_FIRST, message);
         }
+    }
+
+    fn report_conflicts(&mut self) {
         for (address, other_user) in &self.state.other_users {
             if self.stored.entries().any(|e| e == Entry::whole(*address)) {
                 let message = format!("{other_user} uses {address}, which this fence blocks");
@@ -156,7 +201,9 @@ impl FencePlanner<'_> {
             } else {
                 self.wait(&reasons::TAINTING, "the taint is not set yet");
                 // Taint only after Fenced is stored, which also opens the attachment gate.
-                if self.stored.phase() == Phase::Fenced {
+                if self.stored.phase() == Phase::Fenced
+                    && self.stored.power() == self.details.power.as_ref()
+                {
                     change = Some(TaintChange::OutOfService);
                 }
             }

@@ -1,6 +1,6 @@
 //! Plans one NodeFence according to its phase, and takes a Pending one to its first block.
 
-use holdkeeper_api::fencing::{FINALIZER, NodeFenceDetails, Phase};
+use holdkeeper_api::fencing::{FINALIZER, FenceDetails, Phase};
 use holdkeeper_api::{Meta, View};
 
 use super::new_blocks::plan_blocks;
@@ -67,26 +67,44 @@ impl FencePlanner<'_> {
 
         let planned = plan_blocks(state, Some(self.stored));
         let tainted = self.taint() != Tainted::No;
-        if !state.needs_fence() {
+        let coverage = self.coverage(planned.gaps.iter(), false);
+        let power = self.needs_power(coverage).then(|| self.new_power_record());
+        let (power, refusal) = match power.transpose() {
+            Ok(power) => (power, None),
+            Err(wait) => (None, Some(wait)),
+        };
+        if power.is_none() && planned.additions.is_empty() {
+            if refusal.is_some() || state.needs_block() {
+                let is_refused = refusal.is_some();
+                self.waits.extend(
+                    refusal
+                        .into_iter()
+                        .chain(planned.gaps)
+                        .chain(planned.remarks),
+                );
+                if !is_refused {
+                    self.note_missing_power(coverage);
+                }
+                return FencedCondition::NotFenced;
+            }
             if let Some(wait) = self.unsafe_drivers().filter(|_| !tainted) {
                 self.waits.push(wait);
+                self.note_missing_power(coverage);
                 return FencedCondition::NotNeeded;
             }
-        } else if planned.additions.is_empty() {
-            self.waits
-                .extend(planned.gaps.into_iter().chain(planned.remarks));
-            return FencedCondition::NotFenced;
         }
         let boot_id = self.fenced_node.as_ref().map(|facts| facts.boot_id.clone());
-        let details = NodeFenceDetails {
-            node_uid: Some(state.knowledge.node_uid.clone()),
-            boot_id: boot_id.unwrap_or_default(),
-            blocks: planned.additions,
-            tainted,
-            ..NodeFenceDetails::default()
-        };
+        let uses_power = power.is_some();
+        let mut details = FenceDetails::default();
+        details.node_uid = Some(state.knowledge.node_uid.clone());
+        details.boot_id = boot_id.unwrap_or_default();
+        details.blocks = planned.additions;
+        details.tainted = tainted;
+        details.power = power;
         self.enter_fencing(details, &planned.side_effects, "nothing is blocked yet");
-        self.waits.extend(planned.gaps);
+        if !uses_power {
+            self.waits.extend(planned.gaps);
+        }
         FencedCondition::NotFenced
     }
 }

@@ -1,12 +1,12 @@
 //! The names of the NodeFences and NetworkFences that Holdkeeper creates.
 
-use holdkeeper_api::fencing::NodeFence;
+use holdkeeper_api::fencing::Fence;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Text, View, digest};
 
 /// The name for the node's next NodeFence. It depends only on the Node and its existing `fences`,
 /// so a repeated request creates no duplicate.
-pub fn next_name<'a>(node: &Node, fences: impl Iterator<Item = &'a NodeFence>) -> Text {
+pub fn next_name<'a>(node: &Node, fences: impl Iterator<Item = &'a Fence>) -> Text {
     let mut uids: Vec<_> = fences.map(|fence| fence.meta.uid.to_string()).collect();
     uids.sort();
     let seed = format!("{} {}", node.meta.uid, uids.join(" "));

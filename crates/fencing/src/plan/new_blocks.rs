@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use holdkeeper_api::fencing::{Block, BlockState, BlockedEntry, Entry, NodeFence, Phase, Route};
+use holdkeeper_api::fencing::{Block, BlockState, BlockedEntry, Entry, Fence, Phase, Route};
 use holdkeeper_api::{ObjectRef, Text, View, Wait};
 use jiff::Timestamp;
 
@@ -24,11 +24,13 @@ pub struct BlockPlan {
     /// The Ceph daemons that the additions cut off. They are known only until the additions are
     /// recorded, because Ceph is not asked for its daemons after that.
     pub side_effects: Vec<Wait>,
+    /// In a preview: whether the machine would be powered off.
+    pub powers_off: bool,
 }
 
 /// What a new fence of the node would block. A NetworkFence for which no sidecar is connected
 /// counts as a gap.
-pub fn preview(state: &NodeState) -> BlockPlan {
+pub fn preview_blocks(state: &NodeState) -> BlockPlan {
     let mut plan = plan_blocks(state, None);
     let objects = &state.objects;
     for system in &state.systems {
@@ -62,14 +64,14 @@ pub fn preview(state: &NodeState) -> BlockPlan {
 }
 
 /// The blocks that `fence` lacks. Without a fence, all that the node needs.
-pub fn plan_blocks(state: &NodeState, fence: Option<&NodeFence>) -> BlockPlan {
+pub fn plan_blocks(state: &NodeState, fence: Option<&Fence>) -> BlockPlan {
     let mut planner = BlockPlanner {
         state,
         fence,
         subject: state.objects.object_ref(),
         plan: BlockPlan::default(),
     };
-    if state.needs_fence() {
+    if state.needs_block() {
         let hosts = planner.hosts();
         for system in &state.systems {
             planner.plan_system(system, &hosts);
@@ -101,6 +103,11 @@ pub fn address_in_use(state: &NodeState, system: &StorageSystem, address: IpAddr
     }
 }
 
+pub(super) fn is_lifted(fence: &Fence) -> bool {
+    let mut blocks = fence.status.details.blocks.iter();
+    blocks.all(|block| block.state == BlockState::Lifted)
+}
+
 fn daemon_at(system: &StorageSystem, address: IpAddr) -> Option<&str> {
     let ceph = system.ceph.as_ref().and_then(|it| it.as_ref().ok());
     let live = ceph.and_then(|ceph| ceph.daemons.get(&address));
@@ -117,7 +124,7 @@ fn is_on_node(state: &NodeState, address: IpAddr) -> bool {
 
 struct BlockPlanner<'a> {
     state: &'a NodeState,
-    fence: Option<&'a NodeFence>,
+    fence: Option<&'a Fence>,
     subject: ObjectRef,
     plan: BlockPlan,
 }
@@ -192,7 +199,9 @@ impl<'a> BlockPlanner<'a> {
     fn entries_for(&mut self, system: &StorageSystem, address: IpAddr, direct: bool) -> Vec<Entry> {
         let state = self.state;
         let mut releasing = state.overlapping.iter().filter(|other| {
-            other.phase() == Phase::Releasing && other.entries().any(|e| e.address == address)
+            let is_lifting =
+                other.phase() == Phase::Releasing || !other.keeps_blocks() && !is_lifted(other);
+            is_lifting && other.entries().any(|e| e.address == address)
         });
         if let Some(other) = releasing.next().filter(|_| self.fence.is_some()) {
             let message = format!("another fence is lifting its block of {address}");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{
-    Block, BlockState, Entry, NetworkFence, NodeFence, NodeFenceDetails, Phase, Trigger,
+    Block, BlockState, Entry, Fence, FenceDetails, FenceTrigger, NetworkFence, Phase, PowerState,
 };
 use holdkeeper_api::{
     ConditionStatus, Event, Flags, Key, ObjectRef, Plan, Reason, Report, Severity, Text, View,
@@ -14,7 +14,9 @@ use jiff::Timestamp;
 use super::new_blocks::address_in_use;
 use crate::node_facts::{NodeFacts, Tainted};
 use crate::observe::NodeState;
-use crate::step::{FenceOp, Step, TaintChange, join};
+use crate::power::redfish::{Endpoint, Supply};
+use crate::power::uuid::SystemUuid;
+use crate::step::{FenceOp, RecordedSystem, Step, TaintChange, join};
 use crate::{flags, reasons};
 
 /// The condition that is true only while every address is confirmed blocked, for all its clients
@@ -28,7 +30,7 @@ pub(super) const MAX_LISTED: usize = 32;
 /// Plans one NodeFence. The other files in `plan/` add methods for each phase and backend.
 pub(super) struct FencePlanner<'a> {
     /// The NodeFence as the cache has it.
-    pub stored: &'a Arc<NodeFence>,
+    pub stored: &'a Arc<Fence>,
     pub state: &'a NodeState,
     pub flags: &'a Flags,
     pub now: Timestamp,
@@ -37,12 +39,14 @@ pub(super) struct FencePlanner<'a> {
     pub fenced_node: Option<NodeFacts>,
     /// The status to report: the stored details, and what has been observed since. An intent is not
     /// set here, but written by [`Self::write_intent`].
-    pub details: NodeFenceDetails,
+    pub details: FenceDetails,
     pub waits: Vec<Wait>,
 }
 
 pub(super) enum FencedCondition {
     Fenced,
+    /// The BMC has confirmed that the machine is off, or was.
+    PoweredOff,
     /// The backend cannot be asked about a fence that it once confirmed.
     Unverified,
     /// The blocks are in force, but leave out an address or a storage system.
@@ -55,7 +59,7 @@ pub(super) enum FencedCondition {
 
 impl<'a> FencePlanner<'a> {
     pub fn new(
-        stored: &'a Arc<NodeFence>,
+        stored: &'a Arc<Fence>,
         state: &'a NodeState,
         flags: &'a Flags,
         now: Timestamp,
@@ -104,9 +108,10 @@ impl<'a> FencePlanner<'a> {
     /// out-of-service taint from someone else.
     pub fn is_withdrawn(&self) -> bool {
         let cause_is_gone = |facts: &NodeFacts| match self.stored.trigger() {
-            Trigger::Taint => true,
-            Trigger::Timer => facts.ready || self.flags.get(&flags::AUTO_AFTER) == Ok(None),
-            Trigger::Request => false,
+            FenceTrigger::Taint => true,
+            FenceTrigger::Timer => facts.ready || self.flags.get(&flags::AUTO_AFTER) == Ok(None),
+            FenceTrigger::Remediation => facts.ready,
+            _ => false,
         };
         self.taint() != Tainted::ByOthers
             && (self.stored.spec.confirm_release
@@ -120,20 +125,64 @@ impl<'a> FencePlanner<'a> {
 
     /// The wait if the taint would detach volumes whose driver is neither fenced nor safe.
     pub fn unsafe_drivers(&self) -> Option<Wait> {
-        let mut drivers = self.state.objects.usage.other_drivers.clone();
-        if self.stored.spec.force || drivers.is_empty() {
-            return None;
-        }
-        let safe = match self.flags.get(&flags::SAFE_DRIVERS) {
-            Ok(safe) => safe,
-            Err(wait) => return Some(wait),
+        let is_waived = self.stored.spec.force || self.is_off();
+        self.state.unsafe_drivers(self.flags).filter(|_| !is_waived)
+    }
+
+    /// Whether the machine is confirmed off, and has not been let run since.
+    pub fn is_off(&self) -> bool {
+        self.details
+            .power
+            .as_ref()
+            .is_some_and(|record| record.state == PowerState::Off)
+    }
+
+    /// The system of the fence's power record. Its address comes only from the NodePower, since a
+    /// NodeFence's author must not choose where the password goes.
+    pub fn recorded_system(&self) -> Result<RecordedSystem, Wait> {
+        let machine = self.state.power.machine.as_ref().map_err(Wait::clone)?;
+        let expected = machine
+            .trusted_uuid()
+            .map_err(|wait| wait.holding_up(self.node_ref()))?;
+        let recorded = self
+            .details
+            .power
+            .as_ref()
+            .and_then(|it| SystemUuid::parse(&it.system_uuid));
+        let uuid = recorded.filter(|uuid| *uuid == expected && self.fenced_node.is_some());
+        let changed = || {
+            reasons::WRONG_MACHINE.wait(
+                self.node_ref(),
+                "the node is no longer the machine that the fence has recorded",
+            )
         };
-        drivers.retain(|driver| !safe.iter().any(|safe| safe.eq_ignore_ascii_case(driver)));
-        (!drivers.is_empty()).then(|| {
-            let drivers = join(&drivers);
-            let message = format!("the taint would also detach unfenced volumes of {drivers}");
-            reasons::UNSAFE_DRIVER.wait(self.node_ref(), message)
+        Ok(RecordedSystem {
+            uuid: uuid.ok_or_else(changed)?,
+            power: machine.power.object_ref(),
+            endpoint: Endpoint::of(&machine.power),
         })
+    }
+
+    /// The recorded machine's power state. `None` until the BMC has answered.
+    pub fn supply(&self) -> Option<Result<Supply, Wait>> {
+        let system = match self.recorded_system() {
+            Ok(system) => system,
+            Err(wait) => return Some(Err(wait)),
+        };
+        let reading = self
+            .state
+            .power
+            .readings
+            .get(&self.stored.meta.uid)?
+            .clone();
+        let supply = reading.and_then(|reading| reading.of(system.uuid));
+        Some(supply.map_err(|error| error.wait(self.node_ref())))
+    }
+
+    /// Whether a step already writes this fence's status. A second one would conflict.
+    pub fn has_intent(&self) -> bool {
+        let mut intents = self.plan.steps.iter().filter_map(Step::intent);
+        intents.any(|(fence, _)| fence.key() == self.stored.key())
     }
 
     /// Like [`Self::may_disrupt`], but adds a wait if the answer is no.
@@ -173,19 +222,14 @@ impl<'a> FencePlanner<'a> {
     }
 
     /// Plans a write of `details` to the status, provided that no `absent` NetworkFence exists.
-    pub fn write_intent(&mut self, details: NodeFenceDetails, absent: Vec<Text>) {
+    pub fn write_intent(&mut self, details: FenceDetails, absent: Vec<Text>) {
         let details = Box::new(details);
         self.add_step(FenceOp::WriteIntent { details, absent });
     }
 
     /// Plans a write of `details` with the phase Fencing, and an Event for each side effect. A
     /// later reconcile makes the blocks.
-    pub fn enter_fencing(
-        &mut self,
-        mut details: NodeFenceDetails,
-        effects: &[Wait],
-        message: &str,
-    ) {
+    pub fn enter_fencing(&mut self, mut details: FenceDetails, effects: &[Wait], message: &str) {
         details.phase = Some(Phase::Fencing);
         self.write_intent(details, Vec::new());
         for effect in effects {
@@ -204,13 +248,20 @@ impl<'a> FencePlanner<'a> {
 
     /// Plans a change of taints on the Node that has the fence's node name now.
     pub fn change_taints(&mut self, change: TaintChange) {
-        let checks_pods = change == TaintChange::OutOfService && !self.stored.spec.force;
+        let is_out_of_service = change == TaintChange::OutOfService;
+        let off = (is_out_of_service && self.is_off()).then(|| self.recorded_system());
+        let off = match off.transpose() {
+            Ok(off) => off,
+            Err(wait) => return self.waits.push(wait),
+        };
+        let checks_pods = is_out_of_service && !self.stored.spec.force && off.is_none();
         let objects = &self.state.objects;
         let step = objects.node.clone().map(|node| Step::Taint {
             fence: self.stored.key().clone(),
             node,
             change,
             covered: checks_pods.then(|| objects.usage.covered.clone()),
+            off,
         });
         self.plan.steps.extend(step);
     }
@@ -228,12 +279,15 @@ impl<'a> FencePlanner<'a> {
     /// Adds the status report to the plan.
     pub fn report(mut self, condition: &FencedCondition) {
         use ConditionStatus::{False, True, Unknown};
-        use FencedCondition::{Fenced, NotFenced, NotNeeded, Partial, Released, Unverified};
+        use FencedCondition::{
+            Fenced, NotFenced, NotNeeded, Partial, PoweredOff, Released, Unverified,
+        };
         self.waits.sort_by_key(|wait| wait.severity);
         let worst = self.waits.first().filter(|w| w.severity != Severity::Note);
         let (worst, cause) = worst.map_or(("Pending", ""), |w| (&*w.reason, &*w.message));
         let (status, reason, message) = match condition {
             Fenced => (True, "Confirmed", "every address is blocked".into()),
+            PoweredOff => (True, "Confirmed", "the machine was powered off".into()),
             Unverified => (Unknown, worst, format!("cannot verify the fence: {cause}")),
             Partial => (False, "Partial", format!("the fence is partial: {cause}")),
             NotFenced => (False, worst, format!("the node is not fenced: {cause}")),
@@ -253,11 +307,6 @@ impl<'a> FencePlanner<'a> {
         }
         self.plan.reports.push(report.with_waits(self.waits));
     }
-}
-
-pub(super) fn is_lifted(fence: &NodeFence) -> bool {
-    let mut blocks = fence.status.details.blocks.iter();
-    blocks.all(|block| block.state == BlockState::Lifted)
 }
 
 pub(super) fn network_fence_ref(name: &str) -> ObjectRef {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use holdkeeper_api::fencing::{AddressRecord, NodeFence};
+use holdkeeper_api::fencing::{AddressRecord, Fence};
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Event, Flags, Plan, Text, View};
 
@@ -20,7 +20,7 @@ pub(super) fn plan(state: &NodeState, flags: &Flags, plan: &mut Plan<Step>) {
     };
     let Some(node) = &objects.node else {
         // The Node is deleted. An unconfirmed fence still needs the addresses and the gate.
-        let unconfirmed = |f: &NodeFence| f.is_open() && !opens_gate(f);
+        let unconfirmed = |f: &Fence| f.is_open() && !opens_gate(f);
         if let Some(stored) = stored
             && !state.unreleased().any(unconfirmed)
         {
@@ -83,13 +83,13 @@ fn gated(
     gated
 }
 
-fn opens_gate(fence: &NodeFence) -> bool {
+fn opens_gate(fence: &Fence) -> bool {
     fence.status.details.fenced_at.is_some() || fence.spec.confirm_release
 }
 
 /// Whether `fence` was released during the node's current failure. Someone has then said that the
 /// machine is off.
-pub(super) fn was_released_since_failure(fence: &NodeFence, node: &Node) -> bool {
+pub(super) fn was_released_since_failure(fence: &Fence, node: &Node) -> bool {
     let released = fence.status.details.released_at;
     !node.is_ready()
         && released.is_some()

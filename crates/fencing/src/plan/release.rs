@@ -1,11 +1,14 @@
 //! When a fence may be lifted, and how: unfence, await confirmation, delete, untaint.
 
-use holdkeeper_api::fencing::{Block, BlockState, FENCED_TAINT, NodeFence, Phase, Route};
+use holdkeeper_api::fencing::{Block, BlockState, FENCED_TAINT, Fence, Phase, PowerState, Route};
 use holdkeeper_api::{Event, View, Wait};
 
-use super::planner::{FencePlanner, FencedCondition, is_lifted};
+use super::new_blocks::is_lifted;
+use super::planner::{FencePlanner, FencedCondition};
 use crate::flags::{self, Release};
 use crate::node_facts::{Tainted, is_own_taint};
+use crate::power::redfish::Supply;
+use crate::power::timing::Timing;
 use crate::reasons;
 use crate::step::{TaintChange, join};
 
@@ -18,7 +21,8 @@ impl FencePlanner<'_> {
         let unwanted = deleted || self.is_withdrawn();
         let abandoned = unwanted
             && self.details.fenced_at.is_none()
-            && blocks.all(|block| self.was_never_applied(block));
+            && blocks.all(|block| self.was_never_applied(block))
+            && self.was_never_powered_off();
         if !abandoned && let Err(wait) = self.may_release() {
             self.waits.push(wait);
             if self.stored.meta.is_terminating() {
@@ -43,7 +47,34 @@ impl FencePlanner<'_> {
         true
     }
 
-    fn was_never_applied(&self, block: &Block) -> bool {
+    /// Whether no ForceOff was sent, or the node is Ready and none can still arrive.
+    fn was_never_powered_off(&self) -> bool {
+        let is_ready = self.fenced_node.as_ref().is_some_and(|facts| facts.ready);
+        self.details.power.as_ref().is_none_or(|record| {
+            record.off_at.is_none()
+                && (record.requested_at.is_none() || is_ready && !self.may_be_off())
+        })
+    }
+
+    /// Whether the machine is off or about to be, whatever the Node shows. A Node stays Ready for a
+    /// while, and a release then would leave the machine off.
+    fn may_be_off(&self) -> bool {
+        self.details
+            .power
+            .as_ref()
+            .is_some_and(|record| match record.state {
+                PowerState::Planned => {
+                    let in_flight = Timing::of(self.flags).in_flight();
+                    record
+                        .requested_at
+                        .is_some_and(|at| self.now < in_flight.after(at))
+                }
+                PowerState::On => false,
+                _ => !matches!(self.supply(), Some(Ok(Supply::On) | Err(_))),
+            })
+    }
+
+    pub(super) fn was_never_applied(&self, block: &Block) -> bool {
         block.state == BlockState::Planned
             && match &block.via {
                 Route::NetworkFence { name, .. } => {
@@ -75,6 +106,9 @@ impl FencePlanner<'_> {
             let message = "the Node was deleted, and the machine may still be running";
             return Err(reasons::NODE_GONE.wait(subject, message));
         };
+        if self.may_be_off() {
+            return Err(reasons::AWAITING_REBOOT.wait(subject, "the machine may be off"));
+        }
         let untainted = facts.taint == Tainted::No && self.details.tainted;
         if rebooted && (facts.ready || untainted)
             || untainted && self.flags.get(&flags::RELEASE)? == Release::OnUntaint
@@ -133,7 +167,7 @@ impl FencePlanner<'_> {
         FencedCondition::NotFenced
     }
 
-    fn lift(&mut self, block: &mut Block) -> Result<(), Wait> {
+    pub(super) fn lift(&mut self, block: &mut Block) -> Result<(), Wait> {
         if block.state != BlockState::Lifted {
             self.check_unshared(block)?;
         }
@@ -147,7 +181,7 @@ impl FencePlanner<'_> {
 
     /// Fails while another open fence blocks one of the entries, since Ceph has one entry for both.
     fn check_unshared(&self, block: &Block) -> Result<(), Wait> {
-        for other in self.state.overlapping.iter().filter(|f| f.is_open()) {
+        for other in self.state.overlapping.iter().filter(|f| f.keeps_blocks()) {
             let mut shared = other.entries();
             if let Some(entry) = shared.find(|held| block.entries().any(|entry| entry == *held)) {
                 let message = format!("{} still blocks {entry}", other.object_ref());
@@ -164,7 +198,7 @@ impl FencePlanner<'_> {
         let Some(node) = node.filter(|_| self.fenced_node.is_some()) else {
             return self.taint_replacement();
         };
-        let needs_them = |other: &NodeFence| {
+        let needs_them = |other: &Fence| {
             other.fences_node()
                 && other.status.details.node_uid == self.details.node_uid
                 && (other.is_open() || !is_lifted(other))

@@ -1,9 +1,10 @@
 //! Handles a new Node that registers under a fenced Node's name. It has none of the old taints, but
 //! is usually the same machine, and still blocked.
 
-use holdkeeper_api::fencing::{Entry, FENCED_TAINT, NodeFence};
+use holdkeeper_api::fencing::{Entry, FENCED_TAINT, Fence};
 
-use super::planner::{FencePlanner, is_lifted};
+use super::new_blocks::is_lifted;
+use super::planner::FencePlanner;
 use crate::observe::NodeState;
 use crate::reasons;
 use crate::step::TaintChange;
@@ -23,7 +24,7 @@ impl FencePlanner<'_> {
             }
             return;
         }
-        let needs_taint = |other: &NodeFence| {
+        let needs_taint = |other: &Fence| {
             other.fences_node() && other.is_about(&node.meta.uid)
                 || may_block_node(self.state, other)
         };
@@ -34,7 +35,7 @@ impl FencePlanner<'_> {
 }
 
 /// Whether `fence` blocks an address of the present Node, or that Node's addresses are unknown.
-fn may_block_node(state: &NodeState, fence: &NodeFence) -> bool {
+fn may_block_node(state: &NodeState, fence: &Fence) -> bool {
     let known = state.knowledge.hosts();
     let reported = state.objects.node.iter().flat_map(|node| node.hosts());
     let hosts: Vec<_> = reported.chain(known.clone()).map(Entry::whole).collect();

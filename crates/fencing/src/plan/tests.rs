@@ -2,8 +2,11 @@
 
 mod addresses;
 mod blocklist;
+mod bmc;
 mod guards;
 mod network_fence;
+mod power;
+mod power_properties;
 mod properties;
 mod release;
 mod timer;

@@ -1,7 +1,7 @@
 //! What a resource is doing, in a sentence.
 
 use holdkeeper_api::backups::{BackupSchedule, Run, VolumeRestore};
-use holdkeeper_api::fencing::NodeFence;
+use holdkeeper_api::fencing::{Fence, FenceRemediation, NodePower};
 use holdkeeper_api::updates::{Update, UpdateGroup};
 use holdkeeper_api::volumes::{ClaimReport, ClaimStatus, Policy};
 use jiff::Timestamp;
@@ -34,18 +34,45 @@ pub fn of_claim(claim: &ClaimReport) -> String {
     }
 }
 
-pub fn of_fence(fence: &NodeFence, now: Timestamp) -> String {
+pub fn of_fence(fence: &Fence, now: Timestamp) -> String {
     let phase = format!(
         "{} for the node {}",
         fence.phase().name(),
         fence.spec.node_name
     );
     let details = &fence.status.details;
+    if let Some(power) = fence.power().filter(|_| fence.is_open()) {
+        let since = power.since.map(|at| format!(" for {}", span(at, now)));
+        return format!(
+            "{phase}, with its power {:?}{}",
+            power.state,
+            since.unwrap_or_default()
+        );
+    }
     match (details.released_at, details.fenced_at) {
         (Some(at), _) => format!("{phase}, {}", relative(at, now)),
         (None, Some(_)) if details.blocks.is_empty() => format!("{phase}, with nothing to block"),
         (None, Some(at)) => format!("{phase}, confirmed {}", relative(at, now)),
         (None, None) => phase,
+    }
+}
+
+pub fn of_power(power: &NodePower) -> String {
+    let verdict = if power.status.standing.is_ready() {
+        "passed"
+    } else {
+        "failed"
+    };
+    format!(
+        "the BMC at {} {verdict} its last check",
+        power.spec.url.trim()
+    )
+}
+
+pub fn of_remediation(remediation: &FenceRemediation) -> String {
+    match &remediation.status.details.fence_name {
+        Some(fence) => format!("served by the NodeFence {fence}"),
+        None => format!("no NodeFence for the node {}", remediation.node_name()),
     }
 }
 

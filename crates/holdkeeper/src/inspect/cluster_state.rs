@@ -1,7 +1,7 @@
 //! Reads Holdkeeper's resources and its Lease, as far as RBAC lets the user.
 
 use holdkeeper_api::backups::{BackupSchedule, VolumeRestore};
-use holdkeeper_api::fencing::NodeFence;
+use holdkeeper_api::fencing::{Fence, FenceRemediation, NodePower};
 use holdkeeper_api::updates::UpdateGroup;
 use holdkeeper_api::volumes::Policy;
 use holdkeeper_api::{
@@ -16,7 +16,9 @@ use serde_json::value::RawValue;
 pub struct ClusterState {
     pub now: Timestamp,
     pub policies: Vec<Policy>,
-    pub fences: Vec<NodeFence>,
+    pub fences: Vec<Fence>,
+    pub powers: Vec<NodePower>,
+    pub remediations: Vec<FenceRemediation>,
     pub schedules: Vec<BackupSchedule>,
     pub restores: Vec<VolumeRestore>,
     pub groups: Vec<UpdateGroup>,
@@ -55,6 +57,8 @@ impl ClusterState {
         let mut state = Self::default();
         state.policies = state.list(reader, fallback).await?;
         state.fences = state.list(reader, fallback).await?;
+        state.powers = state.list_if_served(reader).await?;
+        state.remediations = state.list_if_served(reader).await?;
         state.schedules = state.list(reader, fallback).await?;
         state.restores = state.list_if_installed(reader, fallback).await?;
         state.groups = state.list(reader, fallback).await?;
@@ -94,6 +98,8 @@ impl ClusterState {
     pub fn statuses(&self) -> impl Iterator<Item = ResourceStatus<'_>> {
         let fences = self.fences.iter().map(ResourceStatus::of);
         fences
+            .chain(self.powers.iter().map(ResourceStatus::of))
+            .chain(self.remediations.iter().map(ResourceStatus::of))
             .chain(self.groups.iter().map(ResourceStatus::of))
             .chain(self.policies.iter().map(ResourceStatus::of))
             .chain(self.schedules.iter().map(ResourceStatus::of))
@@ -134,6 +140,21 @@ impl ClusterState {
             Err(error) if is_kind_missing(&error) => Ok(Vec::new()),
             listed => listed,
         }
+    }
+
+    /// For a cluster-scoped kind of an optional feature. Roles that were written for an earlier
+    /// release have no right to it, and an object is not reconciled while the feature is off.
+    async fn list_if_served<S: Spec>(
+        &mut self,
+        reader: &Reader,
+    ) -> anyhow::Result<Vec<Resource<S>>> {
+        let mut objects: Vec<Resource<S>> = self.list_if_installed(reader, "").await?;
+        self.hidden.retain(|kind| *kind != S::KIND);
+        self.unknown.retain(|kind| *kind != S::KIND);
+        objects.retain(|it| {
+            !it.status.standing.conditions.is_empty() || !it.meta.lifecycle.finalizers.is_empty()
+        });
+        Ok(objects)
     }
 
     async fn try_list<T: View>(

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, bail};
 use holdkeeper_api::backups::{VolumeRestore, VolumeRestoreSpec, keys};
-use holdkeeper_api::fencing::{self, NodeFence};
+use holdkeeper_api::fencing::{self, Fence, FenceRemediation, FenceRemediationSpec, PowerState};
 use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, StatefulSet, Volume};
 use holdkeeper_api::updates::{BadProgress, Phase, Progress};
 use holdkeeper_api::volumes::{Journal, Policy, PolicySpec};
@@ -49,6 +49,7 @@ pub async fn read(reader: &Reader) -> anyhow::Result<Check> {
 
     let mut stranded = Vec::new();
     stranded.extend(state.fences.iter().filter_map(fence));
+    stranded.extend(state.remediations.iter().filter_map(remediation));
     stranded.extend(journals.iter().map(journal));
     stranded.extend(nodes.iter().filter_map(|node| taints(node, &state.fences)));
     stranded.extend(nodes.iter().filter_map(update));
@@ -58,8 +59,19 @@ pub async fn read(reader: &Reader) -> anyhow::Result<Check> {
     Ok(Check { stranded })
 }
 
-fn fence(fence: &NodeFence) -> Option<Stranded> {
-    let (problem, cure) = if fence.fences_node() {
+fn fence(fence: &Fence) -> Option<Stranded> {
+    let may_be_off = fence
+        .power()
+        .is_some_and(|power| power.state != PowerState::On);
+    let (problem, cure) = if fence.fences_node() && may_be_off {
+        (
+            format!(
+                "the machine of the node {} would stay tainted, and may stay off",
+                fence.spec.node_name
+            ),
+            "Wait for the phase Released. If the machine is to stay off, set spec.confirmRelease to true.",
+        )
+    } else if fence.fences_node() {
         (
             format!(
                 "the node {} would stay cut off from its storage",
@@ -85,6 +97,15 @@ fn fence(fence: &NodeFence) -> Option<Stranded> {
     })
 }
 
+fn remediation(remediation: &FenceRemediation) -> Option<Stranded> {
+    const FINALIZER: &str = FenceRemediationSpec::FINALIZER;
+    remediation.meta.has_finalizer(FINALIZER).then(|| Stranded {
+        object: remediation.object_ref(),
+        problem: format!("its finalizer {FINALIZER} would keep NodeHealthCheck counting the node as unhealthy"),
+        cure: "Delete it while Holdkeeper runs with fencing.medik8s, and let its NodeFence be released.".to_owned(),
+    })
+}
+
 fn journal(journal: &Journal) -> Stranded {
     let set = &journal.stateful_set;
     Stranded {
@@ -98,7 +119,7 @@ fn journal(journal: &Journal) -> Stranded {
 }
 
 /// Our taints on a node whose fence was removed by force.
-fn taints(node: &Node, fences: &[NodeFence]) -> Option<Stranded> {
+fn taints(node: &Node, fences: &[Fence]) -> Option<Stranded> {
     if fences
         .iter()
         .any(|fence| fence.fences_node() && fence.spec.node_name == node.name())

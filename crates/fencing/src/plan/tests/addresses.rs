@@ -4,7 +4,7 @@ use holdkeeper_api::fencing::Phase;
 use serde_json::json;
 
 use super::world::{A, RBD, World, ip, view};
-use crate::plan::preview;
+use crate::plan::preview_blocks;
 
 fn unannotated() -> World {
     let mut world = World::empty("network-fence");
@@ -43,7 +43,11 @@ fn the_record_is_kept_when_its_source_and_the_nodes_volumes_are_gone() {
 #[test]
 fn the_internal_ip_counts_only_under_its_flag() {
     let mut world = unannotated();
-    let is_fenceable = |world: &mut World| preview(&world.settle().node_state("a")).gaps.is_empty();
+    let is_fenceable = |world: &mut World| {
+        preview_blocks(&world.settle().node_state("a"))
+            .gaps
+            .is_empty()
+    };
     assert!(!is_fenceable(&mut world));
     assert!(is_fenceable(world.set("use-node-address", "yes")));
     world.set("use-node-address", "no").die("a").taint("a");

@@ -5,7 +5,7 @@ use holdkeeper_api::fencing::{Entry, Phase};
 
 use super::world::{A, World, ip};
 use crate::node_facts::Tainted;
-use crate::plan::preview;
+use crate::plan::preview_blocks;
 
 fn reading_back() -> World {
     let mut world = World::new("network-fence");
@@ -89,9 +89,9 @@ fn a_fence_that_is_withdrawn_while_it_is_asked_for_again_is_still_unfenced() {
 #[test]
 fn a_sidecar_on_the_node_is_a_warning_and_one_on_a_dead_node_does_not_count() {
     let mut world = World::new("network-fence");
-    let planned = preview(&world.connect_sidecar("a").node_state("a"));
+    let planned = preview_blocks(&world.connect_sidecar("a").node_state("a"));
     assert!(planned.gaps.is_empty());
     assert_eq!(planned.remarks[0].reason, "SidecarOnNode");
-    let planned = preview(&world.connect_sidecar("b").die("b").node_state("a"));
+    let planned = preview_blocks(&world.connect_sidecar("b").die("b").node_state("a"));
     assert_eq!(planned.gaps[0].reason, "NoSidecar");
 }

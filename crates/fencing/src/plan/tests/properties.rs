@@ -1,7 +1,7 @@
 //! Invariants that hold for any order of events, and for a crash after any step.
 
 use holdkeeper_api::Text;
-use holdkeeper_api::fencing::{BlockState, Entry, NodeFence, Phase};
+use holdkeeper_api::fencing::{BlockState, Entry, Fence, Phase};
 use holdkeeper_api::k8s::Node;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -98,7 +98,7 @@ fn holds(world: &World, address: &str) -> bool {
 impl SafetyChecker {
     fn check(&mut self, before: &World, after: &World) {
         let node = before.nodes.get("a");
-        let any = |check: fn(&NodeFence) -> bool| before.fences.iter().any(check);
+        let any = |check: fn(&Fence) -> bool| before.fences.iter().any(check);
         self.release_confirmed |= any(|fence| fence.spec.confirm_release);
         assert!(!holds(after, B) && !after.has_our_taints("b"));
 
@@ -113,10 +113,10 @@ impl SafetyChecker {
                 !ready || repair || any(|f| f.spec.force),
                 "a Ready node was blocked"
             );
-            let on_record = |f: &NodeFence| f.entries().any(|e| e == Entry::whole(ip(A)));
+            let on_record = |f: &Fence| f.entries().any(|e| e == Entry::whole(ip(A)));
             assert!(any(on_record), "a block was not recorded first");
         }
-        if self.held_since.is_none() && after.fences.iter().any(NodeFence::fences_node) {
+        if self.held_since.is_none() && after.fences.iter().any(Fence::fences_node) {
             self.held_since = Some(node.map(|node| node.boot_id.clone()).unwrap_or_default());
         }
         let releases = after.fences.iter().zip(&before.fences);
@@ -131,7 +131,7 @@ impl SafetyChecker {
                 "a fence was lifted with no reboot"
             );
         }
-        if !after.fences.iter().any(NodeFence::fences_node) {
+        if !after.fences.iter().any(Fence::fences_node) {
             assert!(!holds(after, A), "a block has lost its NodeFence");
             self.held_since = None;
         }

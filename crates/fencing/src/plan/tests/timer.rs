@@ -1,5 +1,6 @@
 //! `fencing.auto-after`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::Phase;
@@ -45,6 +46,7 @@ fn a_node_that_recovers_in_the_middle_of_a_reconcile_is_not_fenced() {
     let plan = world.plan(&Observed::Timer(TimerInput {
         nodes,
         fences: Vec::new(),
+        leases: BTreeMap::new(),
         failed: vec![world.node_state("n1")],
         undecodable: None,
     }));
@@ -128,6 +130,7 @@ fn an_undecodable_node_stops_automatic_fences_and_is_named_in_the_wait() {
     let plan = world.plan(&Observed::Timer(TimerInput {
         nodes: world.nodes.values().cloned().map(Arc::new).collect(),
         fences: Vec::new(),
+        leases: BTreeMap::new(),
         failed: vec![world.node_state("n1")],
         undecodable: Some(Reason::UNREADABLE.wait(unreadable.clone(), "")),
     }));

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{
-    AddonsNode, AddressRecord, Direction, Entry, FINALIZER, NetworkFence, NetworkFenceClass,
-    NodeFence, Phase, STORAGE_ADDRESSES, TRIGGER, parse_host,
+    AddonsNode, AddressRecord, Direction, Entry, FINALIZER, Fence, NetworkFence, NetworkFenceClass,
+    NodePower, Phase, STORAGE_ADDRESSES, TRIGGER, parse_host,
 };
 use holdkeeper_api::k8s::{
     Claim, Node, OUT_OF_SERVICE, Pod, Readiness, StorageClass, Taint, Volume, VolumeAttachment,
@@ -16,6 +16,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::bmc::Bmc;
 use crate::apply::taints_after;
 use crate::ceph::{BlocklistEdit, CephError, CephState, LIFETIME, RANGE_LIFETIME};
 use crate::lister::ListedObjects;
@@ -23,8 +24,9 @@ use crate::network_fence::ATTEMPT;
 use crate::node_facts::{NodeFacts, Tainted, is_own_taint};
 use crate::observe::{BlockMethod, NodeState, Observed, TimerInput};
 use crate::plan::{FENCED, plan};
+use crate::power::redfish::Supply;
 use crate::reasons;
-use crate::step::{FenceOp, Step};
+use crate::step::{FenceOp, NewFence, Reset, Step};
 
 pub const A: &str = "10.0.0.11";
 pub const B: &str = "10.0.0.12";
@@ -36,7 +38,7 @@ const NAMESPACE: &str = "holdkeeper-system";
 pub struct World {
     pub now: Timestamp,
     pub nodes: BTreeMap<Text, Node>,
-    pub fences: Vec<NodeFence>,
+    pub fences: Vec<Fence>,
     pub records: BTreeMap<Text, AddressRecord>,
     pub network_fences: BTreeMap<Text, Value>,
     pub classes: Vec<NetworkFenceClass>,
@@ -53,6 +55,9 @@ pub struct World {
     /// Whether Ceph can be read behind a NetworkFence.
     pub reads_back: bool,
     pub own_addresses: BTreeSet<IpAddr>,
+    pub powers: Vec<NodePower>,
+    /// The BMC of node a.
+    pub bmc: Bmc,
     pub notices: Vec<Event>,
     /// Every wait that was reported on a Node.
     pub node_waits: Vec<Wait>,
@@ -94,6 +99,8 @@ impl World {
             driver_is_faulty: false,
             reads_back: false,
             own_addresses: BTreeSet::new(),
+            powers: Vec::new(),
+            bmc: Bmc::default(),
             notices: Vec::new(),
             node_waits: Vec::new(),
             flags: [("fencing.backend".into(), backend.into())].into(),
@@ -219,7 +226,7 @@ impl World {
     }
 
     /// The latest NodeFence.
-    pub fn fence(&mut self) -> &mut NodeFence {
+    pub fn fence(&mut self) -> &mut Fence {
         self.fences.last_mut().unwrap()
     }
 
@@ -232,7 +239,7 @@ impl World {
     }
 
     fn collect_deleted(&mut self) {
-        let stays = |f: &NodeFence| !f.meta.is_terminating() || f.meta.has_finalizer(FINALIZER);
+        let stays = |f: &Fence| !f.meta.is_terminating() || f.meta.has_finalizer(FINALIZER);
         self.fences.retain(stays);
     }
 
@@ -282,6 +289,7 @@ impl World {
         );
         lister.add(self.attachments.clone());
         lister.add(self.volumes.clone());
+        lister.add(self.powers.clone());
         lister.add::<Pod>(Vec::new());
         lister.add::<Claim>(Vec::new());
         lister.add::<StorageClass>(Vec::new());
@@ -291,6 +299,17 @@ impl World {
     pub fn node_state(&self, name: &str) -> NodeState {
         let mut state = NodeState::gather(&self.lister(), NAMESPACE, name, &self.flags()).unwrap();
         state.own_addresses.clone_from(&self.own_addresses);
+        state.power.process_started = Timestamp::MIN;
+        for fence in self.fences.iter().filter(|fence| fence.power().is_some()) {
+            state
+                .power
+                .readings
+                .insert(fence.meta.uid.clone(), self.bmc.read());
+        }
+        let mut attachments = self.attachments.iter();
+        state.power.holdout = attachments
+            .find(|it| &*it.node == name)
+            .map(View::object_ref);
         let down = reasons::CEPH_FAILED.wait(state.objects.object_ref(), "no answer");
         for system in &mut state.systems {
             if system.method == Ok(BlockMethod::Ceph) {
@@ -316,6 +335,7 @@ impl World {
             fences: self.fences.iter().cloned().map(Arc::new).collect(),
             failed: failed.map(|node| self.node_state(node.name())).collect(),
             undecodable: None,
+            leases: BTreeMap::new(),
         }))
     }
 
@@ -379,19 +399,23 @@ impl World {
         self.notices.extend(plan.notices);
     }
 
-    fn stored(&mut self, key: &Key) -> &mut NodeFence {
+    fn stored(&mut self, key: &Key) -> &mut Fence {
         self.fences.iter_mut().find(|f| f.key() == key).unwrap()
     }
 
     pub fn take(&mut self, step: &Step) {
         match step {
             Step::Fence { fence, action, .. } => self.act(fence, action),
-            Step::CreateNodeFence {
+            Step::Reset(reset) => self.reset(reset),
+            Step::Resign(_) => self.bmc.step_downs += 1,
+            Step::Taint { off: Some(_), .. }
+                if self.bmc.read().map(|it| it.supply) != Ok(Supply::Off) => {}
+            Step::CreateNodeFence(NewFence {
                 node,
                 name,
                 trigger,
                 ..
-            } => {
+            }) => {
                 let labels = json!({TRIGGER: trigger.name(), Meta::EXCLUDE_FROM_BACKUP: "true"});
                 let metadata = json!({"name": name, "labels": labels, "finalizers": [FINALIZER]});
                 self.add_fence(metadata, node.name());
@@ -425,7 +449,17 @@ impl World {
         }
     }
 
-    fn act(&mut self, fence: &NodeFence, action: &FenceOp) {
+    /// As the real step: the write of `requestedAt` is conditional, and comes before the request.
+    fn reset(&mut self, step: &Reset) {
+        let (now, facts) = (self.now, self.nodes.get("a").map(NodeFacts::of));
+        if self.fences.contains(&step.fence) && facts == step.seen {
+            let record = self.stored(step.fence.key()).status.details.power.as_mut();
+            record.unwrap().requested_at = Some(now);
+            self.bmc.receive(step.kind);
+        }
+    }
+
+    fn act(&mut self, fence: &Fence, action: &FenceOp) {
         match action {
             FenceOp::WriteIntent { details, .. } => {
                 let stored = self.stored(fence.key());

@@ -163,6 +163,16 @@ fn owners_for(object: &ObjectRef, state: &ClusterState) -> Vec<ObjectRef> {
                 .filter(|fence| fence.spec.node_name == object.name)
                 .map(View::object_ref),
         );
+        let powers = state
+            .powers
+            .iter()
+            .filter(|power| power.name() == object.name);
+        owners.extend(powers.map(View::object_ref));
+        let remediations = state
+            .remediations
+            .iter()
+            .filter(|it| it.node_name() == object.name);
+        owners.extend(remediations.map(View::object_ref));
     } else if object.kind == StatefulSet::KIND.name {
         let policies = state.policies.iter().filter(|policy| {
             policy.key().namespace == object.namespace
@@ -193,6 +203,20 @@ fn facts_about(object: &ObjectRef, state: &ClusterState) -> Vec<String> {
         if owners.contains(&fence.object_ref()) && !is_past_fence {
             add_fact(fence.object_ref(), activity::of_fence(fence, now));
         }
+    }
+    let powers = state
+        .powers
+        .iter()
+        .map(|it| (it.object_ref(), activity::of_power(it)));
+    let remediations = state
+        .remediations
+        .iter()
+        .map(|it| (it.object_ref(), activity::of_remediation(it)));
+    for (source, fact) in powers
+        .chain(remediations)
+        .filter(|(source, _)| owners.contains(source))
+    {
+        add_fact(source, fact);
     }
     for group in &state.groups {
         if group.object_ref() == *object {

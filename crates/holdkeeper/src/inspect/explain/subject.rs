@@ -2,19 +2,21 @@
 
 use anyhow::{Context as _, bail};
 use holdkeeper_api::backups::{BackupScheduleSpec, VolumeRestoreSpec};
-use holdkeeper_api::fencing::NodeFenceSpec;
+use holdkeeper_api::fencing::{FenceRemediationSpec, FenceSpec, NodePowerSpec};
 use holdkeeper_api::k8s::{Claim, Node, StatefulSet};
 use holdkeeper_api::updates::UpdateGroupSpec;
 use holdkeeper_api::volumes::PolicySpec;
 use holdkeeper_api::{Kind, Spec, Text, View};
 
 /// Each kind, with its short name in kubectl and the word that people use for it.
-const KINDS: [(Kind, &str, &str); 8] = [
+const KINDS: [(Kind, &str, &str); 10] = [
     (Node::KIND, "no", "node"),
     (Claim::KIND, "pvc", "claim"),
     (StatefulSet::KIND, "sts", "statefulset"),
     own::<PolicySpec>("policy"),
-    own::<NodeFenceSpec>("fence"),
+    own::<FenceSpec>("fence"),
+    own::<NodePowerSpec>("power"),
+    own::<FenceRemediationSpec>("remediation"),
     own::<BackupScheduleSpec>("schedule"),
     own::<VolumeRestoreSpec>("restore"),
     own::<UpdateGroupSpec>("group"),

@@ -1,4 +1,4 @@
-use holdkeeper_api::fencing::NodeFence;
+use holdkeeper_api::fencing::Fence;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -107,7 +107,7 @@ fn a_stateful_set_and_a_node_answer_with_their_resources_waits() {
         )
     };
     let fence_waits = json!({"waits": [wait(&object("NodeFence", "f"), "Unanswered", None)]});
-    let fence: NodeFence = resource("f", &json!({"nodeName": "a"}), fence_waits);
+    let fence: Fence = resource("f", &json!({"nodeName": "a"}), fence_waits);
     let state = ClusterState {
         policies: vec![
             policy("shop/p", [wait(&claim, "Resizing", None)]),
@@ -140,7 +140,7 @@ fn what_cannot_be_known_is_said() {
     let state = ClusterState {
         groups: vec![group],
         leadership: LeaseState::Vacant,
-        hidden: vec![NodeFence::KIND],
+        hidden: vec![Fence::KIND],
         ..state()
     };
     let node = text(&object("Node", "a"), &state);

@@ -1,7 +1,7 @@
 //! What each controller is doing, with the work in progress first.
 
 use holdkeeper_api::backups::BackupSchedule;
-use holdkeeper_api::fencing::NodeFence;
+use holdkeeper_api::fencing::Fence;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::{Ledger, UpdateGroup};
 use holdkeeper_api::volumes::Policy;
@@ -58,7 +58,7 @@ pub fn of(state: &ClusterState, ledger: &Ledger, flags: Option<&Flags>) -> Vec<C
     };
     vec![
         status(Area::Volumes, Policy::KIND, volumes(state)),
-        status(Area::Fencing, NodeFence::KIND, fencing(state)),
+        status(Area::Fencing, Fence::KIND, fencing(state)),
         status(Area::Backups, BackupSchedule::KIND, backups(state)),
         status(Area::Updates, UpdateGroup::KIND, updates(state, ledger)),
     ]
