@@ -18,6 +18,7 @@ mod network;
 mod storage;
 mod writer;
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ pub use self::machine::Machine;
 pub use self::network::isolate;
 use self::storage::{DISK_DRIVER, Storage};
 pub use self::writer::{Attempt, Comparison, Record, Writer};
+use crate::bmc::Bmc;
 use crate::ceph::CephCluster;
 use crate::cluster::{CONTROLLER_NAMESPACE, Cluster};
 use crate::fixtures;
@@ -139,6 +141,30 @@ impl Lab {
         self.add_driver(fixtures::RBD_DRIVER);
         self.apply(fixtures::ceph_storage_class().with(json!({"metadata": {"name": class}})));
         ceph
+    }
+
+    /// Starts a Redfish front that the pods can reach. A system that is added under a machine's name
+    /// powers that machine off and on.
+    pub fn start_bmc(&self) -> Bmc {
+        let machines = self.machines.iter();
+        let monitors: HashMap<_, _> = machines
+            .map(|it| (it.name().to_owned(), it.monitor()))
+            .collect();
+        let bmc = Bmc::start_on(network::HOST);
+        bmc.drive(move |name, reset| {
+            // A machine that is off is one that is stopped, with nothing left to resume but a boot.
+            let commands: &[_] = if reset == "On" {
+                &["cont"]
+            } else {
+                &["stop", "system_reset"]
+            };
+            for command in commands {
+                monitors[name]
+                    .call(command, json!({}))
+                    .expect("switch the machine");
+            }
+        });
+        bmc
     }
 
     /// Installs the chart with the image that was built, and waits for its pods. Each of `values` is

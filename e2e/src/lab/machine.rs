@@ -99,6 +99,19 @@ impl Machine {
         reset.expect("reset the machine");
     }
 
+    /// Freezes its CPU, as a hung kernel does. It keeps its disks and its power.
+    #[track_caller]
+    pub fn hang(&self) {
+        self.monitor()
+            .call("stop", json!({}))
+            .expect("stop the machine");
+    }
+
+    /// The SMBIOS UUID that its firmware gives the kernel.
+    pub fn uuid(&self) -> String {
+        uuid(self.port)
+    }
+
     pub(super) fn monitor(&self) -> Monitor {
         Monitor(self.dir.join("monitor"))
     }
@@ -200,6 +213,13 @@ fn write_ssh_config(dir: &Path, name: &str, port: Port, authority: &Authority) {
     fs::write(dir.join("ssh_config"), config).expect("write a file");
 }
 
+fn uuid(port: Port) -> String {
+    format!(
+        "1ab00000-0001-4000-8000-{}",
+        port.hardware_address().replace(':', "")
+    )
+}
+
 /// The machine's console goes to standard output.
 fn qemu(dir: &Path, name: &str, port: Port) -> Command {
     // Only on request, since a `/dev/kvm` that exists need not work. Emulating a CPU without AVX is faster.
@@ -234,7 +254,7 @@ fn qemu(dir: &Path, name: &str, port: Port) -> Command {
             "-drive",
             "if=virtio,format=raw,readonly=on,file=settings.img",
         ])
-        .args(["-append", &boot])
+        .args(["-append", &boot, "-uuid", &uuid(port)])
         .arg("-kernel")
         .arg(built("kernel"))
         .arg("-initrd")

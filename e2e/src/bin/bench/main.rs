@@ -1,6 +1,7 @@
 //! `make bench`: measures the binary in `HOLDKEEPER_BIN`. `docs/performance.md` gives the method.
 
 mod contender;
+mod power;
 mod samples;
 mod shape;
 mod side_by_side;
@@ -45,6 +46,8 @@ enum Part {
     Growth,
     /// Floods from one namespace or one caller, and the cost of ten times the work
     Tenants,
+    /// 500 BMCs that are checked, and fences by power
+    Power,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -103,6 +106,9 @@ fn main() {
     }
     if options.runs(Part::Tenants) {
         measure_tenants(&mut table);
+    }
+    if options.runs(Part::Power) {
+        table.add_power(&power::run(scaled(Shape::FULL).nodes));
     }
     note("done");
     print!("{table}");

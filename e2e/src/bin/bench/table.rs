@@ -7,7 +7,7 @@ use holdkeeper_e2e::tenants::{Cost, Flood, Harm};
 
 use crate::shape::{REPLICAS, Shape};
 use crate::side_by_side::{Fences, Figures, Pair};
-use crate::{real, simulated};
+use crate::{power, real, simulated};
 
 /// etcd's default limit on a request, in bytes.
 const ETCD_LIMIT: usize = 1536 * 1024;
@@ -242,6 +242,25 @@ impl Table {
                 met(holds),
             );
         }
+    }
+
+    pub fn add_power(&mut self, figures: &power::Figures) {
+        self.heading(&format!("Power: {} BMCs", figures.bmcs));
+        let ([without, with], delay) = (figures.memory, figures.taint_delay);
+        let added = with - without;
+        let memory = alone(format!("{added:.1} MiB, from {without:.1}"));
+        self.row(
+            "Peak resident memory that the checks add",
+            memory,
+            "5 MiB or less",
+            met(added <= 5.0),
+        );
+        self.row(
+            "Off to the taint, at worst",
+            alone(format!("{delay:.1} s")),
+            "10 s or less",
+            met(delay <= 10.0),
+        );
     }
 
     pub fn add_costs(&mut self, figure: &str, small: &Cost, large: &Cost) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use holdkeeper_e2e::lab::{Database, Lab, Machine, Writer, postgres};
 use holdkeeper_e2e::{Object, eventually, json};
 
-use crate::support::{assert_nothing_lost, boot_id, installed, say};
+use crate::support::{assert_nothing_lost, boot_id, installed, prefer, say};
 
 /// Goes past the page cache to the device's first sector, which ext4 does not use.
 const RAW_WRITE: &str = "dd if=/dev/zero of=/dev/rbd0 bs=512 count=1 oflag=direct";
@@ -90,14 +90,6 @@ fn leader(lab: &Lab) -> &Machine {
         let mut machines = lab.machines().iter();
         machines.find(|machine| machine.name() == pod.text("/spec/nodeName"))
     })
-}
-
-/// Cordons the other nodes, so that the next pod goes to this one.
-fn prefer(lab: &Lab, chosen: &Machine) {
-    for machine in lab.machines() {
-        let others = machine.name() != chosen.name();
-        lab.patch(&machine.id(), json!({"spec": {"unschedulable": others}}));
-    }
 }
 
 fn uncordon_all(lab: &Lab) {

@@ -6,6 +6,7 @@ mod dead_kubelet;
 mod fence;
 mod growth;
 mod playground;
+mod power;
 mod reboot;
 mod smoke;
 mod support;
@@ -39,6 +40,8 @@ enum Story {
     DeadKubelet,
     /// A node that is cut off, and still writes to Ceph, is fenced and released
     Fence,
+    /// A node hangs, and is powered off, failed over and powered on
+    Power,
 }
 
 impl Story {
@@ -57,6 +60,7 @@ impl Story {
             Self::Reboot => reboot::play,
             Self::DeadKubelet => dead_kubelet::play,
             Self::Fence => fence::play,
+            Self::Power => power::play,
         });
         let verdict = if outcome.is_ok() { "passed" } else { "FAILED" };
         println!("{name} {verdict} in {} s", start.elapsed().as_secs());

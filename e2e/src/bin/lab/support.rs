@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use holdkeeper_e2e::lab::{Database, Lab, Record};
-use holdkeeper_e2e::{Object, Value, now};
+use holdkeeper_e2e::lab::{Database, Lab, Machine, Record};
+use holdkeeper_e2e::{Object, Value, json, now};
 
 pub const GRANTED: &str = "update.holdkeeper.dev/granted";
 pub const REQUESTED: &str = "update.holdkeeper.dev/requested";
@@ -41,4 +41,12 @@ pub fn is_cordoned(node: &Value) -> bool {
 
 pub fn boot_id(node: &Value) -> String {
     node.text("/status/nodeInfo/bootID").to_owned()
+}
+
+/// Cordons the other nodes, so that the next pod goes to this one.
+pub fn prefer(lab: &Lab, chosen: &Machine) {
+    for machine in lab.machines() {
+        let others = machine.name() != chosen.name();
+        lab.patch(&machine.id(), json!({"spec": {"unschedulable": others}}));
+    }
 }

@@ -1,0 +1,85 @@
+//! A node that runs PostgreSQL hangs, on storage that has no fence. Nobody helps.
+
+use std::time::Duration;
+
+use holdkeeper_e2e::lab::{Database, Writer, postgres};
+use holdkeeper_e2e::{Bmc, Object, eventually, eventually_within, fixtures, json};
+
+use crate::support::{assert_nothing_lost, boot_id, installed, prefer, say};
+
+/// For a step that takes seconds, so that a story that is stuck fails early.
+const SOON: Duration = Duration::from_secs(150);
+
+pub fn play() {
+    let lab = installed(
+        2,
+        &[
+            "flags.fencing.power=if-needed",
+            "flags.fencing.auto-after=10s",
+        ],
+    );
+    lab.apply(postgres("db", 1, fixtures::CLASS));
+    let bmc = lab.start_bmc();
+    lab.system().apply(Bmc::secret());
+    for machine in lab.machines() {
+        let power = lab.apply(bmc.add_system(machine.name(), &machine.uuid()));
+        eventually_within(SOON, "the BMC passes its check", || {
+            let power = lab.get(&format!("nodepower/{}", power.name()));
+            power.is("Ready").then_some(()).ok_or(json!(power.waits()))
+        });
+    }
+    say("Both BMCs have passed their check");
+    let database = Database::in_pod(&lab, "db-0");
+    let writer = Writer::start(&database, "orders");
+    let victim = lab.machine_of("db-0");
+    let check = lab.cli(&["fence", "check", victim.name()]).success();
+    assert!(check.contains("power off through"), "{check}");
+    eventually("some rows are acknowledged", || {
+        writer.record().acknowledged() >= 30
+    });
+    let first_boot = boot_id(&lab.get(&victim.id()));
+
+    victim.hang();
+    say(format!(
+        "{} hangs while PostgreSQL takes writes there",
+        victim.name()
+    ));
+    let fence = eventually_within(SOON, "a NodeFence is created", || {
+        lab.names("nodefences").pop()
+    });
+    let fence = format!("nodefence/{fence}");
+    say("It is NotReady, and has a NodeFence");
+    let reach = |what: &str, pointer: &str, expected: &str| {
+        eventually_within(SOON, what, || {
+            let fence = lab.get(&fence);
+            (fence.text(pointer) == expected)
+                .then_some(())
+                .ok_or(fence["status"].clone())
+        });
+        say(what);
+    };
+    reach("It is powered off and fenced", "/status/phase", "Fenced");
+    assert_eq!(bmc.resets(victim.name())[0], "ForceOff");
+    reach(
+        "Its volume has detached, and it is powered on",
+        "/status/power/state",
+        "On",
+    );
+    writer.wait_writing();
+    let survivor = lab.machine_of("db-0");
+    assert_ne!(survivor.name(), victim.name());
+    say(format!("The pod takes writes on {}", survivor.name()));
+
+    lab.wait_field(&fence, "/status/phase", "Released");
+    lab.wait_schedulable(victim);
+    assert_ne!(boot_id(&lab.get(&victim.id())), first_boot);
+    assert!(!bmc.was_forced_off_after_on(victim.name()) && bmc.resets(survivor.name()).is_empty());
+    say("The node has booted, and is released");
+
+    prefer(&lab, victim);
+    lab.kubectl(&["delete", "pod/db-0"]).success();
+    writer.wait_writing();
+    assert_eq!(lab.machine_of("db-0").name(), victim.name());
+    say("The pod takes writes on it again");
+    assert_nothing_lost(&writer.stop(), &database);
+}
