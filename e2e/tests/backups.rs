@@ -13,6 +13,6 @@ mod retention;
 mod runs;
 mod snapshots;
 mod stale;
-mod support;
+pub mod support;
 mod velero_backups;
 mod velero_schedules;

@@ -1,6 +1,6 @@
 //! The chart, the kustomize base, their rights, and the monitoring.
 
-mod access;
+pub mod access;
 mod agent;
 mod chart;
 mod image;

@@ -6,6 +6,7 @@ mod fencing;
 mod harness;
 mod install;
 mod interlocks;
+mod restores;
 mod runtime;
 mod updates;
 mod upgrade;

@@ -28,8 +28,13 @@ fn install_narrowly(cluster: &Cluster, options: &[&str]) {
 
 /// The other scenarios have every feature's rights, where one could hide another's gap.
 fn alone(area: &str, story: impl FnOnce(&Cluster)) {
+    alone_with(area, &[], story);
+}
+
+/// [`alone`], with more of the chart's options.
+pub fn alone_with(area: &str, options: &[&str], story: impl FnOnce(&Cluster)) {
     let cluster = Cluster::start();
-    install_narrowly(&cluster, &borrowed(&only(area)));
+    install_narrowly(&cluster, &[&borrowed(&only(area)), options].concat());
     let holdkeeper = cluster.holdkeeper_as(ACCOUNT).start();
     story(&cluster);
     holdkeeper.assert_silent();
