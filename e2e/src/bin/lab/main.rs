@@ -8,6 +8,7 @@ mod growth;
 mod playground;
 mod power;
 mod reboot;
+mod restore;
 mod smoke;
 mod support;
 
@@ -34,6 +35,8 @@ enum Story {
     Smoke,
     /// A volume is filled to three times its first size, and grows in time
     Growth,
+    /// A dropped table is restored, that is undone, and drills tell a good backup from a corrupt one
+    Restore,
     /// The agent reboots every node, one at a time
     Reboot,
     /// An update kills the kubelet, and no other node is drained
@@ -57,6 +60,7 @@ impl Story {
         let outcome = panic::catch_unwind(match self {
             Self::Smoke => smoke::play,
             Self::Growth => growth::play,
+            Self::Restore => restore::play,
             Self::Reboot => reboot::play,
             Self::DeadKubelet => dead_kubelet::play,
             Self::Fence => fence::play,

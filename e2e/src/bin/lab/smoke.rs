@@ -1,21 +1,22 @@
-//! A database's volume grows, is backed up, is damaged, and is restored as `docs/backups.md` says.
+//! A database's volume grows, is backed up, is damaged, and is restored.
 
 use std::ops::Range;
 use std::time::Instant;
 
 use holdkeeper_e2e::lab::{Database, Lab, Record, Writer, postgres};
-use holdkeeper_e2e::{Object, Value, bytes, fixtures, json};
+use holdkeeper_e2e::{Object, bytes, fixtures};
 
-use crate::support::{assert_nothing_lost, installed, say};
+use crate::support::{RESTORES, add_schedule, assert_nothing_lost, back_up, installed, run, say};
 
 pub fn play() {
-    let lab = installed(2, &[]);
+    let lab = installed(2, &RESTORES);
     lab.apply(postgres("db", 1, fixtures::CLASS));
     let database = Database::in_pod(&lab, "db-0");
     let writer = Writer::start(&database, "orders");
     say("PostgreSQL takes writes");
 
     grow(&lab, &database);
+    add_schedule(&lab);
     let backup = back_up(&lab);
     writer.wait_writing();
     let record = writer.stop();
@@ -27,7 +28,9 @@ pub fn play() {
     assert_eq!(damage, record.acknowledged().div_ceil(2));
     say(format!("Deleted {damage} rows"));
 
-    restore(&lab, |restored| assert_as_of(&backup, &record, restored));
+    run(&lab, "restore db --from db --replace --yes --wait");
+    assert_as_of(&backup, &record, &database);
+    lab.wait_ready("volumepolicy/db");
     assert_nothing_lost(&Writer::start(&database, "later").stop(), &database);
 
     let status = lab.cli(&["status"]).success();
@@ -75,60 +78,6 @@ fn file_system_size(lab: &Lab) -> u128 {
     let df = ["exec", "db-0", "--", "df", "--output=size", "-B1", "/data"];
     let table = lab.kubectl(&df).success();
     bytes(table.split_whitespace().last().expect("a size"))
-}
-
-/// Returns the time within which the snapshot was cut.
-fn back_up(lab: &Lab) -> Range<Instant> {
-    lab.apply(
-        "
-        apiVersion: holdkeeper.dev/v1alpha1
-        kind: BackupSchedule
-        metadata: {name: db}
-        spec:
-          schedule: '@every 24h'
-          snapshots: {claimSelector: {matchLabels: {app: db}}}
-          retention: {last: 3}
-        ",
-    );
-    lab.wait_ready("backupschedule/db");
-    let asked = Instant::now();
-    lab.cli(&["backup", "now", "db", "--wait"]).success();
-    say("The backup has succeeded");
-    asked..Instant::now()
-}
-
-/// Follows "Restoring from a snapshot", and calls `check` on the copy and on the restored database.
-fn restore(lab: &Lab, check: impl Fn(&Database)) {
-    let snapshots = lab.select("volumesnapshots", "holdkeeper.dev/claim=data-db-0");
-    let [snapshot] = &snapshots[..] else {
-        panic!("expected one snapshot: {snapshots:?}");
-    };
-    let id = format!("volumesnapshot/{}", snapshot.name());
-    lab.annotate(&id, "holdkeeper.dev/hold", "restore");
-
-    lab.create(claim_from(snapshot, "data-copy-0"));
-    lab.apply(postgres("copy", 1, fixtures::CLASS));
-    say("Checking a copy");
-    check(&Database::in_pod(lab, "copy-0"));
-    lab.delete("sts/copy");
-    lab.delete("pvc/data-copy-0");
-
-    say("Restoring in place");
-    let labels = lab.get("pvc/data-db-0")["metadata"]["labels"].clone();
-    lab.kubectl(&["scale", "sts/db", "--replicas=0"]).success();
-    lab.kubectl(&["delete", "pvc/data-db-0"]).success();
-    lab.create(claim_from(snapshot, "data-db-0").with(json!({"metadata": {"labels": labels}})));
-    lab.kubectl(&["scale", "sts/db", "--replicas=1"]).success();
-    check(&Database::in_pod(lab, "db-0"));
-    lab.kubectl(&["annotate", &id, "holdkeeper.dev/hold-"])
-        .success();
-    lab.wait_ready("volumepolicy/db");
-}
-
-fn claim_from(snapshot: &Value, name: &str) -> Value {
-    let source = json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": snapshot.name()});
-    fixtures::claim(name, snapshot.text("/status/restoreSize"))
-        .with(json!({"spec": {"dataSource": source}}))
 }
 
 /// Asserts that the database is as it was at one moment within `backup`.

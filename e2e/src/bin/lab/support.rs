@@ -1,12 +1,21 @@
 //! What the stories share.
 
 use std::fmt::Display;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use holdkeeper_e2e::lab::{Database, Lab, Machine, Record};
-use holdkeeper_e2e::{Object, Value, json, now};
+use holdkeeper_e2e::{Object, Value, eventually_within, json, now};
 
 pub const GRANTED: &str = "update.holdkeeper.dev/granted";
 pub const REQUESTED: &str = "update.holdkeeper.dev/requested";
+/// The chart's values that allow restores in place.
+pub const RESTORES: [&str; 2] = [
+    "flags.backups.restore=true",
+    "flags.backups.restore-in-place=true",
+];
+/// A step that stops or starts one pod and takes longer than this is stuck.
+pub const STEP: Duration = Duration::from_mins(3);
 
 /// Prints a step of the story, with the time.
 pub fn say(step: impl Display) {
@@ -21,6 +30,48 @@ pub fn installed(nodes: u8, values: &[&str]) -> Lab {
     lab.install(values);
     say("Holdkeeper is ready");
     lab
+}
+
+/// Runs `holdkeeper`, and shows its output as it comes. Fails unless it succeeds within [`STEP`].
+#[track_caller]
+pub fn run(lab: &Lab, command: &str) {
+    say(format!("$ holdkeeper {command}"));
+    let process = lab.spawn_cli(&command.split(' ').collect::<Vec<_>>());
+    let mut shown = 0;
+    eventually_within(STEP, "the command ends", || {
+        let has_ended = process.exit_status().is_some();
+        let output = process.stdout();
+        let whole_lines = output.rfind('\n').map_or(0, |end| end + 1);
+        for line in output[shown..whole_lines].lines() {
+            say(format!("  {line}"));
+        }
+        shown = whole_lines;
+        has_ended.then_some(()).ok_or_else(|| process.stderr())
+    });
+    process.wait().success();
+}
+
+/// Adds the schedule `db`, which runs only when asked.
+pub fn add_schedule(lab: &Lab) {
+    lab.apply(
+        "
+        apiVersion: holdkeeper.dev/v1alpha1
+        kind: BackupSchedule
+        metadata: {name: db}
+        spec:
+          schedule: '@every 24h'
+          snapshots: {claimSelector: {matchLabels: {app: db}}}
+          retention: {last: 3}
+        ",
+    );
+    lab.wait_ready("backupschedule/db");
+}
+
+/// Returns the time within which the snapshot was cut.
+pub fn back_up(lab: &Lab) -> Range<Instant> {
+    let asked = Instant::now();
+    run(lab, "backup now db --wait");
+    asked..Instant::now()
 }
 
 /// Asserts that the database holds every row that it has acknowledged.
