@@ -2,6 +2,7 @@
 
 mod contender;
 mod power;
+mod restores;
 mod samples;
 mod shape;
 mod side_by_side;
@@ -48,6 +49,8 @@ enum Part {
     Tenants,
     /// 500 BMCs that are checked, and fences by power
     Power,
+    /// How long a restore stops its pods, and the cost of ten times the claims
+    Restores,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -109,6 +112,12 @@ fn main() {
     }
     if options.runs(Part::Power) {
         table.add_power(&power::run(scaled(Shape::FULL).nodes));
+    }
+    if options.runs(Part::Restores) {
+        table.heading("A restore in place");
+        table.add_stopped_times(restores::stopped_times());
+        let [small, large] = [10, 100].map(restores::cost);
+        table.add_costs("A restore of 100 claims, against 10", &small, &large);
     }
     note("done");
     print!("{table}");

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use holdkeeper_e2e::tenants::{Cost, Flood, Harm};
 
+use crate::restores::SLOW_STAGING;
 use crate::shape::{REPLICAS, Shape};
 use crate::side_by_side::{Fences, Figures, Pair};
 use crate::{power, real, simulated};
@@ -261,6 +262,12 @@ impl Table {
             "10 s or less",
             met(delay <= 10.0),
         );
+    }
+
+    pub fn add_stopped_times(&mut self, seconds: (f64, f64)) {
+        let figure =
+            format!("Time stopped when staging takes {SLOW_STAGING:?} longer, against none");
+        self.growth(&figure, seconds, 2, "s", NOISE);
     }
 
     pub fn add_costs(&mut self, figure: &str, small: &Cost, large: &Cost) {
