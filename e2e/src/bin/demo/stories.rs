@@ -6,12 +6,13 @@ use crate::stage::{Stage, say};
 
 type Story = (&'static str, fn(&Stage));
 
-pub const ALL: [Story; 6] = [
+pub const ALL: [Story; 7] = [
     ("A volume must grow", grow),
     ("A node dies", fence),
     ("A backup is due", back_up),
     ("A node must be updated", update),
     ("A drain waits for a snapshot", wait_for_snapshot),
+    ("A table is dropped", restore),
     ("A volume fills", fill),
 ];
 
@@ -112,6 +113,41 @@ fn wait_for_snapshot(stage @ Stage { cluster, .. }: &Stage) {
     say("The snapshots are cut.");
     wait_for_grant(stage, node);
     finish_update(stage, node, "kernel-6.13");
+}
+
+fn restore(stage @ Stage { cluster, .. }: &Stage) {
+    const WHOLE: &str = "the table orders";
+    const DAMAGED: &str = "no table orders, and some later rows";
+    let (storage, claims) = (cluster.storage(), cluster.names("pvc"));
+    let write = |data| claims.iter().for_each(|claim| storage.write(claim, data));
+    let report = |data: &str| {
+        cluster.wait_ready("sts/db");
+        assert!(claims.iter().all(|claim| storage.read(claim) == data));
+        say(format!("The pods run, and their volumes hold {data}."));
+    };
+    cluster.set_flags(&[
+        ("backups.restore", "true"),
+        ("backups.restore-in-place", "true"),
+    ]);
+    say(
+        "The flags backups.restore and backups.restore-in-place are on. A text stands for the data.",
+    );
+    write(WHOLE);
+    report(WHOLE);
+    stage.holdkeeper("backup now db-nightly --wait");
+    write(DAMAGED);
+    report(DAMAGED);
+
+    stage.holdkeeper("backup list db-nightly");
+    stage.holdkeeper("restore db --from db-nightly --replace --yes --wait");
+    report(WHOLE);
+    stage.kubectl("get volumerestore");
+
+    let name = cluster.names("volumerestores").remove(0);
+    stage.holdkeeper(&format!("restore --undo {name} --wait"));
+    report(DAMAGED);
+    assert_eq!(storage.destroyed(), []);
+    say("No volume was deleted.");
 }
 
 fn fill(stage @ Stage { cluster, .. }: &Stage) {
