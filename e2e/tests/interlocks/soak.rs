@@ -5,19 +5,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use holdkeeper_e2e::{Bmc, Requests, bytes, now, setting};
+use holdkeeper_e2e::{Bmc, Mount, Requests, bytes, eventually_eq, setting};
 
 use crate::interlocks::*;
 
-const WATCHED: [&str; 12] = [
+const WATCHED: [&str; 14] = [
     "nodes",
     "pods",
     "persistentvolumeclaims",
+    "persistentvolumes",
     "statefulsets",
     "volumeattachments",
     "volumepolicies",
     "backupschedules",
     "volumesnapshots",
+    "volumerestores",
     "nodefences",
     "networkfences",
     "nodeupdategroups",
@@ -25,6 +27,8 @@ const WATCHED: [&str; 12] = [
 ];
 /// The address of the node that dies in each round.
 const DOOMED: &str = "192.0.2.99/32";
+const RESTORE: &str = "volumerestore/db";
+const CLAIMS: [&str; 2] = ["data-db-0", "data-db-1"];
 
 #[test]
 fn every_invariant_holds_under_random_faults() {
@@ -34,6 +38,8 @@ fn every_invariant_holds_under_random_faults() {
     let cluster = Cluster::start();
     let flags = [
         ("backups.min-interval", "1s"),
+        ("backups.restore", "true"),
+        ("backups.restore-in-place", "true"),
         ("volumes.recreate-settle", "0"),
         ("updates.wait-for-backup", "5s"),
         ("fencing.power", "if-needed"),
@@ -42,7 +48,9 @@ fn every_invariant_holds_under_random_faults() {
     let (_, holdkeeper) = database(&cluster, &flags);
     cluster.patch("sts/db", json!({"spec": {"replicas": 2}}));
     cluster.wait_ready("sts/db");
-    cut_snapshots_slowly(&cluster);
+    // Some snapshot is then nearly always being cut.
+    let snapshotter = cluster.simulate_snapshots();
+    snapshotter.slow_cuts("*", Duration::from_millis(600));
     cluster.simulate_csi_addons();
     watch_volumes(&cluster);
     watch_fences(&cluster);
@@ -59,7 +67,11 @@ fn every_invariant_holds_under_random_faults() {
         // On a thread of its own, so that the faults end even if it fails.
         let rounds = scope.spawn(|| {
             let is_last = |round: &u32| {
-                play_round(&cluster, *round);
+                if round % 2 == 1 {
+                    restore_and_undo(&cluster, || play_round(&cluster, *round));
+                } else {
+                    play_round(&cluster, *round);
+                }
                 *round >= 2 && started.elapsed().as_secs() >= seconds
             };
             let rounds = (1..u32::MAX).find(is_last).unwrap();
@@ -139,6 +151,10 @@ fn play_round(cluster: &Cluster, round: u32) {
     cluster.wait_ready(POLICY);
     let set = cluster.wait_ready("sts/db");
     assert_eq!(requested(&set["spec"]["volumeClaimTemplates"][0]), size);
+    wait_success(cluster);
+}
+
+fn wait_success(cluster: &Cluster) {
     let before = cluster.get(SCHEDULE)["status"]["lastSuccess"].clone();
     cluster.wait_until(SCHEDULE, "succeeds again", |schedule| {
         schedule["status"]["lastSuccess"] != before
@@ -165,6 +181,61 @@ fn play_power_fence(cluster: &Cluster, round: u32) {
     assert!(bmc.power(&name) == "On" && !bmc.was_forced_off_after_on(&name));
     cluster.delete(&format!("nodepower/{name}"));
     cluster.delete(&node.id());
+}
+
+/// Restores the StatefulSet while `meanwhile` runs, then undoes that and lets the restored volumes go.
+fn restore_and_undo(cluster: &Cluster, meanwhile: impl FnOnce()) {
+    let storage = cluster.storage();
+    let data = |version: &str| CLAIMS.map(|claim| format!("{version} {claim}"));
+    let write = |version| {
+        for (claim, data) in CLAIMS.iter().zip(data(version)) {
+            storage.write(claim, &data);
+        }
+    };
+    let read = || CLAIMS.map(|claim| storage.read(claim));
+    write("backed up");
+    eventually("only this data is backed up", || {
+        let snapshots = storage.snapshots();
+        let mut wanted = data("backed up").into_iter();
+        wanted.all(|data| snapshots.contains(&data))
+            && snapshots.iter().all(|data| data.starts_with("backed up"))
+    });
+    wait_success(cluster);
+    // A copy that its claim has outgrown is deleted and staged again, which loses nothing.
+    let lost = || -> Vec<_> {
+        let destroyed = storage.destroyed().into_iter();
+        let of_set = destroyed.filter(|volume| CLAIMS.contains(&&*volume.claim));
+        of_set.map(|volume| volume.data).collect()
+    };
+    let (mounts, earlier) = (storage.mounts().len(), lost().len());
+
+    let from = json!({"scheduleName": "db"});
+    let spec = json!({"statefulSetName": "db", "from": from, "existingClaims": "Replace", "suspend": true});
+    cluster.create(resource("VolumeRestore", spec));
+    cluster.wait_field(RESTORE, "/status/phase", "Staging");
+    write("later");
+    cluster.patch(RESTORE, "spec: {suspend: false}");
+    meanwhile();
+    cluster.wait_field(RESTORE, "/status/phase", "Restored");
+    assert_eq!(read(), data("backed up"));
+
+    cluster.patch(RESTORE, "spec: {undo: true}");
+    cluster.wait_field(RESTORE, "/status/phase", "Undone");
+    assert_eq!(read(), data("later"));
+    assert_eq!(lost().len(), earlier, "{:?}", lost());
+    let is_sound = |mount: &Mount| !CLAIMS.contains(&&*mount.claim) || !mount.data.is_empty();
+    assert!(storage.mounts()[mounts..].iter().all(is_sound));
+
+    cluster.patch(RESTORE, "spec: {keepPrevious: 1s}");
+    eventually_eq("the restored volumes go", data("backed up"), || {
+        let mut gone = lost().split_off(earlier);
+        gone.sort();
+        gone
+    });
+    cluster.delete(RESTORE);
+    cluster.wait_gone(RESTORE);
+    cluster.wait_ready(POLICY);
+    cluster.wait_ready("sts/db");
 }
 
 /// Asks for three things that only a person can bring about. Each is reported, and its remedy ends it.
@@ -221,17 +292,6 @@ fn concerns(cluster: &Cluster) -> Vec<Value> {
     status["needsPerson"].as_array().unwrap().clone()
 }
 
-/// Storage that takes its time, so that some snapshot is nearly always being cut.
-fn cut_snapshots_slowly(cluster: &Cluster) {
-    cluster.react(&["VolumeSnapshot"], |api, snapshot| {
-        if snapshot.get("status").is_none() {
-            std::thread::sleep(Duration::from_millis(600));
-            let status = json!({"readyToUse": true, "creationTime": now()});
-            api.patch_status(&format!("volumesnapshot/{}", snapshot.name()), status);
-        }
-    });
-}
-
 /// Sets one fault after another, and returns how many struck a request. One kind's watch is frozen throughout each.
 fn inject_faults(holdkeeper: &Holdkeeper, seed: u64, over: &AtomicBool) -> usize {
     let (mut rng, proxy, mut struck) = (Rng::with_seed(seed), holdkeeper.proxy(), 0);
@@ -260,12 +320,17 @@ fn inject_faults(holdkeeper: &Holdkeeper, seed: u64, over: &AtomicBool) -> usize
 }
 
 fn watch_volumes(cluster: &Cluster) {
-    let mut sizes = HashMap::new();
+    let mut sizes = HashMap::<String, u128>::new();
     cluster.invariant(
-        "no claim shrinks, goes or is replaced",
-        &["pvc"],
+        "no claim shrinks, and only a restore replaces one",
+        &["pvc", "volumerestores"],
         move |state| {
-            let claims = state.list("pvc");
+            let mut claims = state.list("pvc");
+            claims.retain(|claim| claim.label("holdkeeper.dev/restore").is_none());
+            if state.find(RESTORE).is_some() {
+                claims.retain(|claim| !claim.is_terminating());
+                sizes.retain(|uid, _| claims.iter().any(|claim| claim.uid() == uid));
+            }
             claims.iter().all(|claim| {
                 let size = bytes(requested(claim));
                 !claim.is_terminating()

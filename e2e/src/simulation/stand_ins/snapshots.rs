@@ -14,6 +14,8 @@ mod groups;
 mod objects;
 mod sidecar;
 
+use std::time::Duration;
+
 use self::driver::{Driver, Fault, Faults};
 use self::objects::{Family, GROUPS, SNAPSHOTS};
 use super::StandIn;
@@ -81,6 +83,11 @@ impl Snapshotter {
     /// Leaves each call for a cut unanswered.
     pub fn hold_cuts(&self, claim: &str) {
         self.faults.set(claim, Fault::CutHangs);
+    }
+
+    /// Makes each cut take so long.
+    pub fn slow_cuts(&self, claim: &str, duration: Duration) {
+        self.faults.set(claim, Fault::CutTakes(duration));
     }
 
     /// Cuts snapshots but leaves them unready, as during an upload. A group turns ready regardless.

@@ -21,6 +21,7 @@ pub(super) enum Fault {
     CutFails(String),
     CutTimesOut,
     CutHangs,
+    CutTakes(Duration),
     StaysUnready,
     DeletionFails,
     DeletionHangs,
@@ -103,7 +104,15 @@ impl Driver {
                 Fault::CutHangs => Some(Answer::Pending),
                 _ => None,
             });
-        self.call(Verb::Cut, content, forced, work)
+        let faults = self.faults.of(claims);
+        self.call(Verb::Cut, content, forced, move |backend| {
+            for fault in faults {
+                if let Fault::CutTakes(duration) = fault {
+                    thread::sleep(duration);
+                }
+            }
+            work(backend)
+        })
     }
 
     pub(super) fn delete(
