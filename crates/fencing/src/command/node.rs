@@ -141,6 +141,7 @@ async fn follow(client: &Client, key: &Key) -> anyhow::Result<bool> {
             if fence.phase() != Phase::Fencing
                 && (standing.is_ready() || is_off)
                 && fence.status.details.tainted
+                && !standing.waits.iter().any(|it| it.is(&reasons::TAINTING))
             {
                 let condition = standing.condition(plan::FENCED);
                 let outcome = condition.map(|condition| condition.message.as_str());

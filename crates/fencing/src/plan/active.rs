@@ -152,9 +152,10 @@ impl FencePlanner<'_> {
             self.details.failed_over_first = names.collect();
         }
         let (fenced_at, tainted) = (self.details.fenced_at, self.details.tainted);
+        let is_untainted = tainted && self.fenced_node.is_some() && self.taint() == Tainted::No;
         let phase = if fenced_at.is_none() || enforcement == Enforcement::NotInForce {
             Phase::Fencing
-        } else if tainted && self.fenced_node.is_some() && self.taint() == Tainted::No {
+        } else if is_untainted && !self.is_off() {
             Phase::AwaitingReboot
         } else {
             Phase::Fenced
@@ -194,8 +195,10 @@ impl FencePlanner<'_> {
         };
         let lacks_taint = node.taint(FENCED_TAINT).is_none();
         let mut change = lacks_taint.then_some(TaintChange::KeepPodsOff);
-        // A taint that someone has removed is not set again.
-        if accepted && !self.details.tainted && self.may_start_blocking() {
+        // A taint that someone has removed is set again only while the machine is off. It stays off
+        // until its pods are gone, and only the taint removes them.
+        let is_due = !self.details.tainted || self.is_off() && self.taint() == Tainted::No;
+        if accepted && is_due && self.may_start_blocking() {
             if let Some(wait) = self.unsafe_drivers() {
                 self.waits.push(wait);
             } else {

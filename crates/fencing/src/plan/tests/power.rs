@@ -327,3 +327,17 @@ fn the_leader_steps_down_instead_of_powering_its_own_node_off() {
     assert!(world.settle().waits_for("OwnNode") && world.bmc.resets.is_empty());
     assert!(world.bmc.step_downs > 0);
 }
+
+#[test]
+fn a_removed_taint_is_set_again_only_once_the_machine_is_off() {
+    let mut world = World::with_power("ceph", "if-needed", RBD);
+    world.die("a").request("a").settle().untaint("a").settle();
+    assert_eq!(world.state().0, Phase::AwaitingReboot);
+    world.fence().spec.power = Some(PowerMode::Always);
+    assert_eq!(world.settle().tainted("a"), Tainted::No);
+    assert_eq!(world.obey().tainted("a"), Tainted::ByUs);
+    assert_eq!(world.untaint("a").settle().tainted("a"), Tainted::ByUs);
+    world.detach().wait(30).settle();
+    assert_eq!(world.bmc.resets, [ForceOff, On]);
+    assert_eq!(world.untaint("a").settle().tainted("a"), Tainted::No);
+}
