@@ -63,12 +63,15 @@ impl FencePlanner<'_> {
             .power
             .as_ref()
             .is_some_and(|record| match record.state {
-                PowerState::Planned => {
-                    let in_flight = Timing::of(self.flags).in_flight();
-                    record
-                        .requested_at
-                        .is_some_and(|at| self.now < in_flight.after(at))
-                }
+                PowerState::Planned => record.requested_at.is_some_and(|at| {
+                    let has_stayed_on = match self.supply() {
+                        Some(Ok(supply)) => supply == Supply::On,
+                        // A broken BMC must not keep a node fenced that has booted since.
+                        Some(Err(_)) => self.has_rebooted(),
+                        None => false,
+                    };
+                    !has_stayed_on || self.now < Timing::of(self.flags).in_flight().after(at)
+                }),
                 PowerState::On => false,
                 _ => !matches!(self.supply(), Some(Ok(Supply::On) | Err(_))),
             })

@@ -97,6 +97,7 @@ fn a_remediation_is_a_fence_and_stays_until_the_release() {
     let resets = bmc.resets("b");
     wait_past_next_reset(&bmc);
     assert!(bmc.resets("b") == resets && !is_out_of_service(&b));
+    bmc.set_power("b", "On");
     b.recover();
     cluster.wait_field(&fence, "/status/phase", "Released");
     cluster.wait_until(&second, "has no finalizer", |it| {

@@ -8,6 +8,7 @@ use super::bmc::{OTHER_UUID, UUID};
 use super::world::{A, B, BACKENDS, RBD, World, ip, view};
 use crate::lister::Lister;
 use crate::node_facts::Tainted;
+use crate::observe::Observed;
 use crate::power::check::verdict::Checked;
 use crate::power::redfish::ResetType::{ForceOff, On};
 use crate::power::redfish::Supply;
@@ -340,4 +341,33 @@ fn a_removed_taint_is_set_again_only_once_the_machine_is_off() {
     world.detach().wait(30).settle();
     assert_eq!(world.bmc.resets, [ForceOff, On]);
     assert_eq!(world.untaint("a").settle().tainted("a"), Tainted::No);
+}
+
+/// A fence that is deleted after its ForceOff was accepted, while the Node still shows Ready.
+fn deleted_after_force_off() -> World {
+    let mut world = dead();
+    world.settle().recover("a").delete_fence().wait(30);
+    world
+}
+
+#[test]
+fn an_accepted_force_off_keeps_the_fence_until_the_machine_is_seen_on() {
+    assert!(deleted_after_force_off().settle().fences.is_empty());
+
+    let mut slow = deleted_after_force_off();
+    slow.bmc.supply = Supply::PoweringOff;
+    assert_eq!(slow.settle().power_state(), Some(PowerState::Planned));
+    slow.obey().die("a").settle().detach().wait(30).settle();
+    assert_eq!(slow.bmc.resets, [ForceOff, On]);
+
+    let mut new_leader = deleted_after_force_off();
+    let mut unread = new_leader.node_state("a");
+    unread.power.readings.clear();
+    new_leader.carry_out(new_leader.plan(&Observed::Node(Box::new(unread))));
+    assert_eq!(new_leader.state().0, Phase::Fencing);
+
+    let mut broken = deleted_after_force_off();
+    broken.bmc.is_reachable = false;
+    assert_eq!(broken.settle().power_state(), Some(PowerState::Planned));
+    assert!(broken.reboot("a").settle().fences.is_empty());
 }
