@@ -233,7 +233,7 @@ pub fn is_about_bmc(wait: &Wait) -> bool {
 pub const POWERING_OFF: Reason = Reason::progress("PoweringOff", "Ends when the BMC reports Off.");
 pub const POWER_OFF_FAILED: Reason = Reason::blocked(
     "PowerOffFailed",
-    "Power the machine off. If its BMC cannot confirm that, set the out-of-service taint yourself.",
+    "Power the machine off. If its BMC cannot confirm that, set the out-of-service taint yourself, and the NodeFence's spec.power to Never.",
 );
 pub const NODE_READY_FOR_POWER: Reason = Reason::blocked(
     NODE_READY.name,

@@ -371,3 +371,14 @@ fn an_accepted_force_off_keeps_the_fence_until_the_machine_is_seen_on() {
     assert_eq!(broken.settle().power_state(), Some(PowerState::Planned));
     assert!(broken.reboot("a").settle().fences.is_empty());
 }
+
+#[test]
+fn with_a_dead_bmc_the_gate_opens_only_once_power_is_called_off() {
+    let mut world = World::with_power("ceph", "always", RBD);
+    world.set("attachment-gate", "true").bmc.is_reachable = false;
+    world.die("a").request("a").settle().wait(121);
+    assert!(world.taint("a").settle().waits_for("PowerOffFailed"));
+    assert!(!world.records["a"].gated.is_empty());
+    world.fence().spec.power = Some(PowerMode::Never);
+    assert!(world.settle().records["a"].gated.is_empty());
+}
