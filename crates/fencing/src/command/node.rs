@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use holdkeeper_api::fencing::{Fence, Phase, PowerMode, PowerState, parse_host};
+use holdkeeper_api::fencing::{
+    Fence, FenceTrigger, Phase, PowerMode, PowerState, TRIGGER, parse_host,
+};
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::{Area, FlagValue, Key, Meta, Severity, TimeSpan, View};
 use holdkeeper_runtime::{Client, FlagSource, Query, Write};
@@ -91,7 +93,12 @@ async fn request(client: &Client, args: &Args) -> anyhow::Result<Key> {
             "with what the NodeFence {} already asks for, this would power off a Ready node; pass both --force and --power, or delete it",
             fence.name()
         );
-        let write = Write::patch(fence.target(), json!({"spec": spec})).at_any_version();
+        let mut patch = json!({"spec": spec});
+        if args.power {
+            // Otherwise the end of the fence's first cause would cancel the power-off.
+            patch["metadata"] = json!({"labels": {TRIGGER: FenceTrigger::Request.name()}});
+        }
+        let write = Write::patch(fence.target(), patch).at_any_version();
         (fence.key().clone(), write)
     } else {
         let key = Key::cluster(plan::next_name(&node, fences.iter()));

@@ -28,6 +28,8 @@ const NO_WAY: [Reason; 7] = [
     reasons::UNSAFE_DRIVER,
     reasons::WRONG_MACHINE,
 ];
+/// What keeps a NodeFence that has begun from its first reset, until a person acts.
+const NO_WAY_TO_POWER_OFF: [Reason; 2] = [reasons::NO_POWER_CONTROL, reasons::WRONG_MACHINE];
 
 enum Outcome {
     Working(Wait),
@@ -123,7 +125,9 @@ impl<'a> RemediationPlanner<'a> {
     }
 
     fn follow(&mut self, fence: &Fence) -> Outcome {
-        let is_own = fence.name() == self.own_fence_name();
+        // A person takes a NodeFence over by changing its trigger, as `fence node --power` does.
+        let is_own =
+            fence.name() == self.own_fence_name() && fence.trigger() == FenceTrigger::Remediation;
         let is_called_off = self.remediation.is_called_off();
         let details = &fence.status.details;
         // Someone else's NodeFence that has not begun may wait for ever.
@@ -146,9 +150,15 @@ impl<'a> RemediationPlanner<'a> {
         if is_called_off || is_over {
             return self.ended();
         }
-        let waits = fence.status.standing.waits.iter();
-        let mut waits = waits.filter(|_| !fence.fences_node() || details.fenced_at.is_some());
-        match waits.find(|wait| NO_WAY.iter().any(|reason| wait.is(reason))) {
+        let dead_ends: &[Reason] = if !fence.fences_node() || details.fenced_at.is_some() {
+            &NO_WAY
+        } else if fence.power().is_none_or(|it| it.requested_at.is_none()) {
+            &NO_WAY_TO_POWER_OFF
+        } else {
+            &[]
+        };
+        let mut waits = fence.status.standing.waits.iter();
+        match waits.find(|wait| dead_ends.iter().any(|reason| wait.is(reason))) {
             Some(wait) => Outcome::Failed(wait.clone()),
             None => Outcome::Working(
                 self.wait(&reasons::FENCING, "the node is being fenced")

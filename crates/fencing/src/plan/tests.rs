@@ -9,6 +9,7 @@ mod power;
 mod power_properties;
 mod properties;
 mod release;
+mod remediation;
 mod timer;
 mod triggers;
 mod watchers;

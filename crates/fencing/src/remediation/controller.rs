@@ -105,7 +105,6 @@ impl Controller for Remediations {
             RemediationOp::DeleteFence(fence) => Write::delete(fence.clone()),
             RemediationOp::ForbidPower(fence) => {
                 Write::patch(fence.clone(), json!({"spec": {"power": PowerMode::Never}}))
-                    .at_any_version()
             }
         };
         context.client.write(write).await.map(drop)
