@@ -108,6 +108,8 @@ impl NodeState {
             return;
         };
         let timing = Timing::of(flags);
+        let node = self.objects.node.as_ref();
+        let is_tainted = node.is_some_and(|node| node.taint(OUT_OF_SERVICE).is_some());
         for fence in self.objects.own_fences().filter(|fence| fence.is_open()) {
             let Some(record) = fence
                 .power()
@@ -122,7 +124,11 @@ impl NodeState {
                 endpoint: Endpoint::of(&machine.power),
                 deadline: timing.request,
             };
-            if let Ok(polled) = poller.get(&target, poll_timing(record, timing), key.clone()) {
+            let interval = poll_interval(record, is_tainted, timing, Timestamp::now());
+            // A reading lasts until the next: three requests, the pause between two, and the Secret.
+            let max_age = interval + 4 * timing.request + Duration::from_secs(5);
+            let pace = PollTiming::new(interval, max_age);
+            if let Ok(polled) = poller.get(&target, pace, key.clone()) {
                 self.power
                     .readings
                     .insert(target.fence, polled.value.clone());
@@ -162,14 +168,24 @@ impl NodeState {
     }
 }
 
-/// Polls often while a change is expected, and seldom once it is overdue.
-fn poll_timing(record: &PowerRecord, timing: Timing) -> PollTiming {
+/// Short while a change is expected, and long once it is overdue.
+fn poll_interval(
+    record: &PowerRecord,
+    is_tainted: bool,
+    timing: Timing,
+    now: Timestamp,
+) -> Duration {
     let is_overdue = record
         .since
-        .is_some_and(|since| Timestamp::now() > timing.timeout.after(since));
-    let interval = timing.request / if is_overdue { 2 } else { 10 };
-    // Three requests, the pause between two reads, and the Secret.
-    PollTiming::new(interval, 4 * timing.request + Duration::from_secs(5))
+        .is_some_and(|since| now > timing.timeout.after(since));
+    match record.state {
+        // The machine may be left off for as long as its repair takes.
+        PowerState::PoweringOn if is_overdue => 6 * timing.request,
+        // No change is expected, and each poll leads to a list of the node's pods.
+        PowerState::Off if is_tainted => timing.request / 2,
+        _ if is_overdue => timing.request / 2,
+        _ => timing.request / 10,
+    }
 }
 
 /// A pod that the out-of-service taint must remove, or else an attachment that no staying pod uses.
@@ -246,9 +262,31 @@ impl Tolerations {
 
 #[cfg(test)]
 mod tests {
+    use holdkeeper_api::TimeSpan;
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_bmc_is_polled_often_only_while_a_change_is_expected() {
+        let timing = Timing {
+            timeout: TimeSpan::from_secs(120),
+            request: Duration::from_secs(10),
+        };
+        for (state, is_tainted, age, seconds) in [
+            (PowerState::Planned, true, 0, 1),
+            (PowerState::Planned, false, 121, 5),
+            (PowerState::Off, false, 0, 1),
+            (PowerState::Off, true, 0, 5),
+            (PowerState::PoweringOn, true, 120, 1),
+            (PowerState::PoweringOn, true, 121, 60),
+        ] {
+            let record = PowerRecord::default().entering(state, Timestamp::UNIX_EPOCH);
+            let now = Timestamp::from_second(age).unwrap();
+            let interval = poll_interval(&record, is_tainted, timing, now);
+            assert_eq!(interval.as_secs(), seconds, "{state:?} after {age} s");
+        }
+    }
 
     #[test]
     fn only_a_matching_toleration_without_an_end_keeps_a_pod() {
