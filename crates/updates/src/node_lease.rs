@@ -3,7 +3,8 @@
 //!
 //! The updates controller takes the Lease before the cordon, and extends it before the grant. The
 //! controller here renews it during the drain, and deletes it once the node has settled. After the
-//! grant it is left to run out, so a node that stays down is remediated.
+//! grant, and while the node is not Ready, it is left to run out, so a node that stays down is
+//! remediated.
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,15 +31,21 @@ pub async fn take(node: &Node, action: &Action, context: &Context) -> Result<(),
     if !medik8s::is_enabled(&context.flags) {
         return Ok(());
     }
+    let key = NodeLease::key_of(node.name(), &context.flags)?;
+    let lease = context.client.get::<NodeLease>(&key).await?;
     let duration = match action {
         Action::Write(Purpose::Grant, _) => context
             .flags
             .get(&FENCE_FOR_REBOOT.flag)?
             .unwrap_or_default(),
-        _ => WHILE_DRAINING,
+        _ if node.is_ready() => WHILE_DRAINING,
+        // A Lease of ours would make NodeHealthCheck skip a node that may be dead.
+        _ => {
+            return Ok(lease
+                .unwrap_or_default()
+                .check_free(node, Timestamp::now())?);
+        }
     };
-    let key = NodeLease::key_of(node.name(), &context.flags)?;
-    let lease = context.client.get::<NodeLease>(&key).await?;
     write(node, &key, lease.as_ref(), duration, context).await
 }
 
@@ -105,7 +112,8 @@ impl Controller for NodeLeases {
     fn watch(&self, flags: &Flags, watches: &mut Watches<Self::Key>) {
         if medik8s::is_enabled(flags) {
             watches.on_change(|old: Option<&Node>, new, _| {
-                Vec::from_iter((old.and_then(phase) != new.and_then(phase)).then_some(ALL))
+                let state = |node: &Node| phase(node).map(|phase| (phase, node.is_ready()));
+                Vec::from_iter((old.and_then(state) != new.and_then(state)).then_some(ALL))
             });
         }
     }
@@ -151,6 +159,9 @@ impl Controller for NodeLeases {
             if phase(&holding.node).is_none() {
                 plan.steps
                     .extend(lease.map(|lease| Step::Delete(lease.target())));
+                continue;
+            }
+            if !holding.node.is_ready() {
                 continue;
             }
             plan.wake_by(RENEW_EVERY.after(now));
@@ -201,5 +212,34 @@ impl fmt::Display for Step {
             Self::Renew(_) => "renew the node's medik8s Lease",
             Self::Delete(_) => "delete the node's medik8s Lease",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use holdkeeper_api::k8s::Readiness;
+
+    use super::*;
+
+    #[test]
+    fn the_lease_of_a_draining_node_is_renewed_only_while_it_is_ready() {
+        let now = Timestamp::UNIX_EPOCH;
+        let progress = json!({
+            "format": 1, "node": "u", "ticket": "1", "protocol": "Holdkeeper", "token": "t",
+            "phase": Phase::Draining, "since": now,
+        });
+        let annotations = json!({Progress::ANNOTATION: progress.to_string()});
+        let node = json!({"metadata": {"name": "a", "uid": "u", "annotations": annotations}});
+        for is_ready in [true, false] {
+            let mut node: Node = serde_json::from_value(node.clone()).unwrap();
+            node.readiness = Readiness::new(is_ready, now);
+            let holding = Holding {
+                key: Key::new("medik8s-leases", "node-a"),
+                node: Arc::new(node),
+                lease: None,
+            };
+            let plan = NodeLeases::plan(&vec![Arc::new(holding)], &Flags::default(), now);
+            assert_eq!(matches!(plan.steps[..], [Step::Renew(_)]), is_ready);
+        }
     }
 }
