@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use holdkeeper_e2e::lab::{Database, Writer, postgres};
+use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{Bmc, Object, eventually, eventually_within, fixtures, json};
+use jiff::Timestamp;
 
 use crate::support::{assert_nothing_lost, boot_id, installed, prefer, say};
 
 /// For a step that takes seconds, so that a story that is stuck fails early.
 const SOON: Duration = Duration::from_secs(150);
+const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 pub fn play() {
     let lab = installed(
@@ -39,6 +41,7 @@ pub fn play() {
     });
     let first_boot = boot_id(&lab.get(&victim.id()));
 
+    require_off_before_taint(&lab);
     victim.hang();
     say(format!(
         "{} hangs while PostgreSQL takes writes there",
@@ -82,4 +85,22 @@ pub fn play() {
     assert_eq!(lab.machine_of("db-0").name(), victim.name());
     say("The pod takes writes on it again");
     assert_nothing_lost(&writer.stop(), &database);
+}
+
+/// Compares the times that Holdkeeper has recorded, since the watches of two kinds are not ordered
+/// with respect to each other. A fence that never reaches Off fails the story by itself.
+fn require_off_before_taint(lab: &Lab) {
+    let time = |text: &str| text.parse::<Timestamp>().ok();
+    let kinds = ["nodes", "nodefences"];
+    lab.invariant("the taint never precedes Off", &kinds, move |state| {
+        state.list("nodefences").into_iter().all(|fence| {
+            let off_at = time(fence.text("/status/power/offAt"));
+            let nodes = state.list("nodes").into_iter();
+            nodes
+                .filter(|node| node.name() == fence.text("/spec/nodeName"))
+                .flat_map(|node| node.items("/spec/taints"))
+                .filter(|taint| taint.text("/key") == OUT_OF_SERVICE)
+                .all(|taint| time(taint.text("/timeAdded")) >= off_at)
+        })
+    });
 }
