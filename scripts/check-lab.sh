@@ -11,6 +11,9 @@ needed=(
 if [[ ${1:-fence} == fence ]]; then
   needed+=(ceph:ceph-common ceph-mds:ceph-mds ceph-mon:ceph-mon ceph-osd:ceph-osd)
 fi
+if [[ ${1:-growth} =~ ^(growth|gates)$ ]]; then
+  needed+=(prometheus:prometheus)
+fi
 
 problems=()
 [[ $(uname -sm) == "Linux x86_64" ]] || problems+=("Linux on x86-64")

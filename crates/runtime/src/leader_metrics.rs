@@ -61,5 +61,10 @@ async fn fetch(mut address: SocketAddr) -> anyhow::Result<String> {
         "it answered {}",
         response.status()
     );
-    Ok(String::from_utf8(response.into_body())?)
+    let text = String::from_utf8(response.into_body())?;
+    ensure!(
+        text.contains("holdkeeper_"),
+        "something else answers there; if the leader has just changed, try again"
+    );
+    Ok(text)
 }

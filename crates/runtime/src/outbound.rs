@@ -219,7 +219,10 @@ impl HttpClient {
 }
 
 fn failed(error: impl std::error::Error + 'static) -> HttpError {
-    HttpError::Failed(root_cause(&error))
+    let mut cause = root_cause(&error);
+    // The details of an expired certificate include the present time, which would change a status.
+    cause.truncate(cause.find(": verification time").unwrap_or(cause.len()));
+    HttpError::Failed(cause)
 }
 
 #[cfg(test)]

@@ -123,6 +123,10 @@ pub const GROWTH_INEFFECTIVE: Reason = Reason::warning(
     "GrowthIneffective",
     "Find out why the file system did not grow. To let the claim grow again, remove its annotation volumes.holdkeeper.dev/grown.",
 );
+pub const RESIZE_CONDITION_STUCK: Reason = Reason::warning(
+    "GrowthIneffective",
+    "Read the claim's Events. Restarting its pod makes the kubelet finish a resize.",
+);
 pub const QUOTA_SHORT: Reason = Reason::warning(
     "QuotaShort",
     "Raise the quota before the claim has to grow again.",

@@ -6,6 +6,7 @@ use holdkeeper_api::{Text, truncate};
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 /// Why a query has no answer. The text is a whole clause, and holds no credential.
@@ -111,6 +112,8 @@ struct WireSeries {
 
 /// The most of Prometheus' own words that an error or a warning repeats.
 const MAX_TEXT: usize = 300;
+/// A decoded series takes some hundred bytes, however short its text.
+const MAX_SERIES: usize = 50_000;
 
 pub(super) fn read(status: StatusCode, body: &[u8]) -> Result<Answer, QueryError> {
     let garbage = || QueryError::Unavailable(format!("it answered {status} with no query result"));
@@ -130,6 +133,12 @@ pub(super) fn read(status: StatusCode, body: &[u8]) -> Result<Answer, QueryError
         other @ ("scalar" | "string") => return Err(QueryError::NotSeries(other.to_owned())),
         _ => return Err(garbage()),
     };
+    let all: Vec<IgnoredAny> = serde_json::from_str(data.result.get()).map_err(|_| garbage())?;
+    if all.len() > MAX_SERIES {
+        return Err(QueryError::Unavailable(format!(
+            "it answered with more than {MAX_SERIES} series"
+        )));
+    }
     let series: Vec<WireSeries> = serde_json::from_str(data.result.get()).map_err(|_| garbage())?;
     let series = series.into_iter().map(|mut series| {
         series.values.extend(series.value);
@@ -175,6 +184,13 @@ mod tests {
         let matrix = matrix.unwrap();
         assert_eq!(matrix.result_type, ResultType::Matrix);
         assert!(matrix.series[0].points[1].value.is_nan());
+    }
+
+    #[test]
+    fn too_many_series_are_refused() {
+        let result = |count| format!("[{}]", vec![r#"{"metric":{}}"#; count].join(","));
+        assert!(success("vector", &result(MAX_SERIES)).is_ok());
+        assert!(success("vector", &result(MAX_SERIES + 1)).is_err());
     }
 
     #[test]

@@ -70,6 +70,10 @@ fn of_verdict(claim: &Claim, growth: &GrowthPlan, verdict: &Verdict) -> Option<W
             reasons::AWAITING_SAMPLE,
             "it has grown, and no sample shows that yet".to_owned(),
         ),
+        Verdict::StuckCondition(kind) => (
+            reasons::RESIZE_CONDITION_STUCK,
+            format!("it has its size, and cannot grow again while it has the condition {kind}"),
+        ),
         Verdict::Unknown(Problem::Unknown(cause)) => (
             reasons::USAGE_UNKNOWN,
             format!("its usage is unknown: {cause}"),

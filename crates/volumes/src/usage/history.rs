@@ -5,7 +5,7 @@ use holdkeeper_api::{Quantity, Text, TimeSpan};
 use jiff::Timestamp;
 
 use super::forecast::Forecast;
-use super::record::Resize;
+use super::record::{Grown, Resize};
 use super::sample::{Clock, Figures, Problem, Reading, Sample};
 use super::settings::Timing;
 
@@ -21,6 +21,8 @@ pub struct History {
     capacity: Quantity,
     /// The last rise of that, whoever asked for it.
     pub resize: Option<Box<Resize>>,
+    /// When a sample first showed the growth that the claim has on record.
+    shown_at: Option<Timestamp>,
     pub forecast: Forecast,
 }
 
@@ -83,13 +85,20 @@ impl History {
         match *freshness {
             Freshness::TakenAt(at) => {
                 let sample = Sample { at, figures };
+                if let Ok(Grown {
+                    last: Some(last), ..
+                }) = Grown::of(claim)
+                    && self.shown_since(&last).is_none()
+                    && last.is_shown_by(&figures)
+                {
+                    self.shown_at = Some(at);
+                }
                 self.previous = self.latest.replace(sample);
                 self.forecast.add(sample, timing.forecast_window);
             }
             Freshness::Unproven => {}
             Freshness::Stale => {
-                let cause =
-                    "the last measurement is older than volumes.usage-max-age, or than the claim";
+                let cause = "the last measurement is older than volumes.usage-max-age or than the claim, or is dated in the future";
                 self.problem = Some(Problem::Unknown(Text::new_static(cause)));
             }
         }
@@ -108,7 +117,10 @@ impl History {
     ) -> Freshness {
         let is_old = |at| max_age.after(at) < now;
         let freshness = match (&clock, &mut self.clock) {
-            (Clock::Scrape(at), _) if is_old(*at) || *at < claim.meta.created.time() => {
+            // A time far ahead would make every later scrape look like a repetition.
+            (Clock::Scrape(at), _)
+                if is_old(*at) || *at > max_age.after(now) || *at < claim.meta.created.time() =>
+            {
                 return Freshness::Stale;
             }
             (
@@ -157,6 +169,11 @@ impl History {
     /// The latest sample, and the one before it. Each only while it is young enough.
     pub fn samples(&self, max_age: TimeSpan, now: Timestamp) -> [Option<Sample>; 2] {
         [self.latest, self.previous].map(|it| it.filter(|it| max_age.after(it.at) >= now))
+    }
+
+    /// When a sample first showed `resize`.
+    pub fn shown_since(&self, resize: &Resize) -> Option<Timestamp> {
+        self.shown_at.filter(|at| *at > resize.at)
     }
 
     /// When the latest sample was taken, however long ago.

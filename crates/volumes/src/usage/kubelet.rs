@@ -27,6 +27,8 @@ const SERVICE_ACCOUNT: &str = "holdkeeper-usage";
 /// The least that the API server issues.
 const TOKEN_LIFETIME: Duration = Duration::from_mins(10);
 const TOKEN_USED_FOR: Duration = Duration::from_mins(8);
+/// Room for about 500 volumes of one pod. Decoded, a list of empty ones is fifty times its size.
+const MAX_POD_BYTES: usize = 256 << 10;
 
 pub struct Kubelets {
     reader: Reader,
@@ -95,8 +97,6 @@ impl Kubelets {
         let response = client.send(request, self.timing.limits()).await;
         let response = response.map_err(|error| match error {
             HttpError::Failed(cause) if cause.contains("certificate") => {
-                // The details of an expired certificate include the present time.
-                let cause = cause.split(": verification time").next().unwrap_or_default();
                 format!("{cause}; give kubelets certificates of the cluster's CA, or set volumes.kubelet-insecure-tls")
             }
             error => error.to_string(),
@@ -214,6 +214,9 @@ fn reading(volumes: &RawValue, claim: &Key, node: &Text) -> Option<Reading> {
     let invalid = |what: &str| {
         Reading::Invalid(format!("the kubelet of {node} reports {what} for it").into())
     };
+    if volumes.get().len() > MAX_POD_BYTES {
+        return Some(invalid("too many statistics"));
+    }
     let Ok(volumes) = serde_json::from_str::<Vec<VolumeStats>>(volumes.get()) else {
         return Some(invalid("malformed statistics"));
     };

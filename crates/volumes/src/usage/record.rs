@@ -7,7 +7,7 @@ use holdkeeper_api::{Quantity, TimeSpan};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sample::Figures;
+use super::sample::{Figures, bytes_of};
 
 const DAY: TimeSpan = TimeSpan::from_secs(24 * 3600);
 /// The largest `maxPerDay`.
@@ -80,5 +80,16 @@ impl Grown {
         self.times.push(now);
         self.times
             .drain(..self.times.len().saturating_sub(MAX_TIMES));
+    }
+}
+
+impl Resize {
+    /// Whether the usable bytes have risen by half of it. The capacity alone can run ahead.
+    pub fn is_shown_by(&self, figures: &Figures) -> bool {
+        /// A file system may make no use of less, and waiting for that would stop all further growth.
+        const LEAST_VISIBLE_GROWTH: u64 = 64 << 20;
+        let added = bytes_of(self.target - self.from);
+        let before = self.sample.map_or(bytes_of(self.from), |it| it.usable());
+        added < LEAST_VISIBLE_GROWTH || figures.usable() >= before.saturating_add(added / 2)
     }
 }

@@ -172,7 +172,9 @@ impl Tracker {
         let is_starting = tracked.subject.pods.iter().all(|pod| {
             pod.phase == PodPhase::Pending && now < timing.max_age.after(pod.meta.created.time())
         });
-        if !(is_missing && is_starting) {
+        // Each round asks another node of a shared claim, and each cause names its node.
+        let is_repeated = tracked.subject.pods.len() > 1 && tracked.history.problem().is_some();
+        if !(is_missing && (is_starting || is_repeated)) {
             tracked
                 .history
                 .add(reading, &tracked.subject.claim, timing, now);

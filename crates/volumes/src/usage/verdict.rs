@@ -14,8 +14,6 @@ use super::sizing;
 
 /// Above this share, one sample is enough.
 const NEARLY_FULL: f64 = 0.95;
-/// A file system may make no use of less, and waiting for that would stop all further growth.
-const LEAST_VISIBLE_GROWTH: u64 = 64 << 20;
 const WEEK_SECONDS: f64 = 7.0 * 24.0 * 3600.0;
 
 /// It holds no figure that moves with each sample, so that a policy is seldom queued.
@@ -27,6 +25,8 @@ pub enum Verdict {
     Unknown(Problem),
     /// An expansion is under way.
     Resizing,
+    /// The claim has its size, and has had this resize condition for longer than `volumes.stall-after`.
+    StuckCondition(&'static str),
     /// The volume has grown, and no sample shows that yet.
     AwaitingSample,
     /// The volume has grown, and its file system has gained too few bytes, or no inodes.
@@ -70,8 +70,8 @@ impl Case<'_> {
             Ok(grown) => grown,
             Err(error) => return Verdict::Unknown(Problem::Unknown(error.to_string().into())),
         };
-        if is_resizing(self.claim) {
-            return Verdict::Resizing;
+        if let Some(verdict) = self.resizing() {
+            return verdict;
         }
         let [Some(latest), previous] = self.samples() else {
             return self
@@ -118,6 +118,22 @@ impl Case<'_> {
             .full_in(figures, 1.0 + room / float(figures.usable()))
     }
 
+    fn resizing(self) -> Option<Verdict> {
+        if self.claim.requested > self.claim.capacity {
+            return Some(Verdict::Resizing);
+        }
+        let mut kinds = ["Resizing", "FileSystemResizePending"].into_iter();
+        let (kind, condition) = kinds.find_map(|it| Some((it, self.claim.condition(it)?)))?;
+        let is_stuck = condition
+            .since
+            .is_some_and(|at| self.timing.stall_after.after(at) <= self.now);
+        Some(if is_stuck {
+            Verdict::StuckCondition(kind)
+        } else {
+            Verdict::Resizing
+        })
+    }
+
     fn trend(self) -> Trend {
         let mut trend = self.history.forecast.trend;
         trend.inodes = trend.inodes.filter(|_| self.rule.inodes_percent > 0);
@@ -132,7 +148,13 @@ impl Case<'_> {
         let mut recorded = grown.last.as_ref();
         // A volume that is smaller than the record is another one, such as after a restore.
         recorded = recorded.filter(|last| last.target <= self.claim.capacity);
-        if let Some(last) = recorded.filter(|last| !shows(last, figures)) {
+        // Snapshots on the same pool may take the room again, long after the growth has shown.
+        let is_settled = |last: &Resize| {
+            let shown = self.history.shown_since(last);
+            shown.is_some_and(|at| self.timing.stall_after.after(at) < sample.at)
+        };
+        if let Some(last) = recorded.filter(|last| !last.is_shown_by(figures) && !is_settled(last))
+        {
             if last.sample.is_some() {
                 return Some(self.awaiting(last, GrowthCause::Bytes));
             } else if is_recent(last) {
@@ -143,7 +165,7 @@ impl Case<'_> {
         let is_recorded = |resize: &Resize| {
             recorded.is_some_and(|last| last.sample.is_some() && last.target >= resize.target)
         };
-        if noticed.is_some_and(|it| !is_recorded(it) && !shows(it, figures) && is_recent(it)) {
+        if noticed.is_some_and(|it| !is_recorded(it) && !it.is_shown_by(figures) && is_recent(it)) {
             return Some(Verdict::AwaitingSample);
         }
         (figures.usable() < bytes_of(self.claim.capacity) / 2).then(|| {
@@ -219,20 +241,6 @@ impl Case<'_> {
 /// `ratio`, if it is at least `percent`. Zero percent turns a rule off.
 fn reached(ratio: f64, percent: u8) -> Option<f64> {
     (percent > 0 && ratio >= f64::from(percent) / 100.0).then_some(ratio)
-}
-
-fn is_resizing(claim: &Claim) -> bool {
-    let mut conditions = ["Resizing", "FileSystemResizePending"].into_iter();
-    claim.requested > claim.capacity || conditions.any(|kind| claim.condition(kind).is_some())
-}
-
-/// Whether the usable bytes have risen by half of a resize. The capacity alone can run ahead.
-fn shows(resize: &Resize, figures: &Figures) -> bool {
-    let added = bytes_of(resize.target - resize.from);
-    let before = resize
-        .sample
-        .map_or(bytes_of(resize.from), |it| it.usable());
-    added < LEAST_VISIBLE_GROWTH || figures.usable() >= before.saturating_add(added / 2)
 }
 
 fn added_no_inodes(resize: &Resize, figures: &Figures) -> bool {

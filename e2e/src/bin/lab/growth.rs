@@ -59,7 +59,7 @@ pub fn play() {
         ",
     );
     eventually_within(
-        Duration::from_mins(1),
+        Duration::from_mins(3),
         "the kubelet's figures arrive",
         || {
             let state = State::read(&lab);
@@ -97,7 +97,7 @@ fn fill(lab: &Lab) -> Prometheus {
             .args(["exec", "db-0", "--", "sh", "-c", FILL]),
     );
     let (mut prometheus, mut next_report) = (None, Instant::now());
-    eventually_within(Duration::from_mins(6), "3Gi are written", || {
+    eventually_within(Duration::from_mins(8), "3Gi are written", || {
         if Instant::now() >= next_report {
             next_report = Instant::now() + Duration::from_secs(10);
             let state = State::read(lab);

@@ -233,3 +233,40 @@ fn a_ration_returns_after_a_day() {
         grow("17Gi", Bytes)
     );
 }
+
+#[test]
+fn a_scrape_from_the_future_hides_no_later_one() {
+    let mut volume = Volume::new(json!({}));
+    let scrape = |second| Reading::Measured(Clock::Scrape(at(second)), filled("10Gi", 99));
+    let verdict = volume.read(scrape(volume.second + 86_400));
+    assert!(matches!(verdict, Verdict::Unknown(_)), "{verdict:?}");
+    let verdict = volume.read(scrape(volume.second + 60));
+    assert!(matches!(verdict, Verdict::Grow { .. }), "{verdict:?}");
+}
+
+#[test]
+fn a_resize_condition_that_stays_is_reported() {
+    let mut volume = Volume::watched(json!({}));
+    let condition =
+        json!({"type": "Resizing", "status": "True", "lastTransitionTime": volume.now()});
+    volume.claim.conditions = [from_value(condition).unwrap()].into();
+    let verdicts: Vec<_> = (0..10)
+        .map(|_| volume.measure(filled("10Gi", 99)))
+        .collect();
+    assert_eq!(
+        verdicts[8..],
+        [Verdict::Resizing, Verdict::StuckCondition("Resizing")]
+    );
+}
+
+#[test]
+fn a_growth_that_has_long_shown_does_not_hold_up_the_next() {
+    let mut volume = Volume::watched(json!({}));
+    volume.measure_twice(filled("10Gi", 85));
+    volume.grow();
+    for _ in 0..12 {
+        volume.measure(filled("13Gi", 10));
+    }
+    let verdict = volume.measure_twice(filled("10Gi", 90));
+    assert!(matches!(verdict, Verdict::Grow { .. }), "{verdict:?}");
+}
