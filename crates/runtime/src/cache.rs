@@ -20,7 +20,7 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use holdkeeper_api::{Index, Key, Kind, View, Wait};
+use holdkeeper_api::{Index, Key, Kind, Version, View, Wait};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -77,6 +77,22 @@ impl Drop for Subscription {
     }
 }
 
+/// How far the watch of one kind has come.
+pub struct WatchPosition {
+    start: Version,
+    delivered: watch::Receiver<Version>,
+}
+
+impl WatchPosition {
+    /// Waits until the watch has delivered `written`, the version of a write that was sent after this
+    /// position was taken. A watch delivers in order, so the cache then has every earlier change to
+    /// the kind. `false` if the watch cannot show that.
+    pub async fn reaches(mut self, written: Version) -> bool {
+        // A write that changed nothing has no event, and after a restore of etcd versions go back.
+        self.start < written && (self.delivered.wait_for(|it| *it >= written).await).is_ok()
+    }
+}
+
 impl Cache {
     pub(crate) fn new(reader: Reader, settings: Settings, tasks: Tasks) -> Self {
         Self(Arc::new(Inner {
@@ -112,6 +128,13 @@ impl Cache {
     /// Every object of the kind. Pods and claims are too many for this: use an index.
     pub fn all<T: View>(&self) -> Result<Found<T>, Wait> {
         self.read(Store::<T>::all)
+    }
+
+    /// How far the watch of `T` has come.
+    pub fn position<T: View>(&self) -> Result<WatchPosition, Wait> {
+        let delivered = self.with_informer(|informer: &Informer<T>| Ok(informer.delivered()))?;
+        let start = *delivered.borrow();
+        Ok(WatchPosition { start, delivered })
     }
 
     /// Watches `T`, sharing the watch with every other subscriber.

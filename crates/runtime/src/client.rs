@@ -5,6 +5,7 @@
 //! ```
 
 mod connect;
+mod dynamic;
 mod limiter;
 mod middleware;
 mod query;
@@ -15,6 +16,7 @@ mod write;
 mod writer;
 
 pub use self::connect::ClusterArgs;
+pub use self::dynamic::DiscoveredKind;
 pub(crate) use self::limiter::{LaneLock, Limiter};
 pub(crate) use self::middleware::{Middleware, is_watch};
 pub use self::query::Query;

@@ -40,8 +40,8 @@ mod settings;
 mod shared;
 mod tasks;
 
-pub use cache::{Cache, Change, Found, Subscription, readable};
-pub use client::{Client, ClusterArgs, Query, Reader, Reply, Write};
+pub use cache::{Cache, Change, Found, Subscription, WatchPosition, readable};
+pub use client::{Client, ClusterArgs, DiscoveredKind, Query, Reader, Reply, Write};
 pub use context::{Context, Observer, Service};
 pub use controller::{Controller, Trigger, Watches};
 pub use descriptor::Descriptor;

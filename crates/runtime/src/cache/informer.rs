@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::found::Found;
-use super::store::{Availability, Delta, Item, Store, Unreadable};
+use super::store::{Availability, Delta, Item, Store, Unreadable, version_of};
 use crate::client::{RawObject, Reader};
 use crate::error::Error;
 
@@ -41,6 +41,8 @@ pub(super) struct Informer<T> {
     last_contact: AtomicI64,
     /// Signalled on each [`Change::Everything`].
     health_changed: watch::Sender<()>,
+    /// The version of the last watch event, once the store and the handlers have seen it.
+    delivered: watch::Sender<Version>,
     reader: Reader,
 }
 
@@ -79,6 +81,7 @@ impl<T: View> Informer<T> {
             next_id: AtomicU64::new(1),
             last_contact: Timestamp::now().as_second().into(),
             health_changed,
+            delivered: watch::Sender::default(),
             reader,
         }
     }
@@ -87,6 +90,10 @@ impl<T: View> Informer<T> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.handlers.write().push((id, handler));
         id
+    }
+
+    pub fn delivered(&self) -> watch::Receiver<Version> {
+        self.delivered.subscribe()
     }
 
     pub fn read<R>(&self, read: impl FnOnce(&Store<T>) -> R) -> R {
@@ -174,7 +181,10 @@ impl<T: View> AnyInformer for Informer<T> {
 
     fn handle(&self, event: watcher::Event<RawObject>) -> Result<(), Error> {
         match event {
-            watcher::Event::Init => self.store.write().expect_list(),
+            watcher::Event::Init => {
+                self.delivered.send_replace(Version::default());
+                self.store.write().expect_list();
+            }
             watcher::Event::InitApply(object) => {
                 let item = self.decode(&object)?;
                 self.update(|store| store.listed(item));
@@ -182,7 +192,9 @@ impl<T: View> AnyInformer for Informer<T> {
             watcher::Event::InitDone => self.update(Store::end_list),
             watcher::Event::Apply(object) => {
                 let item = self.decode(&object)?;
+                let version = version_of(&item);
                 self.update(|store| store.changed(item));
+                self.delivered.send_replace(version);
             }
             watcher::Event::Delete(object) => {
                 let deleted = object.target(T::KIND)?;

@@ -339,6 +339,10 @@ impl Unreadable {
     }
 }
 
+pub(super) fn version_of<T: View>(item: &Item<T>) -> Version {
+    identity(item).1
+}
+
 fn identity<T: View>(item: &Item<T>) -> (&Key, Version) {
     match item {
         Ok(object) => (object.key(), object.meta().version),

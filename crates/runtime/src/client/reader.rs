@@ -122,24 +122,16 @@ impl Reader {
 
     /// The `Api` of a kind in one namespace, or in all if that is empty.
     pub(crate) fn api(&self, kind: &Kind, version: &str, namespace: &str) -> Api<RawObject> {
-        let client = kube::Client::new(self.middleware.clone(), self.default_namespace());
-        RawObject::api(client, kind, version, namespace)
+        RawObject::api(self.kube_client(), kind, version, namespace)
+    }
+
+    pub(super) fn kube_client(&self) -> kube::Client {
+        kube::Client::new(self.middleware.clone(), self.default_namespace())
     }
 
     /// The `Api` for one object. Refuses a key that would address something else.
     pub(super) fn api_for(&self, kind: &Kind, key: &Key) -> Result<Api<RawObject>, Error> {
-        // The API server decodes an escaped slash before it routes the request.
-        if matches!(key.name.as_str(), "" | "." | "..")
-            || key.name.contains('/')
-            || key.namespace.contains('/')
-        {
-            let message = format!(
-                "{:?} cannot be the name of a {}",
-                key.to_string(),
-                kind.name
-            );
-            return Err(ApiError::new(400, message.as_bytes()).into());
-        }
+        check_key(kind.name, key)?;
         Ok(self.api(kind, self.transport().version_of(kind), &key.namespace))
     }
 
@@ -207,6 +199,19 @@ impl Reader {
         let list = |api: Api<RawObject>| async move { api.list(params).await };
         self.in_any_version(kind, namespace, list).await
     }
+}
+
+/// Refuses a key that would address something else.
+pub(super) fn check_key(kind: &str, key: &Key) -> Result<(), Error> {
+    // The API server decodes an escaped slash before it routes the request.
+    if matches!(key.name.as_str(), "" | "." | "..")
+        || key.name.contains('/')
+        || key.namespace.contains('/')
+    {
+        let message = format!("{:?} cannot be the name of a {kind}", key.to_string());
+        return Err(ApiError::new(400, message.as_bytes()).into());
+    }
+    Ok(())
 }
 
 fn continue_token(page: &ObjectList<RawObject>) -> Option<&str> {
