@@ -430,7 +430,7 @@ features:
         why: Counts fenced nodes against the budget.
       - resources: [nodes]
         verbs: [get, list, watch, patch]
-        why: Counts the budget, cordons, grants and uncordons.
+        why: Counts the budget, cordons, marks, grants and uncordons.
       - group: coordination.k8s.io
         resources: [leases]
         namespace: kube-node-lease
@@ -449,7 +449,7 @@ features:
       - group: apps
         resources: [statefulsets]
         verbs: [list, watch]
-        why: Tells whether an evicted pod is still wanted.
+        why: Tells whether an evicted pod is still wanted, and which replicas a StatefulSet should have.
       - resources: [persistentvolumeclaims]
         verbs: [list, watch]
         why: Tells which attached volumes belong to pods that stay, and waits for an expansion.
@@ -468,7 +468,7 @@ features:
         namespace: own
         names: [holdkeeper-updates]
         verbs: [get, list, watch, patch]
-        why: Keeps the ledger of reserved slots.
+        why: Keeps the ledger of reserved slots, canaries and failures.
       - resources: [configmaps]
         namespace: own
         verbs: [create]

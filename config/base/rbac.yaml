@@ -485,6 +485,20 @@ rules:
     - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: holdkeeper-gates
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: holdkeeper
+    app.kubernetes.io/name: holdkeeper
+    app.kubernetes.io/version: 0.1.0
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        holdkeeper.dev/aggregate-to-gates: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: holdkeeper
@@ -497,6 +511,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: holdkeeper
+subjects:
+  - kind: ServiceAccount
+    name: holdkeeper
+    namespace: "holdkeeper-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: holdkeeper-gates
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: holdkeeper
+    app.kubernetes.io/name: holdkeeper
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdkeeper-gates
 subjects:
   - kind: ServiceAccount
     name: holdkeeper

@@ -2907,6 +2907,105 @@ spec:
                 - Automatic
                 - Manual
                 type: string
+              canary:
+                description: >-
+                  Updates a few nodes first, and watches them before the others go. One that
+                  fails halts the group.
+                nullable: true
+                properties:
+                  nodeSelector:
+                    description: Picks the nodes that may be canaries. Without it, the first requests are.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Further terms, with at most 1000 values among them.
+                        items:
+                          description: One term of a selector.
+                          properties:
+                            key:
+                              description: The label's key.
+                              pattern: >-
+                                ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              description: How the label relates to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values, for In and NotIn.
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-validations:
+                        - message: the terms may have at most 1000 values among them
+                          optionalOldSelf: true
+                          rule: "self.map(t, has(t.values) ? size(t.values) : 0).sum() <= 1000 || (oldSelf.hasValue() && oldSelf.value() == self)"
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                        description: Labels that the object must have, with exactly these values.
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: each key must be a label's name, such as pool or example.com/pool
+                          rule: >-
+                            self.all(k,
+                            k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "an empty selector is refused: give matchLabels or matchExpressions"
+                      rule: >-
+                        (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                        (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                  nodes:
+                    description: The most canaries. Without it 1, or under nodeSelector all that ask, up to 32.
+                    format: uint8
+                    maximum: 32
+                    minimum: 1
+                    nullable: true
+                    type: integer
+                  soak:
+                    default: 1h
+                    description: >-
+                      How long the canaries must stay Ready, with the gates open, after the last has
+                      settled.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                  validFor:
+                    default: 24h
+                    description: >-
+                      Canaries that pass vouch for the requests that are made up to this long after
+                      their grant.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                type: object
               drain:
                 default: {}
                 description: How a node is emptied before the grant.
@@ -2948,6 +3047,228 @@ spec:
                     - Block
                     - Evict
                     type: string
+                type: object
+              gates:
+                description: Conditions that must all hold before a node is cordoned.
+                items:
+                  description: >-
+                    A condition that must hold before a node is cordoned. One that cannot be
+                    measured holds nodes back.
+                  properties:
+                    name:
+                      description: Names the gate in waits, the status and metrics.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    openFor:
+                      description: >-
+                        How long the gate must have been open, counted from the group's last update at
+                        the earliest.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 90s, 1h30m or 7d
+                        rule: >-
+                          self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                    pods:
+                      description: Closed for a node that runs a selected pod.
+                      nullable: true
+                      properties:
+                        namespaces:
+                          description: >-
+                            Where they count. Without any, everywhere, and whoever can label a pod can hold
+                            its node.
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          maxItems: 64
+                          type: array
+                        selector:
+                          description: Selects them. Only Pending and Running pods count.
+                          properties:
+                            matchExpressions:
+                              description: Further terms, with at most 1000 values among them.
+                              items:
+                                description: One term of a selector.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    pattern: >-
+                                      ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                    type: string
+                                  operator:
+                                    description: How the label relates to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                    0)
+                              maxItems: 64
+                              type: array
+                              x-kubernetes-validations:
+                              - message: the terms may have at most 1000 values among them
+                                optionalOldSelf: true
+                                rule: "self.map(t, has(t.values) ? size(t.values) : 0).sum() <= 1000 || (oldSelf.hasValue() && oldSelf.value() == self)"
+                            matchLabels:
+                              additionalProperties:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              description: Labels that the object must have, with exactly these values.
+                              maxProperties: 64
+                              type: object
+                              x-kubernetes-validations:
+                              - message: each key must be a label's name, such as pool or example.com/pool
+                                rule: >-
+                                  self.all(k,
+                                  k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          type: object
+                          x-kubernetes-validations:
+                          - message: "an empty selector is refused: give matchLabels or matchExpressions"
+                            rule: >-
+                              (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                              (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                      required:
+                      - selector
+                      type: object
+                    prometheus:
+                      description: Closed while a query returns any series.
+                      nullable: true
+                      properties:
+                        query:
+                          description: An instant query in PromQL.
+                          maxLength: 4096
+                          pattern: \S
+                          type: string
+                      required:
+                      - query
+                      type: object
+                    resource:
+                      description: Open while an object has a condition or a value.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: As in the object's manifest, such as ceph.rook.io/v1.
+                          maxLength: 320
+                          pattern: ^ *([A-Za-z0-9][-A-Za-z0-9.]*/)?[A-Za-z0-9]+ *$
+                          type: string
+                        condition:
+                          description: The type of a condition that must be True, for the object's present generation.
+                          maxLength: 316
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        field:
+                          description: The path of a field, such as status.ceph.health.
+                          maxLength: 256
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        kind:
+                          description: As in the object's manifest. Holdkeeper needs the right to get it.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: The object's namespace, if it has one.
+                          maxLength: 63
+                          type: string
+                        timeField:
+                          description: The path of a field that says when the value was measured, in RFC 3339.
+                          maxLength: 256
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        values:
+                          description: The values of that field that open the gate, in any letter case.
+                          items:
+                            maxLength: 256
+                            type: string
+                          maxItems: 16
+                          type: array
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give exactly one of condition and field
+                        rule: has(self.condition) != has(self.field)
+                      - message: field needs values, and condition takes none
+                        rule: has(self.field) == (has(self.values) && size(self.values) > 0)
+                      - message: a gate cannot read a Secret
+                        rule: >-
+                          self.apiVersion.contains('/') || !(self.kind.trim().lowerAscii() in ['secret',
+                          'secrets'])
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of prometheus, pods and resource
+                    rule: "[has(self.prometheus), has(self.pods), has(self.resource)].exists_one(given, given)"
+                  - message: openFor does not apply to pods
+                    rule: "!has(self.pods) || !has(self.openFor)"
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              haltAfter:
+                description: Halts the group once this many updates have failed, until a person resumes it.
+                format: uint8
+                maximum: 100
+                minimum: 1
+                nullable: true
+                type: integer
+              marks:
+                description: What a node is marked with while it is updated.
+                nullable: true
+                properties:
+                  autoscalers:
+                    default: false
+                    description: >-
+                      Keeps cluster-autoscaler and Karpenter off the node, from its cordon until its
+                      slot is freed.
+                    type: boolean
+                  loadBalancerDelay:
+                    default: 30s
+                    description: >-
+                      How long the load balancers get before the first eviction. It adds to
+                      drain.timeout.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                  loadBalancers:
+                    default: false
+                    description: Takes the node out of external load balancers, from its cordon until it is back.
+                    type: boolean
                 type: object
               maxUnavailable:
                 default: 1
@@ -3023,6 +3344,12 @@ spec:
                   rule: >-
                     (has(self.matchLabels) && size(self.matchLabels) > 0) ||
                     (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+              oneReplicaAtATime:
+                default: false
+                description: |-
+                  Keeps nodes with pods of one StatefulSet from being updated together, and evicts a replica
+                  only while the others are Ready.
+                type: boolean
               settle:
                 default: 30s
                 description: >-
@@ -3049,6 +3376,14 @@ spec:
                 default: false
                 description: Grants nothing more, and calls off drains. Granted nodes finish.
                 type: boolean
+              topologyKey:
+                description: |-
+                  The node label that names a zone, such as topology.kubernetes.io/zone. With it, nodes are
+                  updated one zone at a time.
+                nullable: true
+                pattern: >-
+                  ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                type: string
               windows:
                 default: []
                 description: When nodes may be drained and granted. Without any, always.
@@ -3116,6 +3451,101 @@ spec:
               observedGeneration: -1
             description: What Holdkeeper last observed.
             properties:
+              canary:
+                description: The canaries that have yet to pass.
+                nullable: true
+                properties:
+                  nodes:
+                    default: []
+                    description: Their names.
+                    items:
+                      type: string
+                    type: array
+                  passesAt:
+                    description: When it ends.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  soakingSince:
+                    description: When the soak began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  updates:
+                    default: []
+                    description: How far each has come.
+                    items:
+                      description: The update of one canary.
+                      properties:
+                        grantedAt:
+                          description: When it was granted.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        node:
+                          description: The Node's name.
+                          type: string
+                        settled:
+                          description: The node as it was when it had settled.
+                          nullable: true
+                          properties:
+                            bootID:
+                              description: The node's boot ID.
+                              type: string
+                            readySince:
+                              description: When its Ready condition last changed.
+                              format: date-time
+                              nullable: true
+                              type: string
+                          required:
+                          - bootID
+                          type: object
+                        ticket:
+                          description: Identifies the attempt.
+                          type: string
+                        uid:
+                          description: Its UID.
+                          type: string
+                      required:
+                      - node
+                      - ticket
+                      - uid
+                      type: object
+                    type: array
+                type: object
+              clearedFailures:
+                description: >-
+                  Failures that a resume has cleared, until their updates end. They are not
+                  counted again.
+                items:
+                  description: An update that failed.
+                  properties:
+                    at:
+                      description: When that was recorded.
+                      format: date-time
+                      type: string
+                    node:
+                      description: The Node's name.
+                      type: string
+                    reason:
+                      description: How it failed.
+                      enum:
+                      - UpdateStalled
+                      - NodeFenced
+                      - UpdateFailed
+                      - CanaryNotReady
+                      - CanaryRebooted
+                      type: string
+                    ticket:
+                      description: Identifies the attempt, which is counted once.
+                      type: string
+                  required:
+                  - at
+                  - node
+                  - reason
+                  - ticket
+                  type: object
+                type: array
               conditions:
                 description: Ready is always present. Reconciling and Stalled are present only while true.
                 items:
@@ -3161,6 +3591,78 @@ spec:
                 description: How many nodes neither ask for an update nor are in one.
                 minimum: 0
                 type: integer
+              failures:
+                description: The updates that have failed since the group was last resumed; at most 100.
+                items:
+                  description: An update that failed.
+                  properties:
+                    at:
+                      description: When that was recorded.
+                      format: date-time
+                      type: string
+                    node:
+                      description: The Node's name.
+                      type: string
+                    reason:
+                      description: How it failed.
+                      enum:
+                      - UpdateStalled
+                      - NodeFenced
+                      - UpdateFailed
+                      - CanaryNotReady
+                      - CanaryRebooted
+                      type: string
+                    ticket:
+                      description: Identifies the attempt, which is counted once.
+                      type: string
+                  required:
+                  - at
+                  - node
+                  - reason
+                  - ticket
+                  type: object
+                type: array
+              gates:
+                description: What each gate last measured. Empty unless a node waits or soaks.
+                items:
+                  description: What a gate last measured.
+                  properties:
+                    name:
+                      description: The gate's name.
+                      type: string
+                    since:
+                      description: When the state last changed.
+                      format: date-time
+                      type: string
+                    state:
+                      description: Its state. A gate on pods is Closed while it holds back some node.
+                      enum:
+                      - Open
+                      - Closed
+                      - Unknown
+                      type: string
+                  required:
+                  - name
+                  - since
+                  - state
+                  type: object
+                type: array
+              haltedAt:
+                description: >-
+                  When the group halted. Only a new value of the annotation
+                  update.holdkeeper.dev/resume lifts that.
+                format: date-time
+                nullable: true
+                type: string
+              lastResume:
+                description: A digest of the last value of that annotation.
+                nullable: true
+                type: string
+              lastSlotFreed:
+                description: When the group's last slot was freed. Gates count only what was measured later.
+                format: date-time
+                nullable: true
+                type: string
               maxUnavailable:
                 description: maxUnavailable, as a number of nodes.
                 format: uint
@@ -3217,6 +3719,13 @@ spec:
                   - since
                   type: object
                 type: array
+              vouchedAt:
+                description: >-
+                  When the last canaries that passed were granted. canary.validFor counts from
+                  then.
+                format: date-time
+                nullable: true
+                type: string
               waiting:
                 description: How many nodes wait for a slot.
                 format: uint
@@ -3306,6 +3815,10 @@ spec:
               windowOpens:
                 description: When the next window opens, while all are closed.
                 format: date-time
+                nullable: true
+                type: string
+              zone:
+                description: The zone of the node that last got a slot.
                 nullable: true
                 type: string
             type: object

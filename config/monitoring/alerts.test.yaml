@@ -307,6 +307,35 @@ tests:
               runbook: docs/runbooks.md#holdkeeperupdatestalled
               runbook_url: docs/runbooks.md#holdkeeperupdatestalled
 
+  - name: a halt fires at once, and a gate only if it stays closed
+    interval: 1m
+    input_series:
+      - series: holdkeeper_update_group_halted{group="db"}
+        values: 0x9 1x400
+      - series: holdkeeper_update_gate_open{group="db", gate="alerts"}
+        values: 0x400
+      - series: holdkeeper_update_gate_open{group="db", gate="ceph"}
+        values: 0x200 1x5 0x200
+    alert_rule_test:
+      - {alertname: HoldkeeperUpdatesHalted, eval_time: 9m}
+      - alertname: HoldkeeperUpdatesHalted
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: db}
+            exp_annotations:
+              summary: A failed update has halted the NodeUpdateGroup db.
+              runbook: docs/runbooks.md#holdkeeperupdateshalted
+              runbook_url: docs/runbooks.md#holdkeeperupdateshalted
+      - {alertname: HoldkeeperUpdateGateClosed, eval_time: 355m}
+      - alertname: HoldkeeperUpdateGateClosed
+        eval_time: 365m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: db, gate: alerts}
+            exp_annotations:
+              summary: The gate alerts has held back the updates of db for six hours.
+              runbook: docs/runbooks.md#holdkeeperupdategateclosed
+              runbook_url: docs/runbooks.md#holdkeeperupdategateclosed
+
   - name: a need for a person is one alert whatever its reason, and a dead node is another
     interval: 1m
     input_series:

@@ -202,3 +202,20 @@ groups:
           summary: The update of node {{ $labels.node }} has been {{ $labels.phase }} for over an hour.
           runbook: docs/runbooks.md#holdkeeperupdatestalled
           runbook_url: docs/runbooks.md#holdkeeperupdatestalled
+      - alert: HoldkeeperUpdatesHalted
+        expr: max by (group) (holdkeeper_update_group_halted) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A failed update has halted the NodeUpdateGroup {{ $labels.group }}.
+          runbook: docs/runbooks.md#holdkeeperupdateshalted
+          runbook_url: docs/runbooks.md#holdkeeperupdateshalted
+      - alert: HoldkeeperUpdateGateClosed
+        # Each drain may close a gate for some minutes.
+        expr: max by (group, gate) (holdkeeper_update_gate_open) == 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: The gate {{ $labels.gate }} has held back the updates of {{ $labels.group }} for six hours.
+          runbook: docs/runbooks.md#holdkeeperupdategateclosed
+          runbook_url: docs/runbooks.md#holdkeeperupdategateclosed

@@ -105,6 +105,12 @@
       query: max by (group) (holdkeeper_update_group_nodes{job="$job", state="unavailable"}) / max by (group) (holdkeeper_update_group_max_unavailable{job="$job"})
       legend: "{{group}}"
       unit: percentunit
+    - title: Open gates
+      query: max by (group, gate) (holdkeeper_update_gate_open{job="$job"})
+      legend: "{{group}}/{{gate}}"
+    - title: Halted groups
+      query: max by (group) (holdkeeper_update_group_halted{job="$job"})
+      legend: "{{group}}"
     - title: Time in the present phase
       shape: table
       query: max by (node, phase) (time() - holdkeeper_update_phase_start_timestamp_seconds{job="$job"})

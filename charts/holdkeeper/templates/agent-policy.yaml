@@ -19,7 +19,7 @@ spec:
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Values.agent.namespace }}:holdkeeper-agent'
   variables:
     - name: own
-      expression: "['update.holdkeeper.dev/requested', 'update.holdkeeper.dev/done', 'update.holdkeeper.dev/futile-reboots']"
+      expression: "['update.holdkeeper.dev/requested', 'update.holdkeeper.dev/done', 'update.holdkeeper.dev/failed', 'update.holdkeeper.dev/futile-reboots']"
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after
@@ -36,7 +36,7 @@ spec:
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-      message: an agent may change only the annotations requested, done and futile-reboots under update.holdkeeper.dev/
+      message: an agent may change only the annotations requested, done, failed and futile-reboots under update.holdkeeper.dev/
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

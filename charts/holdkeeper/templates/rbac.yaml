@@ -66,3 +66,33 @@ subjects:
     namespace: {{ get $accounts $name | quote }}
 {{- end }}
 {{- end }}
+
+{{- /* What gates may read. It has no rules until an administrator labels a ClusterRole. */}}
+{{- if and .Values.rbac.create (include "holdkeeper.isOn" (list . $flags (dict "name" "updates" "flags" (list "updates.enabled")))) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: holdkeeper-gates
+  labels:
+    {{- include "holdkeeper.labelsOf" (list . "controller") | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        holdkeeper.dev/aggregate-to-gates: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: holdkeeper-gates
+  labels:
+    {{- include "holdkeeper.labelsOf" (list . "controller") | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdkeeper-gates
+subjects:
+  - kind: ServiceAccount
+    name: holdkeeper
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}

@@ -23,6 +23,7 @@ pub use attachment::VolumeAttachment;
 pub use budget::DisruptionBudget;
 pub use claim::{Claim, ClaimCondition, ClaimPhase, DataSource, ModifyVolume};
 pub(crate) use config_map::record_manifest;
+pub(crate) use node::{DO_NOT_DISRUPT, SCALE_DOWN_DISABLED};
 pub use node::{Node, NodeAddress, OUT_OF_SERVICE, Taint};
 pub use pod::{ImpliedLabels, Pod, PodPhase};
 pub use readiness::Readiness;

@@ -4,120 +4,152 @@
 //! depends on other objects too, so it is planned again from live reads, and applied only if that plan
 //! still contains it.
 
-use std::collections::BTreeMap;
+mod ledger;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use holdkeeper_api::k8s::{Node, Pod};
-use holdkeeper_api::updates::{Ledger, Phase, Progress, Slot};
-use holdkeeper_api::{Event, Key, Text, View};
+use holdkeeper_api::updates::{Phase, Progress, UpdateGroup};
+use holdkeeper_api::{Event, Key, Plan, View};
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::heartbeats::Heartbeats;
-use crate::node_lease;
-use crate::observe::{self, PodIdentity, ledger_key};
+use crate::live::{self, Sources};
+use crate::plan::gates;
 use crate::step::{Action, NodePatch, Purpose, SeenPod, Step};
 use crate::surroundings::InterlockSources;
-use crate::{plan, reasons};
+use crate::{node_lease, plan, reasons};
 
-pub async fn apply(step: &Step, context: &Context, identity: &PodIdentity) -> Result<(), Error> {
-    let node = &*step.node;
-    if let Action::Write(Purpose::Cordon | Purpose::Grant, _) = step.action {
-        confirm_no_interlock(node, context).await?;
-        node_lease::take(node, &step.action, context).await?;
-    }
-    match &step.action {
-        Action::Reserve(_) => reserve(node, context, identity).await,
-        Action::Restore(slot) => correct_ledger(node.key(), Some(slot), context).await,
-        Action::Free => correct_ledger(node.key(), None, context).await,
-        Action::Evict(pod) => evict(node, pod, context).await,
-        Action::Spread(pod) => spread(node, pod, context).await,
-        Action::CheckHeartbeats => check_heartbeats(node, context).await,
-        Action::EndSettling(pods, edit) => {
-            confirm_unchanged(pods, context).await?;
-            write(node, Purpose::Close, edit, context).await
+/// For how long after it began a live read serves further grants.
+const SHARED_FOR: Duration = Duration::from_secs(2);
+
+/// The live reads that the steps of one plan share. Each was made after the plan.
+#[derive(Default)]
+pub struct SharedReads {
+    heartbeats: Option<Arc<Heartbeats>>,
+    live_plan: Option<Arc<LivePlan>>,
+    /// The nodes whose live pods close no gate.
+    ungated: BTreeSet<Key>,
+}
+
+struct LivePlan {
+    began: Instant,
+    /// The nodes whose pods and attachments were read live.
+    drained: Vec<Arc<Node>>,
+    plan: Plan<Step>,
+}
+
+pub struct Applier<'a> {
+    pub context: &'a Context,
+    pub sources: &'a Sources,
+    pub shared: &'a Mutex<SharedReads>,
+}
+
+impl Applier<'_> {
+    pub async fn apply(&self, step: &Step) -> Result<(), Error> {
+        let (node, context) = (&*step.node, self.context);
+        if let Action::Write(Purpose::Cordon | Purpose::Grant, _) = step.action {
+            confirm_no_interlock(node, context).await?;
+            node_lease::take(node, &step.action, context).await?;
         }
-        Action::Write(purpose, _) if purpose.is_irrevocable() => {
-            approve_or_grant(node, *purpose, context, identity).await
-        }
-        Action::Write(purpose, edit) => {
-            if edit.unschedulable == Some(false) {
-                confirm_unfenced(node, context).await?;
+        match &step.action {
+            Action::Reserve(_) => ledger::reserve(node, context, self.sources).await,
+            Action::Record(_) => ledger::record(context, self.sources).await,
+            Action::Restore(slot) => ledger::restore(node, slot, context).await,
+            Action::Free => ledger::free(node, context).await,
+            Action::Evict(pod, replicas) => {
+                self.confirm_no_blocking_pod(node).await?;
+                confirm_unchanged(replicas, context).await?;
+                evict(node, pod, context).await
             }
-            write(node, *purpose, edit, context).await
+            Action::Spread(pod) => spread(node, pod, context).await,
+            Action::CheckHeartbeats => self.check_heartbeats(node).await,
+            Action::EndSettling(pods, edit) => {
+                confirm_unchanged(pods, context).await?;
+                write(node, Purpose::Close, edit, context).await
+            }
+            Action::Write(purpose, _) if purpose.is_irrevocable() => {
+                let live = self.live_plan(step).await?;
+                let confirmed = plan::confirmation(&live.plan, node, *purpose);
+                let (node, edit) = confirmed.ok_or(Error::Stale)?;
+                write(node, *purpose, edit, context).await
+            }
+            Action::Write(purpose, edit) => {
+                if edit.unschedulable == Some(false) {
+                    confirm_unfenced(node, context).await?;
+                }
+                write(node, *purpose, edit, context).await
+            }
         }
     }
-}
 
-/// Makes every reservation that is due, in one write.
-async fn reserve(node: &Node, context: &Context, identity: &PodIdentity) -> Result<(), Error> {
-    let known = context.cache.get::<Ledger>(&ledger_key(&context.client))?;
-    if known.is_some_and(|ledger| ledger.slots.contains_key(node.name())) {
-        return Ok(());
+    /// A plan from live reads, for an approval or a grant.
+    async fn live_plan(&self, step: &Step) -> Result<Arc<LivePlan>, Error> {
+        let serves = |live: &Arc<LivePlan>| {
+            live.began.elapsed() < SHARED_FOR
+                && (step.batch.first()).is_none_or(|node| live.drained.contains(node))
+        };
+        if let Some(live) = self.shared.lock().live_plan.clone().filter(serves) {
+            return Ok(live);
+        }
+        let (began, context) = (Instant::now(), self.context);
+        let mut observed = live::observe(context, self.sources, &step.node).await?;
+        if let Ok(cluster) = &mut observed.cluster {
+            live::read_pods(&mut cluster.workloads, &step.batch, context).await?;
+            live::read_attachments(&mut cluster.workloads, &step.batch, context).await?;
+        }
+        let live = Arc::new(LivePlan {
+            began,
+            drained: step.batch.clone(),
+            plan: plan::plan(&observed, &context.flags, Timestamp::now()),
+        });
+        self.shared.lock().live_plan = Some(live.clone());
+        Ok(live)
     }
-    let observed = observe::live(context, identity, None).await?;
-    let plan = plan::plan(&observed, &context.flags, Timestamp::now());
-    let reserved: Vec<_> = plan::reservations(&plan).collect();
-    let included = reserved.iter().any(|(name, _)| name == node.name());
-    if !reserved.is_empty() {
-        let ledger = observed.cluster?.ledger;
-        write_ledger(ledger.as_deref(), |slots| slots.extend(reserved), context).await?;
+
+    async fn check_heartbeats(&self, node: &Node) -> Result<(), Error> {
+        let known = self.shared.lock().heartbeats.clone();
+        let heartbeats = if let Some(known) = known {
+            known
+        } else {
+            let read = Heartbeats::read(&self.context.client).await;
+            Arc::new(read.map_err(|wait| wait.holding_up(node.object_ref()))?)
+        };
+        self.shared.lock().heartbeats = Some(heartbeats.clone());
+        let edit = heartbeats.begin_check(node, Timestamp::now());
+        write(
+            node,
+            Purpose::Track,
+            &edit.ok_or(Error::Stale)?,
+            self.context,
+        )
+        .await
     }
-    included.then_some(()).ok_or(Error::Stale)
-}
 
-async fn approve_or_grant(
-    node: &Node,
-    purpose: Purpose,
-    context: &Context,
-    identity: &PodIdentity,
-) -> Result<(), Error> {
-    let drained = (purpose == Purpose::Grant).then_some(node);
-    let observed = observe::live(context, identity, drained).await?;
-    let plan = plan::plan(&observed, &context.flags, Timestamp::now());
-    let (node, edit) = plan::confirmation(&plan, node, purpose).ok_or(Error::Stale)?;
-    write(node, purpose, edit, context).await
-}
-
-/// Removes a node's slot if its attempt has ended, or adds `missing` if its attempt has not.
-async fn correct_ledger(
-    node: &Key,
-    missing: Option<&Slot>,
-    context: &Context,
-) -> Result<(), Error> {
-    let client = &context.client;
-    let ledger = client.get::<Ledger>(&ledger_key(client)).await?;
-    // Read after the ledger. In the other order, a ticket written between the reads would look as if it
-    // had left the Node, and its slot would be freed.
-    let live = client.get::<Node>(node).await?;
-    let entered = ledger
-        .as_ref()
-        .and_then(|ledger| ledger.slots.get(&node.name));
-    let corrected = match (entered, missing) {
-        (Some(slot), None) if slot.is_spent(live.as_ref()) => None,
-        (None, Some(slot)) if !slot.is_spent(live.as_ref()) => Some(slot.clone()),
-        _ => return Err(Error::Stale),
-    };
-    let change = |slots: &mut BTreeMap<_, _>| {
-        slots.remove(&node.name);
-        slots.extend(corrected.map(|slot| (node.name.clone(), slot)));
-    };
-    write_ledger(ledger.as_ref(), change, context).await
-}
-
-async fn write_ledger(
-    seen: Option<&Ledger>,
-    change: impl FnOnce(&mut BTreeMap<Text, Slot>),
-    context: &Context,
-) -> Result<(), Error> {
-    let mut slots = seen.map(|ledger| ledger.slots.clone()).unwrap_or_default();
-    change(&mut slots);
-    let manifest = Ledger::manifest(&slots);
-    let write = match seen {
-        Some(ledger) => Write::patch(ledger.target(), manifest),
-        None => Write::create(Ledger::KIND, &ledger_key(&context.client), manifest),
-    };
-    let outcome = context.client.write(write).await;
-    outcome.map(drop).map_err(Error::stale_if_exists)
+    /// Checks the gates on pods against a live list. A pod may have arrived just before the cordon.
+    async fn confirm_no_blocking_pod(&self, node: &Node) -> Result<(), Error> {
+        let groups = self.context.cache.all::<UpdateGroup>()?.readable();
+        let own = groups.iter().filter(|group| group.spec.selects(node));
+        let on_pods: Vec<_> = own.flat_map(|group| gates::on_pods(group)).collect();
+        let progress = Progress::of(node).ok().flatten();
+        if on_pods.is_empty()
+            || progress.is_some_and(|progress| gates::are_skipped(node, &progress))
+            || self.shared.lock().ungated.contains(node.key())
+        {
+            return Ok(());
+        }
+        let pods = live::pods_on(node, &self.context.client).await?;
+        for gate in on_pods {
+            gates::check_pods(gate, node, &pods)?;
+        }
+        self.shared.lock().ungated.insert(node.key().clone());
+        Ok(())
+    }
 }
 
 async fn evict(node: &Node, pod: &Pod, context: &Context) -> Result<(), Error> {
@@ -166,13 +198,6 @@ async fn spread(node: &Node, pod: &Pod, context: &Context) -> Result<(), Error> 
     Ok(())
 }
 
-async fn check_heartbeats(node: &Node, context: &Context) -> Result<(), Error> {
-    let heartbeats = Heartbeats::read(&context.client).await;
-    let heartbeats = heartbeats.map_err(|wait| wait.holding_up(node.object_ref()))?;
-    let edit = heartbeats.begin_check(node, Timestamp::now());
-    write(node, Purpose::Track, &edit.ok_or(Error::Stale)?, context).await
-}
-
 /// Checks live that no backup or expansion blocks the drain. The slot is already in the ledger, so work
 /// that starts after this read began after the drain recorded its intent.
 async fn confirm_no_interlock(node: &Node, context: &Context) -> Result<(), Error> {
@@ -196,13 +221,13 @@ async fn confirm_no_interlock(node: &Node, context: &Context) -> Result<(), Erro
 }
 
 async fn confirm_unfenced(node: &Node, context: &Context) -> Result<(), Error> {
-    let fenced = observe::live_fences(context).await?;
+    let fenced = live::fences(context).await?;
     (!fenced.contains(node.name()))
         .then_some(())
         .ok_or(Error::Stale)
 }
 
-/// Reads the awaited pods live. Fails if one differs from what the planner saw.
+/// Reads the pods live. Fails if one differs from what the planner saw.
 async fn confirm_unchanged(pods: &[SeenPod], context: &Context) -> Result<(), Error> {
     for (key, seen) in pods {
         if context.client.get::<Pod>(key).await?.as_ref() != seen.as_deref() {
@@ -231,6 +256,7 @@ async fn write(
         | Purpose::Adopt
         | Purpose::ListPods
         | Purpose::Track
+        | Purpose::Unmark
         | Purpose::Close => return Ok(()),
     };
     context.announce(Event::normal(node, reason, message));

@@ -1,7 +1,7 @@
 //! The `Controller` implementation: its watches, and which of their events cause a reconcile.
 
-use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::backups::velero::VeleroBackup;
@@ -10,38 +10,37 @@ use holdkeeper_api::k8s::{
     Claim, DisruptionBudget, Node, Pod, StatefulSet, Volume, VolumeAttachment,
 };
 use holdkeeper_api::updates::deckhouse::{Checksums, NodeGroup};
-use holdkeeper_api::updates::{Ledger, Phase, Progress, UpdateGroup, UpdateGroupSpec};
+use holdkeeper_api::updates::{Phase, Progress, UpdateGroup, UpdateGroupSpec};
 use holdkeeper_api::volumes::Journal;
 use holdkeeper_api::{AnyFlag, Area, Flags, Key, Mode, Plan, View};
 use holdkeeper_runtime::{
     Cache, Change, Context, Controller, Error, Observer, Reader, Samples, Watches, readable,
 };
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
+use crate::apply::{Applier, SharedReads};
 use crate::cache_reader::CacheReader as _;
 use crate::group_sizes::GroupSizes;
-use crate::heartbeats::HeartbeatCache;
-use crate::observe::{self, PodIdentity};
+use crate::key::AllNodes;
+use crate::ledger::Ledger;
+use crate::live::Sources;
 use crate::observed::Observed;
 use crate::plan::{self, preflight};
+use crate::protocol::WATCH_PROBE;
 use crate::step::Step;
 use crate::surroundings::InterlockSources;
-use crate::{FLAGS, apply, metrics};
+use crate::workloads::stateful_set_of;
+use crate::{FLAGS, metrics, observe};
+
+/// The pause after a reconcile, for each Node that it read. A reconcile costs time for each of them,
+/// so in a large rollout many changes must share one.
+const PAUSE_PER_NODE: Duration = Duration::from_micros(200);
 
 pub struct Updates {
-    pub identity: PodIdentity,
     pub group_sizes: GroupSizes,
-    pub heartbeats: HeartbeatCache,
-}
-
-/// The only key: groups may overlap, so every request competes with every other.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct AllNodes;
-
-impl fmt::Display for AllNodes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("nodes")
-    }
+    pub sources: Sources,
+    pub shared_reads: Mutex<SharedReads>,
 }
 
 impl Controller for Updates {
@@ -60,6 +59,7 @@ impl Controller for Updates {
         // Node events were missed while the controller was off, so count again.
         self.group_sizes.on_change(&Change::Everything);
 
+        self.sources.gates.connect(watches);
         reconcile_if(watches, |_: &UpdateGroup, _| true);
         reconcile_if(watches, |_: &Ledger, _| true);
         reconcile_if(watches, |_: &Fence, _| true);
@@ -69,7 +69,10 @@ impl Controller for Updates {
         watches.on_change(|old: Option<&Pod>, new, cache| {
             let was_obstacle = old.is_some_and(|old| may_have_blocked_admission(old, cache));
             let mut pods = old.into_iter().chain(new);
-            keys(was_obstacle || pods.any(|pod| is_awaited_pod(pod, cache)))
+            keys(
+                was_obstacle
+                    || pods.any(|pod| is_awaited_pod(pod, cache) || is_under_pod_rule(pod, cache)),
+            )
         });
         watches.on_change(|old, new, cache| keys(budget_matters(old, new, cache)));
         reconcile_if(watches, attachment_matters);
@@ -78,7 +81,7 @@ impl Controller for Updates {
             keys(added_or_deleted.is_some_and(|volume| volume_matters(volume, cache)))
         });
         reconcile_if(watches, |set: &StatefulSet, cache| {
-            is_awaited(set.key(), cache)
+            is_awaited(set.key(), cache) || is_replica_rule_at_work(cache)
         });
         reconcile_if(watches, |claim: &Claim, cache| {
             let pods = readable(cache.find(&Pod::USING_CLAIM, claim.key()));
@@ -98,9 +101,25 @@ impl Controller for Updates {
     async fn observe(&self, _: &AllNodes, observer: &Observer<'_>) -> Result<Observed, Error> {
         let Observer { cache, live, .. } = *observer;
         let checking = readable(cache.find(&Progress::CHECKING_HEARTBEATS, &Key::default()));
-        let heartbeats = self.heartbeats.get_if_awaited(&checking, live).await;
-        let (identity, sizes) = (&self.identity, &self.group_sizes);
-        Ok(observe::cached(observer, identity, sizes, heartbeats))
+        let Sources {
+            identity,
+            heartbeats,
+            gates,
+        } = &self.sources;
+        let heartbeats = heartbeats.get_if_awaited(&checking, live).await;
+        *self.shared_reads.lock() = SharedReads::default();
+        Ok(observe::cached(
+            observer,
+            identity,
+            &self.group_sizes,
+            gates,
+            heartbeats,
+        ))
+    }
+
+    fn pause_after(observed: &Observed) -> Duration {
+        let nodes = observed.cluster.as_ref().map_or(0, |it| it.nodes.len());
+        PAUSE_PER_NODE * u32::try_from(nodes).unwrap_or(u32::MAX)
     }
 
     fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
@@ -108,12 +127,17 @@ impl Controller for Updates {
     }
 
     async fn apply(&self, step: &Step, context: &Context) -> Result<(), Error> {
-        apply::apply(step, context, &self.identity).await
+        let applier = Applier {
+            context,
+            sources: &self.sources,
+            shared: &self.shared_reads,
+        };
+        applier.apply(step).await
     }
 
     async fn unfinished(&self, live: &Reader) -> Result<Vec<AllNodes>, Error> {
         let ledger = live.get::<Ledger>(&observe::ledger_key(live)).await?;
-        Ok(keys(ledger.is_some_and(|ledger| !ledger.slots.is_empty())))
+        Ok(keys(ledger.is_some_and(|ledger| ledger.has_work())))
     }
 
     fn sample(&self, cache: &Cache, flags: &Flags, _: Timestamp, samples: &mut Samples) {
@@ -165,8 +189,19 @@ fn reconcile_if<T: View>(watches: &mut Watches<AllNodes>, matters: fn(&T, &Cache
 /// Whether a field that the planner reads has changed. Ignores the volumes in use, which change
 /// whenever pods do.
 fn node_changed(old: &Node, new: &Node) -> bool {
-    (&old.meta, old.unschedulable, &old.taints, old.readiness)
-        != (&new.meta, new.unschedulable, &new.taints, new.readiness)
+    fn fields(node: &Node) -> impl PartialEq {
+        let mut meta = node.meta.clone();
+        // A step whose live check fails must not wake its own next attempt.
+        meta.annotations.retain(|key| key != WATCH_PROBE);
+        (
+            meta,
+            node.unschedulable,
+            &node.taints,
+            node.readiness,
+            &node.boot_id,
+        )
+    }
+    fields(old) != fields(new)
 }
 
 fn progress_of(node: &str, cache: &Cache) -> Option<Progress> {
@@ -188,12 +223,30 @@ fn is_awaited(set: &Key, cache: &Cache) -> bool {
 
 /// Whether a drain or a settling node waits for the pod.
 fn is_awaited_pod(pod: &Pod, cache: &Cache) -> bool {
-    let set = pod
-        .meta
-        .controller()
-        .filter(|owner| owner.is(&StatefulSet::KIND));
     is_on_draining_node(pod, cache)
-        || set.is_some_and(|set| is_awaited(&pod.key().sibling(set.name.clone()), cache))
+        || stateful_set_of(pod).is_some_and(|set| is_awaited(&set, cache))
+}
+
+/// Whether the pod closes a gate for a node in the queue, or is a replica that a node may wait for.
+fn is_under_pod_rule(pod: &Pod, cache: &Cache) -> bool {
+    let groups = readable(cache.all::<UpdateGroup>());
+    let gates = groups.iter().flat_map(|group| &group.spec.gates);
+    let mut gates = gates.filter_map(|gate| gate.pods.as_ref());
+    let phase = || pod.node.as_ref().and_then(|node| phase_of(node, cache));
+    (gates.any(|gate| gate.is_closed_by(pod)) && phase().is_some())
+        || (stateful_set_of(pod).is_some() && is_replica_rule_at_work(cache))
+}
+
+/// Whether a group has `oneReplicaAtATime`, and some node is yet to be granted.
+fn is_replica_rule_at_work(cache: &Cache) -> bool {
+    let groups = readable(cache.all::<UpdateGroup>());
+    let has_nodes = |phase: Phase| !nodes_in(phase, cache).is_empty();
+    groups.iter().any(|group| group.spec.one_replica_at_a_time)
+        && [Phase::Draining, Phase::Waiting].into_iter().any(has_nodes)
+}
+
+fn nodes_in(phase: Phase, cache: &Cache) -> Vec<Arc<Node>> {
+    readable(cache.find(&Progress::IN_PHASE, &Key::cluster(phase.name())))
 }
 
 /// Whether the pod may have kept its node from being admitted.
@@ -235,8 +288,7 @@ fn budget_matters(
     new: Option<&DisruptionBudget>,
     cache: &Cache,
 ) -> bool {
-    let nodes =
-        |phase: Phase| readable(cache.find(&Progress::IN_PHASE, &Key::cluster(phase.name())));
+    let nodes = |phase| nodes_in(phase, cache);
     let spec_changed = old.zip(new).is_none_or(|(old, new)| {
         old.selector != new.selector || old.is_impossible() != new.is_impossible()
     });

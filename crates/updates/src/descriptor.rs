@@ -6,7 +6,8 @@ use holdkeeper_api::{AnyFlag, Area};
 use holdkeeper_runtime::{AnyMetric, ClusterArgs, Descriptor, Manager};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use crate::{Command, FLAGS, METRICS, Options, install};
+use crate::command::AreaCommand;
+use crate::{FLAGS, METRICS, Options, install};
 
 /// Everything that the updates area adds to the binary.
 #[non_exhaustive]
@@ -18,7 +19,7 @@ impl Descriptor for UpdatesArea {
     const METRICS: &[&dyn AnyMetric] = METRICS;
 
     type Options = Options;
-    type Command = Command;
+    type Command = AreaCommand;
 
     fn crds() -> Vec<CustomResourceDefinition> {
         vec![holdkeeper_api::updates::crd()]
@@ -28,7 +29,7 @@ impl Descriptor for UpdatesArea {
         install(manager, options).await
     }
 
-    async fn execute(command: Command, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
+    async fn execute(command: AreaCommand, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
         command.execute(cluster).await
     }
 }

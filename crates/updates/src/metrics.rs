@@ -2,7 +2,7 @@
 
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::deckhouse::{self as d8, ApprovalMode, Checksums, NodeGroup};
-use holdkeeper_api::updates::{Progress, UpdateGroup};
+use holdkeeper_api::updates::{GateState, Progress, UpdateGroup};
 use holdkeeper_api::{Flags, Key, View};
 use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 
@@ -19,6 +19,16 @@ const GROUP_LIMIT: Metric<1> = Metric {
     help: "How many nodes of a NodeUpdateGroup may be unavailable.",
     labels: ["group"],
 };
+const GATE_OPEN: Metric<2> = Metric {
+    name: "holdkeeper_update_gate_open",
+    help: "1 if a gate is open, 0 if it is closed or unknown. Present while a node waits or soaks.",
+    labels: ["group", "gate"],
+};
+const GROUP_HALTED: Metric<1> = Metric {
+    name: "holdkeeper_update_group_halted",
+    help: "1 while failed updates have halted a NodeUpdateGroup.",
+    labels: ["group"],
+};
 const PHASE_START: Metric<2> = Metric {
     name: "holdkeeper_update_phase_start_timestamp_seconds",
     help: "When a node's update entered its present phase.",
@@ -31,7 +41,14 @@ const NODE_STATUS: Metric<3> = Metric {
 };
 
 /// The controller's metrics, for the reference.
-pub const METRICS: &[&dyn AnyMetric] = &[&GROUP_NODES, &GROUP_LIMIT, &PHASE_START, &NODE_STATUS];
+pub const METRICS: &[&dyn AnyMetric] = &[
+    &GROUP_NODES,
+    &GROUP_LIMIT,
+    &GATE_OPEN,
+    &GROUP_HALTED,
+    &PHASE_START,
+    &NODE_STATUS,
+];
 
 pub fn sample(cache: &Cache, flags: &Flags, samples: &mut Samples) {
     for group in readable(cache.all::<UpdateGroup>()) {
@@ -49,6 +66,12 @@ pub fn sample(cache: &Cache, flags: &Flags, samples: &mut Samples) {
             [group.name()],
             details.max_unavailable.unwrap_or(0),
         );
+        let is_halted = details.rollout.halted_at.is_some();
+        samples.add(&GROUP_HALTED, [group.name()], is_halted);
+        for gate in &details.gates {
+            let is_open = gate.state == GateState::Open;
+            samples.add(&GATE_OPEN, [group.name(), &gate.name], is_open);
+        }
     }
     let deckhouse = serves_deckhouse(flags);
     let checksums = cache

@@ -1,22 +1,22 @@
-//! Gathers `Observed`, from the cache or live.
+//! Gathers `Observed` from the cache.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use holdkeeper_api::fencing::{self, Fence};
-use holdkeeper_api::k8s::{Node, Pod, VolumeAttachment};
+use holdkeeper_api::k8s::{Node, Pod};
 use holdkeeper_api::updates::deckhouse::{Checksums, DISRUPTION_REQUIRED, NodeGroup};
-use holdkeeper_api::updates::{
-    Ledger, Phase, Progress, Protocol, UPDATING_OR_UNAVAILABLE, UpdateGroup,
-};
-use holdkeeper_api::{Flags, Key, ObjectRef, Reason, Text, View, Wait};
-use holdkeeper_runtime::{Cache, Context, Error, Found, Observer, Query, Reader, readable};
+use holdkeeper_api::updates::{Phase, Progress, Protocol, UPDATING_OR_UNAVAILABLE, UpdateGroup};
+use holdkeeper_api::{Flags, Key, ObjectRef, Text, View, Wait};
+use holdkeeper_runtime::{Cache, Found, Observer, Reader, readable};
 use jiff::Timestamp;
 
 use crate::cache_reader::CacheReader;
 use crate::flags::{DECKHOUSE, WAIT_FOR_FENCE};
-use crate::group_sizes::{self, GroupSizes, NodeCounts};
-use crate::heartbeats::{self, Heartbeats};
+use crate::gates::GateMonitor;
+use crate::group_sizes::{GroupSizes, NodeCounts};
+use crate::heartbeats::Heartbeats;
+use crate::ledger::Ledger;
 use crate::observed::{ClusterState, Deckhouse, Observed};
 use crate::plan;
 use crate::protocol::{UpdateRequest, has};
@@ -25,7 +25,7 @@ use crate::workloads::Workloads;
 /// Where this process runs, as its environment says.
 pub struct PodIdentity {
     pod: Option<Text>,
-    deckhouse_node: Option<Text>,
+    pub deckhouse_node: Option<Text>,
 }
 
 impl PodIdentity {
@@ -47,6 +47,7 @@ pub fn cached(
     observer: &Observer<'_>,
     identity: &PodIdentity,
     group_sizes: &GroupSizes,
+    gates: &GateMonitor,
     heartbeats: Option<Result<Arc<Heartbeats>, Wait>>,
 ) -> Observed {
     let Observer { cache, live, flags } = *observer;
@@ -83,9 +84,12 @@ pub fn cached(
             heartbeats,
             deckhouse,
             own_pod: own_pod(cache, live, identity),
-            workloads: Workloads::default(),
+            ..ClusterState::default()
         };
-        cluster.add_needed_nodes(all, one);
+        cluster.add_needed_nodes(&groups, all, one);
+        cluster.count_load_balanced(&groups, all);
+        let needed = groups.iter().filter(|group| cluster.needs_gates(group));
+        cluster.gates = gates.observe(needed.flat_map(|group| &group.spec.gates), flags);
         read_workloads(&groups, &mut cluster, flags, Timestamp::now(), cache);
         Ok(cluster)
     };
@@ -93,67 +97,6 @@ pub fn cached(
         cluster: cluster(),
         groups,
     }
-}
-
-/// Reads live everything that the budget depends on, and the pods and attachments of `drained`.
-pub async fn live(
-    context: &Context,
-    identity: &PodIdentity,
-    drained: Option<&Node>,
-) -> Result<Observed, Error> {
-    let Context { client, cache, .. } = context;
-    let flags = &context.flags;
-    // Read first. A reservation made after this read changes the ledger's version, so our write
-    // conflicts.
-    let ledger = client.get(&ledger_key(client)).await?.map(Arc::new);
-    let groups = list(client, &Query::all()).await?;
-    let nodes = list(client, &Query::all()).await?;
-    let sizes = group_sizes::count(&groups, &nodes);
-    let fenced = live_fences(context).await?;
-    let mut heartbeats = None;
-    if heartbeats::are_awaited(&nodes, Timestamp::now()) {
-        heartbeats = Some(Heartbeats::read(client).await.map(Arc::new));
-    }
-    let mut deckhouse = None;
-    if serves_deckhouse(flags) {
-        let mut groups = BTreeMap::new();
-        for key in node_groups(&sizes) {
-            let group = get_or_wait(client, &key).await?.transpose();
-            groups.extend(group.map(|group| (key.name, group)));
-        }
-        deckhouse = Some(Deckhouse {
-            groups,
-            checksums: get_or_wait(client, &Checksums::location()).await?,
-            own_node: identity.deckhouse_node.clone(),
-        });
-    }
-    let mut workloads = Workloads::default();
-    if let Some(node) = drained {
-        let on_node = Query::all().with_field("spec.nodeName", node.name());
-        let pods = list(client, &on_node).await?;
-        // The server cannot select attachments by node.
-        let here = |attachment: &VolumeAttachment| attachment.node == node.name();
-        let attachments = client.list_where(&Query::all(), here).await?;
-        let attachments = attachments.into_iter().map(Arc::new).collect();
-        workloads.set_pods(node, Ok(pods), flags, cache);
-        workloads.set_attachments(node, Ok(attachments), cache);
-    }
-    let mut cluster = ClusterState {
-        ledger,
-        nodes,
-        sizes,
-        undecodable: None,
-        fenced,
-        heartbeats,
-        deckhouse,
-        own_pod: own_pod(cache, client, identity),
-        workloads,
-    };
-    read_workloads(&groups, &mut cluster, flags, Timestamp::now(), cache);
-    Ok(Observed {
-        groups,
-        cluster: Ok(cluster),
-    })
 }
 
 /// Fills `cluster.workloads` for the nodes that are being updated, and for the next in the queue.
@@ -169,6 +112,7 @@ pub fn read_workloads(
 ) {
     let workloads = &mut cluster.workloads;
     workloads.read_journals(cache);
+    workloads.reads_members = groups.iter().any(|it| it.spec.one_replica_at_a_time);
     let mut may_end_settling = false;
     for node in &cluster.nodes {
         let Ok(Some(progress)) = Progress::of(node) else {
@@ -208,10 +152,14 @@ pub fn read_workloads(
     if may_end_settling && let Some(own) = &cluster.own_pod {
         workloads.read_replicas(own, cache);
     }
-    // Only a node that waits for a grant can be missing. Without one, the planner need not run here.
+    // Only a node that waits for a slot can be missing. Without one, the planner need not run here.
+    let has_pod_rules = groups.iter().any(|group| group.spec.has_pod_rules());
+    let protocols = cluster.protocols();
+    let protocols: Vec<_> =
+        (protocols.filter(|it| has_pod_rules || *it == Protocol::Holdkeeper)).collect();
     let may_be_missing = |node: &Node, workloads: &Workloads| {
-        let request = UpdateRequest::of(node, Protocol::Holdkeeper);
-        request.is_some_and(|it| it.phase == Phase::Waiting) && !workloads.is_read(node)
+        let mut requests = (protocols.iter()).filter_map(|it| UpdateRequest::of(node, *it));
+        requests.any(|it| it.phase == Phase::Waiting) && !workloads.is_read(node)
     };
     while (cluster.nodes.iter()).any(|node| may_be_missing(node, &cluster.workloads)) {
         let unread = plan::unread_nodes(groups, cluster, flags, now);
@@ -224,14 +172,7 @@ pub fn read_workloads(
     }
 }
 
-pub async fn live_fences(context: &Context) -> Result<BTreeSet<Text>, Error> {
-    if !waits_for_fences(&context.flags) {
-        return Ok(BTreeSet::new());
-    }
-    Ok(fenced(&list(&context.client, &Query::all()).await?))
-}
-
-fn waits_for_fences(flags: &Flags) -> bool {
+pub fn waits_for_fences(flags: &Flags) -> bool {
     flags.get(&WAIT_FOR_FENCE) != Ok(false)
 }
 
@@ -251,38 +192,14 @@ pub fn fenced(fences: &[Arc<Fence>]) -> BTreeSet<Text> {
 }
 
 /// The NodeGroups that nodes name.
-fn node_groups(sizes: &NodeCounts) -> impl Iterator<Item = Key> {
+pub fn node_groups(sizes: &NodeCounts) -> impl Iterator<Item = Key> {
     let named = sizes
         .keys()
         .filter(|group| group.kind == NodeGroup::KIND.name);
     named.map(ObjectRef::key)
 }
 
-fn own_pod(cache: &Cache, reader: &Reader, identity: &PodIdentity) -> Option<Arc<Pod>> {
+pub fn own_pod(cache: &Cache, reader: &Reader, identity: &PodIdentity) -> Option<Arc<Pod>> {
     let key = Key::new(reader.own_namespace(), identity.pod.clone()?);
     cache.get(&key).ok()?
-}
-
-async fn list<T: View>(reader: &Reader, query: &Query) -> Result<Vec<Arc<T>>, Error> {
-    let objects = reader.list(query).await?;
-    Ok(objects.into_iter().map(Arc::new).collect())
-}
-
-/// Reads an object live. If it is malformed or forbidden, the inner result is a wait, which blocks only
-/// what depends on the object.
-async fn get_or_wait<T: View>(
-    reader: &Reader,
-    key: &Key,
-) -> Result<Result<Option<Arc<T>>, Wait>, Error> {
-    match reader.get(key).await {
-        Ok(object) => Ok(Ok(object.map(Arc::new))),
-        Err(error)
-            if matches!(error, Error::Decode { .. }) || matches!(error.code(), Some(403 | 404)) =>
-        {
-            Ok(Err(
-                Reason::UNREADABLE.wait(T::KIND.object(key), error.to_string())
-            ))
-        }
-        Err(error) => Err(error),
-    }
 }

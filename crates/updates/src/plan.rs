@@ -10,33 +10,45 @@
 
 mod admission;
 mod budget;
+mod canary;
 pub mod drain;
+pub mod gates;
+mod halting;
 mod holder;
 mod ledger;
 mod liveness;
+mod marks;
 mod node_info;
 mod planner;
 mod policy;
 pub mod preflight;
+pub mod preview;
 mod replicas;
 mod report;
+mod rollout;
 mod settle;
+mod setup;
+mod stateful_sets;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod zones;
 
 use std::sync::Arc;
 
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::updates::{Ledger, Slot, UpdateGroup};
-use holdkeeper_api::{Area, Flags, Mode, Plan, Report, Text, View};
+use holdkeeper_api::updates::UpdateGroup;
+use holdkeeper_api::{Flags, Plan, Report, Text, View};
 use jiff::Timestamp;
 
-use self::node_info::NodeInfo;
 use self::planner::Planner;
-use self::usage::BudgetUsage;
+use self::setup::with_planner;
+use crate::ledger::{Rollouts, Slot};
 use crate::observed::{ClusterState, Observed};
 use crate::step::{Action, NodePatch, Purpose, Step};
+
+/// The most grants that share one live read.
+const GRANT_BATCH: usize = 32;
 
 pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
     match &observed.cluster {
@@ -46,7 +58,8 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
                 planner.plan.wake_by(now);
             }
             // Evictions are many and can be slow, and must not delay another node's grant or uncordon.
-            (planner.plan.steps).sort_by_key(|step| matches!(step.action, Action::Evict(_)));
+            (planner.plan.steps).sort_by_key(|step| matches!(step.action, Action::Evict(..)));
+            batch_grants(&mut planner.plan.steps);
             planner.report()
         }),
         Err(wait) => {
@@ -77,39 +90,36 @@ fn run<T>(
     now: Timestamp,
     finish: impl FnOnce(Planner<'_>) -> T,
 ) -> T {
-    // Times are stored to the millisecond.
-    let now = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
-    let policies = policy::all(groups, cluster, flags, now);
-    let nodes: Vec<_> = cluster
-        .nodes
-        .iter()
-        .map(|node| NodeInfo::new(node, cluster, &policies))
-        .collect();
-    let mut planner = Planner {
-        cluster,
-        policies: &policies,
-        nodes: &nodes,
-        usage: BudgetUsage::count(&policies, &nodes, cluster),
-        room: cluster
-            .ledger
-            .as_deref()
-            .map_or(Ledger::CAPACITY, Ledger::room),
-        obstacles_found: 0,
-        unread: Vec::new(),
-        extra_reads: 0,
-        active: Area::Updates.mode(flags) == Mode::Active,
-        flags,
-        now,
-        plan: Plan::default(),
-        waits: Vec::new(),
-    };
-    planner.correct_ledger();
-    let queue = nodes
-        .iter()
-        .filter_map(|info| planner.plan_node(info))
-        .collect();
-    planner.admit(queue);
-    finish(planner)
+    with_planner(groups, cluster, flags, now, |mut planner| {
+        planner.advance_rollouts();
+        planner.correct_ledger();
+        let nodes = planner.nodes.iter();
+        let queue = nodes.filter_map(|info| planner.plan_node(info)).collect();
+        planner.admit(queue);
+        planner.unmark_after_soak();
+        planner.record_rollouts();
+        finish(planner)
+    })
+}
+
+/// Sets each grant's `batch`.
+fn batch_grants(steps: &mut [Step]) {
+    let mut batch = Vec::new();
+    for step in steps.iter_mut().rev() {
+        if matches!(step.action, Action::Write(Purpose::Grant, _)) {
+            batch.insert(0, step.node.clone());
+            batch.truncate(GRANT_BATCH);
+            step.batch.clone_from(&batch);
+        }
+    }
+}
+
+/// The groups' records, if a plan changes them.
+pub fn rollouts(plan: &Plan<Step>) -> Option<&Rollouts> {
+    plan.steps.iter().find_map(|step| match &step.action {
+        Action::Record(rollouts) => Some(rollouts),
+        _ => None,
+    })
 }
 
 /// The slots that a plan reserves.

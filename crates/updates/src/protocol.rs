@@ -8,7 +8,11 @@ use holdkeeper_api::updates::handshake::{self as own, Handshake};
 use holdkeeper_api::updates::{Phase, Progress, Protocol};
 use holdkeeper_api::{Wait, truncate};
 
+use crate::marks;
 use crate::step::NodePatch;
+
+/// Changed on a node in the queue or in its drain, so that the watch shows when the cache is current.
+pub const WATCH_PROBE: &str = "update.holdkeeper.dev/watch-probe";
 
 const MAX_DRAIN_FAILED_BYTES: usize = 1024;
 
@@ -145,11 +149,20 @@ pub fn finish(node: &Node, progress: &Progress) -> NodePatch {
     }
 }
 
-/// Removes a request's annotations, and keeps those that belong to the next request.
+/// Removes `progress`, and the marks that it lists.
+fn forget(node: &Node) -> NodePatch {
+    let probe = has(node, WATCH_PROBE).then_some(WATCH_PROBE);
+    let edit = NodePatch::default().remove(probe.into_iter().chain([Progress::ANNOTATION]));
+    marks::remove(node, marks::in_progress(node), edit)
+}
+
+/// Removes a request's annotations and marks, and keeps those that belong to the next request.
 pub fn close(node: &Node, protocol: Protocol, token: &str) -> NodePatch {
-    let edit = NodePatch::default().remove([Progress::ANNOTATION]);
+    let edit = forget(node);
     if protocol == Protocol::Deckhouse {
-        return edit;
+        // Its requests have no token, so these would count for the next.
+        let keys = [own::FAILED, own::SKIP_GATES].into_iter();
+        return edit.remove(keys.filter(|key| own::has_token(node, key, token)));
     }
     let Handshake {
         requested,
@@ -164,14 +177,17 @@ pub fn close(node: &Node, protocol: Protocol, token: &str) -> NodePatch {
         (own::DONE, done),
     ];
     let spent = others.into_iter().filter(|(_, value)| *value != next);
+    let is_for_next = |key: &&str| next.is_some_and(|next| own::has_token(node, key, next));
+    let optional = [own::FAILED, own::SKIP_GATES].into_iter();
     edit.remove([own::GRANTED])
+        .remove(optional.filter(|key| has(node, key) && !is_for_next(key)))
         .remove(spent.map(|(key, _)| key))
 }
 
-/// Removes the approvals and grants that a new Node has copied from another.
-pub fn remove_inherited() -> NodePatch {
-    NodePatch::default().remove([
-        Progress::ANNOTATION,
+/// Removes the approvals, grants and marks that a new Node has copied from another.
+pub fn remove_inherited(node: &Node) -> NodePatch {
+    forget(node).remove([
+        own::SKIP_GATES,
         own::APPROVED,
         own::GRANTED,
         d8::APPROVED,

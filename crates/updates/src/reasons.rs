@@ -48,6 +48,79 @@ pub const INACTIVE: Reason = Reason::note(
     "Turn updates.enabled on and updates.dry-run off.",
 );
 
+// Gates.
+pub const GATE_CLOSED: Reason = Reason::progress(
+    "GateClosed",
+    "Ends when the gate opens. To let one node pass, set update.holdkeeper.dev/skip-gates to its token.",
+);
+pub const GATE_UNKNOWN: Reason = Reason::progress(
+    "GateUnknown",
+    "Ends when the gate can be measured. Try it with `holdkeeper update check`.",
+);
+/// As [`GATE_UNKNOWN`], when the gate, a flag or a right must change.
+pub const GATE_BROKEN: Reason = Reason::blocked(
+    GATE_UNKNOWN.name,
+    "Correct what the message names, and try the gate with `holdkeeper update check`.",
+);
+pub const GATE_STALE: Reason = Reason::progress(
+    "GateStale",
+    "Ends with the next measurement. If none comes, check the operator that writes it.",
+);
+pub const BLOCKING_POD: Reason = Reason::progress(
+    "BlockingPod",
+    "Ends when the pod does. To evict it, set update.holdkeeper.dev/skip-gates to the node's token.",
+);
+
+// Zones and replicas.
+pub const AWAITING_ZONE: Reason = Reason::progress(
+    "AwaitingZone",
+    "Ends when the other zone's updates are over.",
+);
+/// As [`AWAITING_ZONE`], behind a node that is not being updated.
+pub const ZONE_DOWN: Reason = Reason::blocked(
+    AWAITING_ZONE.name,
+    "Repair, uncordon or delete the node in the way.",
+);
+pub const ZONE_MISSING: Reason = Reason::blocked(
+    "ZoneMissing",
+    "Give the node the label that topologyKey names.",
+);
+pub const AWAITING_REPLICA: Reason = Reason::progress(
+    "AwaitingReplica",
+    "Ends when the node in the way has freed its slot.",
+);
+pub const REPLICA_NOT_READY: Reason =
+    Reason::progress("ReplicaNotReady", "Ends when the replica is Ready.");
+
+// Canaries and halting.
+pub const AWAITING_CANARY: Reason = Reason::progress(
+    "AwaitingCanary",
+    "Ends when the canaries have passed their soak.",
+);
+/// As [`AWAITING_CANARY`], when no node that could be one has asked.
+pub const NO_CANARY: Reason = Reason::warning(
+    AWAITING_CANARY.name,
+    "Request an update of a node that canary.nodeSelector picks.",
+);
+pub const SOAKING: Reason = Reason::progress(
+    "Soaking",
+    "Ends when the canaries have stayed Ready for long enough.",
+);
+pub const HALTED: Reason = Reason::blocked(
+    "Halted",
+    "Find out why the update failed, and then run `holdkeeper update resume` for the group.",
+);
+
+// Marks.
+pub const NODE_BEING_REMOVED: Reason = Reason::progress(
+    "NodeBeingRemoved",
+    "Ends when the autoscaler deletes the node, or takes its taint back.",
+);
+pub const LEAVING_LOAD_BALANCERS: Reason = Reason::progress(
+    "LeavingLoadBalancers",
+    "Ends after marks.loadBalancerDelay.",
+);
+
 // In any phase.
 pub const AWAITING_HEARTBEAT: Reason = Reason::progress(
     "AwaitingHeartbeat",

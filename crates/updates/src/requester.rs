@@ -1,11 +1,12 @@
 //! The requester's side of the handshake, which the agent, `maintain` and FleetLock share.
 //!
-//! It writes only `requested`, `done` and `futile-reboots`, on condition of the Node that it has read.
+//! It writes only `requested`, `done`, `failed` and `futile-reboots`, on condition of the Node that
+//! it has read.
 
 use anyhow::Context as _;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::Progress;
-use holdkeeper_api::updates::handshake::{DONE, FUTILE_REBOOTS, Handshake, REQUESTED};
+use holdkeeper_api::updates::handshake::{DONE, FAILED, FUTILE_REBOOTS, Handshake, REQUESTED};
 use holdkeeper_api::{Key, View};
 use holdkeeper_runtime::{Client, Error, Write};
 
@@ -62,6 +63,10 @@ pub async fn withdraw(client: &Client, node: &Node) -> Result<(), Error> {
 
 pub async fn report_done(client: &Client, node: &Node, token: &str) -> Result<(), Error> {
     write(client, node, &NodePatch::default().set(DONE, token)).await
+}
+
+pub async fn report_failed(client: &Client, node: &Node, token: &str) -> Result<(), Error> {
+    write(client, node, &NodePatch::default().set(FAILED, token)).await
 }
 
 /// Reports done, with how many reboots in a row have not cleared the sentinel.

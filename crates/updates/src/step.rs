@@ -5,17 +5,22 @@ use std::fmt;
 use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Node, Pod};
-use holdkeeper_api::updates::{Progress, Slot};
+use holdkeeper_api::updates::{Mark, Progress};
 use holdkeeper_api::{Effect, Key, Target, Text, View};
 use serde_json::{Value, json};
 
+use crate::ledger::{Ledger, Rollouts, Slot};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    /// The node as it was seen. For a slot whose node is gone, only its name is set.
+    /// The node as it was seen. For a slot whose node is gone, only its name is set, and for
+    /// [`Action::Record`] nothing.
     pub node: Arc<Node>,
     /// The NodeUpdateGroup that reports a refusal; empty if the node is in none.
     pub group: Key,
     pub action: Action,
+    /// For a grant, the nodes of this plan's grants from this one on. One live read serves them all.
+    pub batch: Vec<Arc<Node>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +32,10 @@ pub enum Action {
     Restore(Slot),
     /// Removes a slot whose attempt is over.
     Free,
-    Evict(Arc<Pod>),
+    /// Replaces the groups' records in the ledger.
+    Record(Rollouts),
+    /// Evicts a pod, provided that the other replicas which count on it are still as they were seen.
+    Evict(Arc<Pod>, Vec<SeenPod>),
     /// Evicts one of Holdkeeper's own pods from another node, so that it moves to this one.
     Spread(Arc<Pod>),
     /// Reads the Leases, and records on the Node that only later renewals count.
@@ -55,6 +63,7 @@ pub enum Purpose {
     Return,
     Track,
     Close,
+    Unmark,
 }
 
 impl Purpose {
@@ -69,6 +78,8 @@ impl Purpose {
 pub struct NodePatch {
     /// `None` removes an annotation.
     pub annotations: BTreeMap<&'static str, Option<Text>>,
+    /// `None` removes a label.
+    pub labels: BTreeMap<&'static str, Option<Text>>,
     pub unschedulable: Option<bool>,
 }
 
@@ -84,6 +95,15 @@ impl NodePatch {
         self
     }
 
+    /// The labels or the annotations, whichever `mark` is among.
+    pub fn entries_for(&mut self, mark: Mark) -> &mut BTreeMap<&'static str, Option<Text>> {
+        if mark.is_label() {
+            &mut self.labels
+        } else {
+            &mut self.annotations
+        }
+    }
+
     pub fn record(self, progress: &Progress) -> Self {
         self.set(Progress::ANNOTATION, progress.encode())
     }
@@ -91,6 +111,9 @@ impl NodePatch {
     /// The changes as a JSON merge patch.
     pub fn patch(&self) -> Value {
         let mut patch = json!({"metadata": {"annotations": self.annotations}});
+        if !self.labels.is_empty() {
+            patch["metadata"]["labels"] = json!(self.labels);
+        }
         if let Some(unschedulable) = self.unschedulable {
             patch["spec"] = json!({"unschedulable": unschedulable});
         }
@@ -98,11 +121,27 @@ impl NodePatch {
     }
 }
 
+impl Step {
+    pub fn new(node: Arc<Node>, group: Key, action: Action) -> Self {
+        Self {
+            node,
+            group,
+            action,
+            batch: Vec::new(),
+        }
+    }
+}
+
 impl holdkeeper_api::Step for Step {
     fn subject(&self) -> Target {
         match &self.action {
             // The pod is the subject, so that one refused eviction holds up no other.
-            Action::Evict(pod) | Action::Spread(pod) => pod.target(),
+            Action::Evict(pod, _) | Action::Spread(pod) => pod.target(),
+            Action::Record(_) => Target {
+                kind: Ledger::KIND,
+                key: Key::cluster(Ledger::NAME),
+                ..self.node.target()
+            },
             _ => self.node.target(),
         }
     }
@@ -115,13 +154,18 @@ impl holdkeeper_api::Step for Step {
         match self.action {
             Action::Restore(_)
             | Action::Free
+            | Action::Record(_)
             | Action::CheckHeartbeats
             | Action::EndSettling(..)
             | Action::Write(
-                Purpose::CallOff | Purpose::Return | Purpose::Track | Purpose::Close,
+                Purpose::CallOff
+                | Purpose::Return
+                | Purpose::Track
+                | Purpose::Close
+                | Purpose::Unmark,
                 _,
             ) => Effect::Finish,
-            Action::Reserve(_) | Action::Evict(_) | Action::Spread(_) | Action::Write(..) => {
+            Action::Reserve(_) | Action::Evict(..) | Action::Spread(_) | Action::Write(..) => {
                 Effect::Start
             }
         }
@@ -134,7 +178,8 @@ impl fmt::Display for Step {
             Action::Reserve(_) => "reserve a slot and start the update",
             Action::Restore(_) => "enter the node's slot in the ledger",
             Action::Free => "free the slot",
-            Action::Evict(_) => return write!(f, "evict the pod from {}", self.node.name()),
+            Action::Record(_) => "record the zones, canaries and failures",
+            Action::Evict(..) => return write!(f, "evict the pod from {}", self.node.name()),
             Action::Spread(_) => return write!(f, "move the replica to {}", self.node.name()),
             Action::CheckHeartbeats => "begin to wait for heartbeats",
             Action::Write(Purpose::Queue, _) => "queue the request",
@@ -147,6 +192,7 @@ impl fmt::Display for Step {
             Action::Write(Purpose::CallOff, _) => "call the attempt off",
             Action::Write(Purpose::Return, _) => "return the node to service",
             Action::Write(Purpose::Track, _) => "record the update's progress",
+            Action::Write(Purpose::Unmark, _) => "remove the marks of the soak",
             Action::Write(Purpose::Close, _) | Action::EndSettling(..) => "close the request",
         })
     }

@@ -2,7 +2,7 @@
 //!
 //! Asking for something that was not read yields a wait, so it cannot be taken for an empty node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use holdkeeper_api::interlock::Surroundings;
@@ -12,6 +12,7 @@ use holdkeeper_api::{Flags, Key, Text, View, Wait};
 
 use crate::cache_reader::CacheReader;
 use crate::reasons;
+use crate::step::SeenPod;
 use crate::surroundings::InterlockSources;
 
 /// The result of each read, by the key that was asked for.
@@ -32,6 +33,10 @@ pub struct Workloads {
     pods: Reads<Option<Arc<Pod>>>,
     claims: Reads<Option<Arc<Claim>>>,
     stateful_sets: Reads<Option<Arc<StatefulSet>>>,
+    /// By the key of their StatefulSet.
+    members: Reads<Vec<SeenPod>>,
+    /// Whether a node's pods are read with the other replicas of their StatefulSets.
+    pub reads_members: bool,
     /// By the key of this process's pod.
     replicas: Reads<Vec<Arc<Pod>>>,
     /// Whether any StatefulSet is being re-created.
@@ -81,6 +86,17 @@ impl Workloads {
         lookup::<StatefulSet, _>(&self.stateful_sets, key).cloned()
     }
 
+    /// The StatefulSets that have a pod on the node.
+    pub fn stateful_sets_on(&self, node: &Node) -> Result<BTreeSet<Key>, Wait> {
+        let running = self.pods_on(node)?.iter().filter(|pod| !pod.is_finished());
+        Ok(running.filter_map(|pod| stateful_set_of(pod)).collect())
+    }
+
+    /// The pods that a StatefulSet wants, up to the first that is missing.
+    pub fn members_of(&self, set: &Key) -> Result<&Vec<SeenPod>, Wait> {
+        lookup::<StatefulSet, _>(&self.members, set)
+    }
+
     /// Holdkeeper's pods that are not finished, `own` among them.
     pub fn replicas_of(&self, own: &Pod) -> Result<&Vec<Arc<Pod>>, Wait> {
         lookup::<Pod, _>(&self.replicas, own.key())
@@ -110,10 +126,18 @@ impl Workloads {
             self.read_budgets(pod, cache);
             let claims = pod.claim_keys().map(|key| (key.clone(), cache.get(&key)));
             self.claims.extend(claims);
+            if let Some(set) = stateful_set_of(pod).filter(|_| self.reads_members) {
+                let entry = self.members.entry(set);
+                entry.or_insert_with_key(|set| read_members(set, cache));
+            }
         }
         let found = InterlockSources::under(flags).cached(pods.clone().unwrap_or_default(), cache);
         self.surroundings.insert(node.key().clone(), Ok(found));
         self.node_pods.insert(node.key().clone(), pods);
+    }
+
+    pub fn set_members(&mut self, set: Key, members: Vec<SeenPod>) {
+        self.members.insert(set, Ok(members));
     }
 
     pub fn read_attachments(&mut self, node: &Node, cache: &impl CacheReader) {
@@ -166,6 +190,29 @@ impl Workloads {
         let entry = self.budgets.entry(Key::cluster(namespace.clone()));
         entry.or_insert_with(|| cache.in_namespace(namespace));
     }
+}
+
+fn read_members(key: &Key, cache: &impl CacheReader) -> Result<Vec<SeenPod>, Wait> {
+    let set = cache.get::<StatefulSet>(key)?;
+    let wanted = set.filter(|set| !set.meta.is_terminating());
+    let mut members = Vec::new();
+    for ordinal in wanted.map(|set| set.ordinals.clone()).unwrap_or_default() {
+        let name = key.sibling(format!("{}-{ordinal}", key.name));
+        let pod = cache.get::<Pod>(&name)?;
+        let is_missing = pod.is_none();
+        members.push((name, pod));
+        // A StatefulSet may want billions.
+        if is_missing {
+            break;
+        }
+    }
+    Ok(members)
+}
+
+/// The StatefulSet that controls the pod.
+pub fn stateful_set_of(pod: &Pod) -> Option<Key> {
+    let owner = (pod.meta.controller()).filter(|owner| owner.is(&StatefulSet::KIND))?;
+    Some(pod.key().sibling(owner.name.clone()))
 }
 
 /// The result of a read. If there was none, a wait that names the `K` of this key.

@@ -56,7 +56,9 @@ fn an_agent_may_only_ask_for_its_own_node() {
         refusal.contains("only the Node that it runs on")
     });
     patch("a", annotation("update.holdkeeper.dev/done", "x".into())).success();
+    patch("a", annotation("update.holdkeeper.dev/failed", "x".into())).success();
     for change in [
+        annotation("update.holdkeeper.dev/skip-gates", "x".into()),
         annotation("update.holdkeeper.dev/approved", "x".into()),
         annotation("update.holdkeeper.dev/granted", "x".into()),
         annotation("note", Value::Null),

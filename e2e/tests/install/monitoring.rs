@@ -137,6 +137,24 @@ fn make_trouble(cluster: &Cluster) {
     cluster.set_flags(&[("fencing.power", "if-needed")]);
     let local = json!({"metadata": {"name": "b"}, "spec": {"url": "https://127.0.0.1:1"}});
     cluster.apply(sample("fencing-power").with(local));
+    // One node's failure halts a group, in which another waits behind a gate.
+    let labels = json!({"pool": "gated"});
+    let gates = json!([{"name": "alerts", "prometheus": {"query": "ALERTS"}}]);
+    let spec = json!({"nodeSelector": {"matchLabels": labels}, "haltAfter": 1, "gates": gates});
+    cluster.apply(sample("updates").with(json!({"metadata": {"name": "gated"}, "spec": spec})));
+    for (node, keys) in [
+        ("c", ["requested", "skip-gates", "failed"].as_slice()),
+        ("d", &["requested"]),
+    ] {
+        cluster.add_node_with(node, json!({"metadata": {"labels": labels}}));
+        for key in keys {
+            cluster.annotate(
+                &format!("node/{node}"),
+                &format!("update.holdkeeper.dev/{key}"),
+                "kernel",
+            );
+        }
+    }
 
     let dead = cluster.add_node("dead");
     cluster.apply(fixtures::claim("logs", "1Gi"));

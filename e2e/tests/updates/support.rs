@@ -157,3 +157,27 @@ pub fn keep_granted_nodes_empty(cluster: &Cluster) {
         state.count("pods", |pod| node(pod).is_some_and(is_disrupted)) == 0
     });
 }
+
+/// Six nodes, whose zone is the first letter of their name.
+pub fn six_in_three_zones(cluster: &Cluster) -> [Node; 6] {
+    ["a1", "b1", "c1", "a2", "b2", "c2"].map(|name| {
+        let labels = json!({"pool": "db", "zone": name[..1]});
+        cluster.add_node_with(name, json!({"metadata": {"labels": labels}}))
+    })
+}
+
+/// Waits until the node waits for this reason, with `text` in the message.
+#[track_caller]
+pub fn wait_held(cluster: &Cluster, node: &Node, reason: &str, text: &str) {
+    cluster.wait_until(
+        GROUP,
+        &format!("says {reason} of {}: {text}", node.name()),
+        |group| {
+            group.waits().iter().any(|wait| {
+                wait["subject"]["name"] == node.name()
+                    && wait["reason"] == reason
+                    && wait.text("/message").contains(text)
+            })
+        },
+    );
+}

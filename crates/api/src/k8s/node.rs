@@ -12,6 +12,11 @@ use crate::{Index, Key, Kind, Meta, Text, View};
 /// The taint that makes Kubernetes detach a node's volumes and delete its pods by force.
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
+/// The annotation that keeps cluster-autoscaler from removing a node.
+pub(crate) const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// The annotation that keeps Karpenter from disrupting a node.
+pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
 /// Where `spec.podCIDRs` is kept among the annotations, since [`Node`] cannot gain a field. The API
 /// server allows no such key.
 const POD_CIDRS: &str = "/spec/podCIDRs";
@@ -24,7 +29,7 @@ const SYSTEM_UUID: &str = "/status/nodeInfo/systemUUID";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Node {
-    /// Of the annotations, only Holdkeeper's and Deckhouse's are kept.
+    /// Of the annotations, only Holdkeeper's, Deckhouse's and the autoscalers' marks are kept.
     pub meta: Meta,
     /// Whether the node is cordoned.
     pub unschedulable: bool,
@@ -186,9 +191,11 @@ impl From<Wire> for Node {
             status,
         }: Wire,
     ) -> Self {
-        metadata
-            .annotations
-            .retain(|key| key.contains("holdkeeper.dev/") || key.contains("deckhouse.io/"));
+        metadata.annotations.retain(|key| {
+            key.contains("holdkeeper.dev/")
+                || key.contains("deckhouse.io/")
+                || [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT].contains(&key)
+        });
         let port = status.daemon_endpoints.kubelet_endpoint.port;
         let extras = [
             (POD_CIDRS, spec.pod_cidrs.join(",")),

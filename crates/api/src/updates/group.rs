@@ -1,5 +1,8 @@
 //! The resource NodeUpdateGroup.
 
+use std::ops::Deref;
+
+use holdkeeper_core::LABEL_KEY;
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResource;
@@ -7,7 +10,7 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Limit, Phase};
+use super::{CanaryOptions, Gate, GateStatus, Limit, MarkOptions, Phase, Rollout};
 use crate::k8s::{Node, Pod};
 use crate::{Column, Kind, Resource, Scope, Selector, Spec, Status, Text, TimeSpan};
 
@@ -21,7 +24,7 @@ pub type UpdateGroup = Resource<UpdateGroupSpec>;
     version = "v1alpha1",
     kind = "NodeUpdateGroup",
     plural = "nodeupdategroups",
-    status = "Status<GroupDetails>",
+    status = "Status<GroupStatus>",
     root = "NodeUpdateGroupSchema"
 )]
 #[serde(default, rename_all = "camelCase")]
@@ -55,6 +58,29 @@ pub struct UpdateGroupSpec {
     pub stall_after: TimeSpan,
     /// Grants nothing more, and calls off drains. Granted nodes finish.
     pub suspend: bool,
+    /// Conditions that must all hold before a node is cordoned.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub gates: Vec<Gate>,
+    /// The node label that names a zone, such as topology.kubernetes.io/zone. With it, nodes are
+    /// updated one zone at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(LABEL_KEY))]
+    pub topology_key: Option<Text>,
+    /// Keeps nodes with pods of one StatefulSet from being updated together, and evicts a replica
+    /// only while the others are Ready.
+    pub one_replica_at_a_time: bool,
+    /// Updates a few nodes first, and watches them before the others go. One that fails halts the group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryOptions>,
+    /// Halts the group once this many updates have failed, until a person resumes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100))]
+    pub halt_after: Option<u8>,
+    /// What a node is marked with while it is updated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub marks: Option<MarkOptions>,
 }
 
 impl Default for UpdateGroupSpec {
@@ -69,11 +95,35 @@ impl Default for UpdateGroupSpec {
             settle: TimeSpan::from_secs(30),
             stall_after: TimeSpan::from_secs(30 * 60),
             suspend: false,
+            gates: Vec::new(),
+            topology_key: None,
+            one_replica_at_a_time: false,
+            canary: None,
+            halt_after: None,
+            marks: None,
         }
     }
 }
 
 impl UpdateGroupSpec {
+    /// The annotation on a group whose every new value lifts a halt, and clears the failures so far.
+    pub const RESUME: &str = "update.holdkeeper.dev/resume";
+
+    /// Whether failed updates are recorded, and can halt the group.
+    pub fn can_halt(&self) -> bool {
+        self.halt_after.is_some() || self.canary.is_some()
+    }
+
+    /// Whether the group has a [`Rollout`] in the ledger.
+    pub fn has_rollout(&self) -> bool {
+        self.can_halt() || self.topology_key.is_some() || !self.gates.is_empty()
+    }
+
+    /// Whether a gate or `oneReplicaAtATime` depends on the pods of a node.
+    pub fn has_pod_rules(&self) -> bool {
+        self.one_replica_at_a_time || self.gates.iter().any(|gate| gate.pods.is_some())
+    }
+
     /// Whether `node` is a member.
     pub fn selects(&self, node: &Node) -> bool {
         match &self.node_selector {
@@ -206,6 +256,29 @@ pub enum UnmanagedPods {
 
 /// The status of a NodeUpdateGroup.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GroupStatus {
+    /// The counts and the windows.
+    #[serde(flatten)]
+    pub counts: GroupDetails,
+    /// What each gate last measured. Empty unless a node waits or soaks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<GateStatus>,
+    /// A copy of the group's record in the ledger.
+    #[serde(flatten)]
+    pub rollout: Rollout,
+}
+
+impl Deref for GroupStatus {
+    type Target = GroupDetails;
+
+    fn deref(&self) -> &GroupDetails {
+        &self.counts
+    }
+}
+
+/// The counts and the windows in the status of a NodeUpdateGroup.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = add_done)]
 pub struct GroupDetails {
@@ -268,5 +341,5 @@ impl Spec for UpdateGroupSpec {
         Column::integer("Done", ".status.done"),
     ];
 
-    type Details = GroupDetails;
+    type Details = GroupStatus;
 }

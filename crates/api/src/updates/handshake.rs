@@ -10,6 +10,10 @@ pub const APPROVED: &str = "update.holdkeeper.dev/approved";
 pub const GRANTED: &str = "update.holdkeeper.dev/granted";
 /// The requester has finished with this token.
 pub const DONE: &str = "update.holdkeeper.dev/done";
+/// The requester reports that the update with this token has failed. The node stays granted.
+pub const FAILED: &str = "update.holdkeeper.dev/failed";
+/// An administrator lets the request with this token pass every gate.
+pub const SKIP_GATES: &str = "update.holdkeeper.dev/skip-gates";
 /// While present, Holdkeeper leaves its cordon for an administrator to lift.
 pub const KEEP_CORDONED: &str = "update.holdkeeper.dev/keep-cordoned";
 /// An administrator keeps the node out of updates, unless the value is `false`.
@@ -58,6 +62,12 @@ pub fn is_valid_token(token: &str) -> bool {
 pub fn is_skipped(node: &Node) -> bool {
     let value = node.meta.annotations.get(SKIP);
     value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
+}
+
+/// Whether the annotation `key` of `node` has this token.
+pub fn has_token(node: &Node, key: &str, token: &str) -> bool {
+    let value = node.meta.annotations.get(key);
+    value.is_some_and(|value| value.trim() == token.trim())
 }
 
 /// The value of [`FUTILE_REBOOTS`], or zero.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Mark;
 use crate::k8s::Node;
 use crate::{Index, Key, Text, TimeSpan, Uid, Version, Wait};
 
@@ -54,6 +55,15 @@ pub struct Progress {
     /// Set while the next step waits for kubelets to renew their Leases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat_check: Option<HeartbeatCheck>,
+    /// The marks that Holdkeeper has set, and that were absent before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<Mark>,
+    /// When the load balancers have had their delay, and evictions may begin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evict_after: Option<Timestamp>,
+    /// When the request was made, once `since` no longer tells. Kept only for canaries' sake.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_at: Option<Timestamp>,
 }
 
 /// The annotations through which a node asks. FleetLock uses Holdkeeper's.
@@ -222,6 +232,9 @@ impl Progress {
             held_since: None,
             setback: None,
             heartbeat_check: None,
+            marks: Vec::new(),
+            evict_after: None,
+            requested_at: None,
         }
     }
 
@@ -254,6 +267,7 @@ impl Progress {
             steady: None,
             held_since: None,
             heartbeat_check: None,
+            evict_after: None,
             ..self.clone()
         }
     }

@@ -28,6 +28,9 @@ const INFORMATIONAL: &[&str] = &[
 const QUEUED: &[&str] = &[
     "AddressBeingReleased",
     "AwaitingBackup",
+    "AwaitingCanary",
+    "AwaitingReplica",
+    "AwaitingZone",
     "BudgetFull",
     "LedgerFull",
     "TemplateAwaitsClaims",

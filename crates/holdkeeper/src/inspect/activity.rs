@@ -2,7 +2,7 @@
 
 use holdkeeper_api::backups::{BackupSchedule, Run, VolumeRestore};
 use holdkeeper_api::fencing::{Fence, FenceRemediation, NodePower};
-use holdkeeper_api::updates::{Update, UpdateGroup};
+use holdkeeper_api::updates::{GateState, Update, UpdateGroup};
 use holdkeeper_api::volumes::{ClaimReport, ClaimStatus, Policy};
 use jiff::Timestamp;
 
@@ -115,14 +115,29 @@ pub fn of_restore(restore: &VolumeRestore, now: Timestamp) -> String {
 
 pub fn of_group(group: &UpdateGroup, now: Timestamp) -> String {
     let details = &group.status.details;
-    let budget = format!(
+    let mut budget = format!(
         "{}, {} unavailable of {} allowed, {} waiting",
         count(details.nodes.unwrap_or_default(), "node", "nodes"),
         details.unavailable.unwrap_or_default(),
         details.max_unavailable.unwrap_or_default(),
         details.waiting.unwrap_or_default(),
     );
+    let rollout = &details.rollout;
+    if let Some(zone) = &rollout.zone {
+        budget = format!("{budget}; in the zone {zone}");
+    }
+    if let Some(canary) = &rollout.canary {
+        budget = format!("{budget}; canary {}", canary.nodes.join(", "));
+    }
+    for gate in details
+        .gates
+        .iter()
+        .filter(|it| it.state != GateState::Open)
+    {
+        budget = format!("{budget}; the gate {} is {:?}", gate.name, gate.state);
+    }
     match (details.window_opens, details.window_closes) {
+        _ if rollout.halted_at.is_some() => format!("{budget}; halted"),
         _ if group.spec.suspend => format!("{budget}; suspended"),
         (Some(at), _) => format!("{budget}; a window opens {}", moment(at, now)),
         (_, Some(at)) => format!("{budget}; the window closes {}", moment(at, now)),

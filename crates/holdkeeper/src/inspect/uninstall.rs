@@ -4,7 +4,7 @@ use anyhow::{Context as _, bail};
 use holdkeeper_api::backups::{VolumeRestore, VolumeRestoreSpec, keys};
 use holdkeeper_api::fencing::{self, Fence, FenceRemediation, FenceRemediationSpec, PowerState};
 use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE, StatefulSet, Volume};
-use holdkeeper_api::updates::{BadProgress, Phase, Progress};
+use holdkeeper_api::updates::{BadProgress, Mark, Phase, Progress};
 use holdkeeper_api::volumes::{Journal, Policy, PolicySpec};
 use holdkeeper_api::{ObjectRef, View};
 use holdkeeper_runtime::{Query, Reader};
@@ -143,6 +143,10 @@ fn taints(node: &Node, fences: &[Fence]) -> Option<Stranded> {
 
 fn update(node: &Node) -> Option<Stranded> {
     let (problem, cure) = match Progress::of(node) {
+        _ if node.meta.annotations.contains(Mark::KEPT_FOR_SOAK) => (
+            "it soaks as a canary, and its marks for autoscalers would stay".to_owned(),
+            "Let the soak end, or remove canary from its group.",
+        ),
         Ok(None) | Err(BadProgress::Inherited) => return None,
         Ok(Some(progress)) if progress.phase == Phase::Waiting => return None,
         Ok(Some(progress)) => (

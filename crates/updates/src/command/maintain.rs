@@ -1,7 +1,7 @@
 //! `holdkeeper maintain`.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail};
@@ -20,8 +20,8 @@ use crate::requester::{self, HandshakeState, read_node};
 const INTERRUPTED: u8 = 130;
 /// What `timeout` exits with.
 const TIMED_OUT: u8 = 124;
-/// How long to keep trying to withdraw a request that has timed out.
-const WITHDRAW_TIMEOUT: Duration = Duration::from_mins(1);
+/// How long to keep trying to withdraw a request that has timed out, or to report a failure.
+const REPORT_TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -78,7 +78,7 @@ pub async fn run(client: &Client, options: &Options) -> anyhow::Result<ExitCode>
         PollOutcome::TimedOut => Some((
             "not granted within --timeout",
             TIMED_OUT,
-            Some(WITHDRAW_TIMEOUT),
+            Some(REPORT_TIMEOUT),
         )),
     };
     if let Some((cause, code, limit)) = ending {
@@ -92,6 +92,13 @@ pub async fn run(client: &Client, options: &Options) -> anyhow::Result<ExitCode>
         .print(&format!("{name} is granted; running the command"));
     let held = format!("{name} stays held; to go on, run again with --token {token}");
     let status = program(&options.command)?.status().await;
+    if !status.as_ref().is_ok_and(ExitStatus::success) {
+        let reported = run.until(Maintenance::report_failed, Some(REPORT_TIMEOUT));
+        if !matches!(reported.await, Ok(PollOutcome::Reached)) {
+            run.printer
+                .print("could not report the failure on the Node");
+        }
+    }
     let status = status.with_context(|| format!("{held}: cannot run the command"))?;
     if !status.success() {
         run.printer
@@ -209,6 +216,13 @@ impl Maintenance<'_> {
     async fn withdraw(&mut self, node: &Node) -> anyhow::Result<bool> {
         if Handshake::of(node).requested == Some(self.token) {
             requester::withdraw(self.client, node).await?;
+        }
+        Ok(true)
+    }
+
+    async fn report_failed(&mut self, node: &Node) -> anyhow::Result<bool> {
+        if Handshake::of(node).granted == Some(self.token) {
+            requester::report_failed(self.client, node, self.token).await?;
         }
         Ok(true)
     }

@@ -7,6 +7,7 @@ use holdkeeper_api::{Key, View, Wait};
 use holdkeeper_calendar::WindowState;
 use jiff::Timestamp;
 
+use super::gates;
 use super::node_info::NodeInfo;
 use super::planner::Planner;
 use crate::protocol;
@@ -28,7 +29,7 @@ impl<'a> Planner<'a> {
     pub(super) fn plan_node(&mut self, info: &'a NodeInfo<'a>) -> Option<QueueEntry<'a>> {
         let queued = match &info.progress {
             Err(BadProgress::Inherited) => {
-                self.write(info, Purpose::Close, protocol::remove_inherited());
+                self.write(info, Purpose::Close, protocol::remove_inherited(info.node));
                 Ok(None)
             }
             Err(BadProgress::Unknown) => {
@@ -105,14 +106,7 @@ impl<'a> Planner<'a> {
 
     /// Reserves slots in order, and starts the nodes that have one.
     pub(super) fn admit(&mut self, mut queue: Vec<QueueEntry<'a>>) {
-        queue.sort_by_key(|QueueEntry { info, progress }| {
-            (
-                !info.has_slot(),
-                !info.is_unavailable(),
-                progress.since,
-                info.name(),
-            )
-        });
+        queue.sort_by_cached_key(|entry| self.rank(entry.info, entry.progress.since));
         for (position, QueueEntry { info, progress }) in queue.into_iter().enumerate() {
             let mut verdict = self.check_admission(info, &progress, position < LOOKAHEAD);
             if info.has_slot() {
@@ -141,9 +135,7 @@ impl<'a> Planner<'a> {
                 self.count_as_holder(info);
                 // An old slot under the node's name must be freed first.
                 if info.entry.is_none() {
-                    let slot = info
-                        .progress()
-                        .map(|progress| info.new_slot(progress, self.now));
+                    let slot = info.progress().map(|_| self.new_slot(info));
                     self.step(info, Action::Reserve(slot));
                 }
             } else {
@@ -155,6 +147,17 @@ impl<'a> Planner<'a> {
             let next = || info.wait(&reasons::RESERVING, "is next");
             self.wait(info, verdict.err().unwrap_or_else(next));
         }
+    }
+
+    /// The node's place in the queue, lowest first, if it has waited from `since`.
+    pub(super) fn rank(&self, info: &NodeInfo<'a>, since: Timestamp) -> impl Ord + use<'a> {
+        (
+            !info.has_slot(),
+            !info.is_unavailable(),
+            self.is_outside_current_zone(info),
+            since,
+            info.name(),
+        )
     }
 
     /// Everything that must hold before a node gets a slot, and again before anything is done to it.
@@ -184,15 +187,22 @@ impl<'a> Planner<'a> {
             Protocol::Deckhouse => self.check_node_group(info)?,
         }
         self.check_backoff(progress)?;
-        let budget = self.check_budget(info).and_then(|()| self.check_room(info));
-        if (look_ahead || budget.is_ok()) && progress.protocol == Protocol::Holdkeeper {
-            self.preflight(info, progress, budget.is_ok())?;
+        info.check_not_being_removed()?;
+        let turn = (self.check_canary(info))
+            .and_then(|()| self.check_zone(info))
+            .and_then(|()| self.check_budget(info))
+            .and_then(|()| self.check_room(info))
+            .and_then(|()| gates::check(info, progress, info.has_slot()));
+        if look_ahead || turn.is_ok() {
+            self.preflight(info, progress, turn.is_ok())?;
         }
-        budget
+        turn
     }
 
-    /// What a node that has a slot still waits for: other controllers, and heartbeats.
+    /// What a node that has a slot still waits for: a new measurement, other controllers, and
+    /// heartbeats.
     fn check_start(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
+        gates::check(info, progress, false)?;
         if progress.protocol == Protocol::Holdkeeper {
             self.check_interlocks(info, progress)?;
         }
@@ -315,7 +325,7 @@ impl<'a> Planner<'a> {
             let message = format!("{group} is suspended");
             return Err(info.wait(&reasons::SUSPENDED, message).behind(group));
         }
-        Ok(())
+        self.check_not_halted(info)
     }
 
     /// Deckhouse's conditions for `approved`. They hold back only a node that is Ready.

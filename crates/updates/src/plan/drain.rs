@@ -123,7 +123,19 @@ impl Planner<'_> {
             &pods.leaving
         };
         let (mut held, mut evictions) = (None, Vec::new());
+        let (mut unready, mut sets) = (None, BTreeSet::new());
         for pod in due.iter().filter(|pod| !pod.meta.is_terminating()) {
+            let mut others = Vec::new();
+            if let Some(set) = info.guarded_set(pod) {
+                match self.ready_replicas_beside(info, &set, pod) {
+                    Ok(replicas) if sets.insert(set.clone()) => others = replicas,
+                    Ok(_) => continue,
+                    Err(wait) => {
+                        unready = unready.or(Some(wait));
+                        continue;
+                    }
+                }
+            }
             let budgets = self.cluster.workloads.budgets_of(pod)?;
             let exhausted = budgets
                 .iter()
@@ -131,8 +143,11 @@ impl Planner<'_> {
             held = held.or(exhausted.map(|budget| (pod, budget.object_ref())));
             // Some operators move a pod only when they see an attempt to evict it.
             if exhausted.is_none() || !rules.preflight {
-                evictions.push(Action::Evict(pod.clone()));
+                evictions.push(Action::Evict(pod.clone(), others));
             }
+        }
+        if let Some(wait) = unready {
+            return Ok(Drain::Pending(wait, evictions));
         }
         let (reason, message, pod) = match (held, due.first()) {
             (Some((pod, budget)), _) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holdkeeper_api::updates::deckhouse::{self as d8, ApprovalMode};
 use holdkeeper_api::updates::handshake::Handshake;
-use holdkeeper_api::updates::{Phase, Progress, Protocol, Setback, UpdateGroupSpec};
+use holdkeeper_api::updates::{FailureReason, Phase, Progress, Protocol, Setback, UpdateGroupSpec};
 use holdkeeper_api::{TimeSpan, Wait};
 use jiff::Timestamp;
 
@@ -12,8 +12,8 @@ use super::drain::Drain;
 use super::node_info::NodeInfo;
 use super::planner::Planner;
 use crate::protocol::{self, UpdateRequest, has};
-use crate::reasons;
 use crate::step::Purpose;
+use crate::{marks, reasons};
 
 /// The pause after a first failed drain, unless the drain's timeout is shorter. It doubles.
 const FIRST_PAUSE: Duration = Duration::from_mins(1);
@@ -26,14 +26,18 @@ const ABSENCE_TAINTS: [&str; 2] = [
     "node.kubernetes.io/unreachable",
 ];
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     pub(super) fn cordon(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
         let mut draining = progress.entering(Phase::Draining, self.now);
         draining.held_since = self.ongoing_hold(info, progress);
         draining.cordoned |= !info.node.unschedulable;
         draining.settle = info.settle_time().unwrap_or_default();
         self.list_pods(info, &mut draining)?;
-        let mut edit = protocol::start_drain(info.node, progress.protocol).record(&draining);
+        if info.update_groups().any(|it| it.spec.canary.is_some()) {
+            draining.requested_at = info.requested_at();
+        }
+        let edit = protocol::start_drain(info.node, progress.protocol);
+        let mut edit = self.mark(info, &mut draining, edit).record(&draining);
         edit.unschedulable = Some(true);
         self.write(info, Purpose::Cordon, edit);
         Ok(())
@@ -42,7 +46,7 @@ impl Planner<'_> {
     /// Evicts pods, and grants the node once it is empty. Calls the drain off if it fails or is unwanted.
     pub(super) fn continue_drain(
         &mut self,
-        info: &NodeInfo<'_>,
+        info: &NodeInfo<'a>,
         progress: &Progress,
     ) -> Result<(), Wait> {
         let node = info.node;
@@ -62,13 +66,21 @@ impl Planner<'_> {
             self.call_off(info, progress, None)?;
             return Err(wait);
         }
+        // The other gates would see this drain's own effects.
+        if let Err(wait) = self.check_pod_gates(info, progress)
+            && wait.is(&reasons::BLOCKING_POD)
+        {
+            self.call_off(info, progress, None)?;
+            return Err(wait);
+        }
+        let began = self.await_load_balancers(info, progress)?;
 
         let rules = self.drain_rules(info, progress.protocol);
         if let Some(time) = self.next_skip(info, rules) {
             self.plan.wake_by(time);
         }
         let timeout = rules.timeout;
-        let deadline = timeout.after(progress.since);
+        let deadline = timeout.after(began);
         let timed_out = |cause: &Wait| {
             let summary = format!("the drain did not end within {timeout}");
             info.wait_because(&reasons::DRAIN_TIMED_OUT, &summary, cause)
@@ -113,13 +125,15 @@ impl Planner<'_> {
         Err(wait)
     }
 
-    /// Checks the slot and the budget again, since another node may have failed during the drain.
+    /// Checks the slot, the budget and the zone again, since another node may have failed during the drain.
     fn check_grant(&self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
         if !info.has_slot() {
             return Err(info.wait(&reasons::RESERVING, "its slot is missing from the ledger"));
         }
         match progress.protocol {
-            Protocol::Holdkeeper => self.check_budget(info),
+            Protocol::Holdkeeper => (self.check_budget(info))
+                .and_then(|()| self.check_zone(info))
+                .and_then(|()| self.check_remaining_replicas(info)),
             // An approval cannot be taken back, so two nodes over the limit would wait for each other.
             Protocol::Deckhouse => Ok(()),
         }
@@ -159,6 +173,7 @@ impl Planner<'_> {
             &mut next,
             protocol::call_off(info.node, progress.protocol, failure),
         )?;
+        let edit = marks::remove(info.node, std::mem::take(&mut next.marks), edit);
         next.setback = setback.or(next.setback);
         next.held_since = progress.held_since;
         self.write(info, Purpose::CallOff, edit.record(&next));
@@ -168,15 +183,18 @@ impl Planner<'_> {
     /// Waits until the requester reports done or withdraws, and then uncordons. There is no timeout.
     pub(super) fn await_requester(
         &mut self,
-        info: &NodeInfo<'_>,
+        info: &NodeInfo<'a>,
         progress: &Progress,
     ) -> Result<(), Wait> {
         let node = info.node;
         let finished = self.is_finished(info, progress);
         if finished && info.has_recovered() {
             self.check_heartbeat(info, progress, &[])?;
+            self.check_recorded(info)?;
             let mut settling = progress.entering(Phase::Settling, self.now);
             let edit = info.uncordon(&mut settling, protocol::finish(node, progress))?;
+            let labels = settling.marks.extract_if(.., |mark| mark.is_label());
+            let edit = marks::remove(node, labels, edit);
             self.write(info, Purpose::Return, edit.record(&settling));
             return Err(info.wait(&reasons::SETTLING, "is returning to service"));
         }
@@ -230,7 +248,7 @@ impl Planner<'_> {
     }
 
     /// Answers Deckhouse's `disruption-required` with a drain and `disruption-approved`.
-    fn serve_disruption(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
+    fn serve_disruption(&mut self, info: &NodeInfo<'a>, progress: &Progress) -> Result<(), Wait> {
         if has(info.node, d8::DISRUPTION_APPROVED) {
             return Err(self.grant(info, progress, Purpose::Track));
         }
@@ -241,6 +259,7 @@ impl Planner<'_> {
         self.check_disruption(info, progress)
             .and_then(|()| self.check_backoff(progress))
             .and_then(|()| self.check_grant(info, progress))
+            .and_then(|()| self.check_pod_gates(info, progress))
             .inspect_err(|_| {
                 let hold = self.ongoing_hold(info, progress);
                 self.clear_waits(info, progress, hold);
@@ -273,6 +292,10 @@ impl Planner<'_> {
         if self.now < stalls {
             self.plan.wake_by(stalls);
             return wait;
+        }
+        // A heartbeat is awaited for seconds, which may begin late if no leader ran for a while.
+        if !wait.is(&reasons::AWAITING_HEARTBEAT) {
+            self.note_failure(info, progress.ticket, FailureReason::UpdateStalled);
         }
         info.wait_because(&reasons::STALLED, &format!("after {stall_after}"), &wait)
     }

@@ -23,8 +23,9 @@ impl Planner<'_> {
                 (None, Some(progress))
                     if progress.phase != Phase::Waiting && info.weight() <= self.room =>
                 {
-                    self.room -= info.weight();
-                    self.step(info, Action::Restore(info.new_slot(progress, self.now)));
+                    let slot = self.new_slot(info);
+                    self.room = self.room.saturating_sub(slot.weight(info.name()));
+                    self.step(info, Action::Restore(slot));
                 }
                 _ => {}
             }
@@ -36,11 +37,8 @@ impl Planner<'_> {
         for (name, slot) in orphans {
             let mut node = Node::default();
             (node.meta.key, node.meta.uid) = (Key::cluster(name.clone()), slot.uid.clone());
-            self.plan.steps.push(Step {
-                node: Arc::new(node),
-                group: Key::default(),
-                action: Action::Free,
-            });
+            let step = Step::new(Arc::new(node), Key::default(), Action::Free);
+            self.plan.steps.push(step);
         }
     }
 }

@@ -6,16 +6,31 @@
 use std::time::Duration;
 
 use holdkeeper_api::updates::{Progress, Protocol};
-use holdkeeper_api::{TimeSpan, View, Wait};
+use holdkeeper_api::{TimeSpan, Version, View, Wait};
 
 use super::node_info::NodeInfo;
 use super::planner::Planner;
 use super::policy::GroupPolicy;
+use crate::observed::ClusterState;
 use crate::reasons;
 use crate::step::Action;
 
 /// The pause between readings of the Leases grows during a check, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// The nodes that have a Lease, oldest renewal first.
+pub(super) fn by_renewal<'a>(
+    nodes: &'a [NodeInfo<'a>],
+    cluster: &ClusterState,
+) -> Vec<(Version, &'a NodeInfo<'a>)> {
+    let Some(Ok(heartbeats)) = &cluster.heartbeats else {
+        return Vec::new();
+    };
+    let renewal = |info: &'a NodeInfo<'a>| Some((*heartbeats.versions.get(info.name())?, info));
+    let mut renewals: Vec<_> = nodes.iter().filter_map(renewal).collect();
+    renewals.sort_by_key(|(version, _)| *version);
+    renewals
+}
 
 impl<'a> Planner<'a> {
     /// Whether the nodes that the groups count as available are alive.
@@ -28,7 +43,8 @@ impl<'a> Planner<'a> {
             .filter_map(|policy| {
                 let spare = self.spare_nodes(info, policy, progress.protocol)?;
                 let down = self.usage[policy.index].down.clone();
-                (spare + 1 < policy.size).then_some((*policy, spare, down))
+                (spare + 1 < policy.size || policy.topology_key().is_some())
+                    .then_some((*policy, spare, down))
             })
             .collect();
         if limits.is_empty() {
@@ -37,11 +53,17 @@ impl<'a> Planner<'a> {
         self.await_heartbeats(info, progress, "the group's other nodes", |silent| {
             limits.iter().find_map(|(policy, spare, down)| {
                 let is_counted = |name| policy.update_group().is_some() && down.contains(name);
-                let missing: Vec<_> = (silent.iter().copied())
-                    .filter(|other| other.name() != info.name() && policy.contains(other.node))
-                    .filter(|other| !is_counted(other.name()))
-                    .collect();
-                missing.first().copied().filter(|_| missing.len() > *spare)
+                let mut missing = (silent.iter().map(|(_, other)| *other))
+                    .filter(|other| other.name() != info.name() && other.is_in(policy))
+                    .filter(|other| !is_counted(other.name()));
+                // A silent node in another zone is one too many, whatever the budget.
+                let is_elsewhere = |other: &&NodeInfo<'_>| other.zone(policy) != info.zone(policy);
+                let first = missing.clone().next();
+                (missing.clone().nth(*spare).and(first)).or_else(|| {
+                    policy
+                        .topology_key()
+                        .and_then(|_| missing.find(is_elsewhere))
+                })
             })
         })
     }
@@ -74,7 +96,7 @@ impl<'a> Planner<'a> {
             _ => "the node, and from those that its pods moved to",
         };
         self.await_heartbeats(info, progress, whose, |silent| {
-            let mut silent = silent.iter().copied();
+            let mut silent = silent.iter().map(|(_, other)| *other);
             silent.find(|other| other.name() == info.name() || hosts.contains(&other.name()))
         })
         .map_err(|wait| self.or_stalled(info, progress, wait))
@@ -87,7 +109,7 @@ impl<'a> Planner<'a> {
         info: &NodeInfo<'_>,
         progress: &Progress,
         whose: &str,
-        missing: impl FnOnce(&[&'a NodeInfo<'a>]) -> Option<&'a NodeInfo<'a>>,
+        missing: impl FnOnce(&[(Version, &'a NodeInfo<'a>)]) -> Option<&'a NodeInfo<'a>>,
     ) -> Result<(), Wait> {
         let message = format!("waits for a heartbeat from {whose}");
         let waiting = info.wait(&reasons::AWAITING_HEARTBEAT, message);
@@ -104,11 +126,8 @@ impl<'a> Planner<'a> {
             }
         };
         let version = |node: &NodeInfo<'_>| heartbeats.versions.get(node.name()).copied();
-        let mut silent: Vec<_> = (self.nodes.iter())
-            .filter(|other| version(other).is_some_and(|version| version <= check.after))
-            .collect();
-        silent.sort_by_key(|other| version(other));
-        let Some(other) = missing(&silent) else {
+        let silent = (self.by_renewal).partition_point(|(version, _)| *version <= check.after);
+        let Some(other) = missing(&self.by_renewal[..silent]) else {
             return current.map(drop).ok_or(waiting);
         };
 

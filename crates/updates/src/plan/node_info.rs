@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use holdkeeper_api::k8s::{Node, OUT_OF_SERVICE};
 use holdkeeper_api::updates::handshake::KEEP_CORDONED;
-use holdkeeper_api::updates::{BadProgress, Ledger, Phase, Progress, Protocol, Slot, UpdateGroup};
-use holdkeeper_api::{Reason, View, Wait};
+use holdkeeper_api::updates::{
+    BadProgress, Ledger, Phase, Progress, Protocol, UpdateGroup, removal_taint,
+};
+use holdkeeper_api::{Reason, Text, View, Wait};
 use jiff::Timestamp;
 
 use super::policy::GroupPolicy;
+use crate::ledger::Slot;
 use crate::observed::ClusterState;
 use crate::protocol::{self, UpdateRequest};
 use crate::reasons;
@@ -90,9 +93,8 @@ impl<'a> NodeInfo<'a> {
 
     /// The one request to serve: a node is updated for one requester at a time.
     pub fn request(&self, cluster: &ClusterState) -> Option<UpdateRequest<'a>> {
-        let deckhouse = cluster.deckhouse.as_ref().map(|_| Protocol::Deckhouse);
-        let protocols = [Protocol::Holdkeeper].into_iter().chain(deckhouse);
-        protocols
+        cluster
+            .protocols()
             .filter_map(|protocol| UpdateRequest::of(self.node, protocol))
             .min_by_key(|request| {
                 (
@@ -112,20 +114,32 @@ impl<'a> NodeInfo<'a> {
         cause.blocker.iter().cloned().fold(wait, Wait::behind)
     }
 
-    pub fn new_slot(&self, progress: &Progress, now: Timestamp) -> Slot {
-        Slot {
-            uid: self.node.meta.uid.clone(),
-            ticket: progress.ticket,
-            groups: self
-                .policies
-                .iter()
-                .map(|policy| policy.object.clone())
-                .collect(),
-            since: now,
-        }
+    /// The node's zone in a group that has a `topologyKey`. A slot keeps the zone that it was reserved in.
+    pub fn zone(&self, policy: &GroupPolicy<'_>) -> Option<&'a str> {
+        let key = policy.topology_key()?;
+        let slot = self.entry.filter(|_| self.has_slot());
+        let recorded = slot.and_then(|slot| slot.zones.get(&policy.object.name));
+        let label = || self.node.meta.labels.get(key).filter(|it| !it.is_empty());
+        recorded.map(Text::as_str).or_else(label)
     }
 
-    /// What a slot for the node takes of the ledger's capacity.
+    pub fn is_in(&self, policy: &GroupPolicy<'_>) -> bool {
+        self.policies.iter().any(|own| own.index == policy.index)
+    }
+
+    /// When its request was made, if that is recorded.
+    pub fn requested_at(&self) -> Option<Timestamp> {
+        self.progress()
+            .map(|it| it.requested_at.unwrap_or(it.since))
+    }
+
+    /// The taint of an autoscaler that is removing the node, if the group minds that.
+    pub fn removal_taint(&self, policy: &GroupPolicy<'_>) -> Option<&'static str> {
+        let marks = policy.update_group()?.spec.marks?;
+        removal_taint(self.node).filter(|_| marks.autoscalers)
+    }
+
+    /// The least that a slot for the node takes of the ledger's capacity.
     pub fn weight(&self) -> usize {
         Ledger::weight(
             self.name(),

@@ -1,10 +1,11 @@
 //! The state of one run of the planner. The sibling files each add the methods for one topic.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::updates::{Progress, Protocol};
-use holdkeeper_api::{Flags, Plan, View, Wait};
+use holdkeeper_api::updates::{Progress, Protocol, Rollout};
+use holdkeeper_api::{Flags, Plan, Text, Version, View, Wait};
 use jiff::Timestamp;
 
 use super::node_info::NodeInfo;
@@ -19,6 +20,16 @@ pub struct Planner<'a> {
     pub nodes: &'a [NodeInfo<'a>],
     /// One for each policy.
     pub usage: Vec<BudgetUsage<'a>>,
+    /// The nodes that hold a slot in any group, with the digests of their slots' StatefulSets.
+    pub holders: BTreeMap<&'a str, Vec<Text>>,
+    /// One for each policy: its record as this plan wants it, before any reservation.
+    pub rollouts: Vec<Rollout>,
+    /// The gates on pods that hold back a node, by the policy's index and the gate's name.
+    pub closed_pod_gates: BTreeSet<(usize, &'a str)>,
+    /// How many Ready nodes this plan leaves in the load balancers.
+    pub load_balanced: usize,
+    /// The nodes that have a Lease, oldest renewal first. Empty unless the Leases were read.
+    pub by_renewal: Vec<(Version, &'a NodeInfo<'a>)>,
     /// What is left of the ledger's capacity.
     pub room: usize,
     /// On how many nodes this plan has found a new pod that cannot be evicted.
@@ -38,11 +49,8 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn step(&mut self, info: &NodeInfo<'_>, action: Action) {
         let group = info.policies_for(Protocol::Holdkeeper).next();
-        self.plan.steps.push(Step {
-            node: info.node.clone(),
-            group: group.map(|policy| policy.object.key()).unwrap_or_default(),
-            action,
-        });
+        let group = group.map(|policy| policy.object.key()).unwrap_or_default();
+        (self.plan.steps).push(Step::new(info.node.clone(), group, action));
     }
 
     pub fn write(&mut self, info: &NodeInfo<'_>, purpose: Purpose, edit: NodePatch) {

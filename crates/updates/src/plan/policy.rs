@@ -5,13 +5,14 @@ use std::sync::Arc;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::deckhouse::{self, ApprovalMode, Checksums, NodeGroup};
 use holdkeeper_api::updates::{
-    DrainOptions, Limit, Protocol, UnmanagedPods, UpdateGroup, WindowSpec,
+    DrainOptions, Limit, Protocol, Rollout, UnmanagedPods, UpdateGroup, WindowSpec,
 };
 use holdkeeper_api::{Flags, Key, ObjectRef, TimeSpan, View, Wait};
 use holdkeeper_calendar::{Window, WindowState, Windows, parse_zone};
 use jiff::Timestamp;
 
 use crate::flags::MAX_NODES;
+use crate::gates::Verdict;
 use crate::observed::{ClusterState, Deckhouse};
 use crate::reasons;
 
@@ -28,6 +29,10 @@ pub struct GroupPolicy<'a> {
     pub oversize: Option<Wait>,
     /// An error if the group cannot serve requests at all.
     pub window: Result<WindowState, Wait>,
+    /// Its record as it is stored. Empty if its spec needs none.
+    pub rollout: Rollout,
+    /// Its gates that are not about pods.
+    pub gates: Vec<Verdict<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +50,14 @@ pub fn all<'a>(
 ) -> Vec<GroupPolicy<'a>> {
     let mut policies = Vec::new();
     let mut add = |object: ObjectRef, source, limit, window| {
+        let (rollout, gates) = match source {
+            GroupSource::Own(group) if group.spec.has_rollout() => {
+                let rollout = cluster.rollout(group);
+                let gates = (cluster.gates).judge(group, rollout.last_slot_freed, flags, now);
+                (rollout.clone(), gates)
+            }
+            _ => Default::default(),
+        };
         let size = cluster.sizes.get(&object).copied().unwrap_or(0);
         policies.push(GroupPolicy {
             index: policies.len(),
@@ -54,6 +67,8 @@ pub fn all<'a>(
             size,
             limit,
             window,
+            rollout,
+            gates,
         });
     };
     for group in groups {
@@ -148,6 +163,11 @@ impl<'a> GroupPolicy<'a> {
             GroupSource::Own(_) => None,
             GroupSource::Deckhouse(group) => group,
         }
+    }
+
+    /// The label that names a node's zone.
+    pub fn topology_key(&self) -> Option<&'a str> {
+        self.update_group()?.spec.topology_key.as_deref()
     }
 
     pub fn contains(&self, node: &Node) -> bool {

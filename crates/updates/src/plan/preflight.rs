@@ -18,7 +18,8 @@ use crate::step::Purpose;
 const MAX_OBSTACLES: usize = 32;
 
 impl<'a> Planner<'a> {
-    /// Refuses a node whose drain could not end, or whose pods have not been read.
+    /// Refuses a node whose drain could not end, whose pods hold it back, or whose pods have not been
+    /// read.
     ///
     /// An unread node is listed in `unread`. If it `has_budget` it also counts as a holder, so that
     /// the nodes behind it are not listed too. Each node that was read and is blocked exempts one
@@ -29,7 +30,17 @@ impl<'a> Planner<'a> {
         progress: &Progress,
         has_budget: bool,
     ) -> Result<(), Wait> {
-        self.check_drainable(info, progress).inspect_err(|wait| {
+        let verdict = (self.check_drainable(info, progress))
+            .and_then(|()| self.check_pod_gates(info, progress))
+            // Until it is the node's turn, what it waits for says more than a replica that is moving.
+            .and_then(|()| {
+                if has_budget {
+                    self.check_replicas(info)
+                } else {
+                    Ok(())
+                }
+            });
+        verdict.inspect_err(|wait| {
             if self.cluster.workloads.is_read(info.node) {
                 self.extra_reads += 1;
             } else if wait.is(&reasons::RESERVING) && self.obstacles_found < MAX_OBSTACLES {
@@ -49,7 +60,7 @@ impl<'a> Planner<'a> {
     /// blocked nodes do not have all their pods read in every reconcile.
     fn check_drainable(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
         let mut rules = self.drain_rules(info, Protocol::Holdkeeper);
-        if !rules.enabled || !rules.preflight {
+        if !rules.enabled || !rules.preflight || progress.protocol != Protocol::Holdkeeper {
             return Ok(());
         }
         // The pods of a StatefulSet that is being re-created have no owner. The interlock reports that.

@@ -30,13 +30,13 @@ impl<'a> Planner<'a> {
     ) -> Result<(), Wait> {
         let own = self.cluster.own_pod.as_ref().map(|own| &own.meta.uid);
         let is_own =
-            |action: &Action| matches!(action, Action::Evict(pod) if Some(&pod.meta.uid) == own);
+            |action: &Action| matches!(action, Action::Evict(pod, _) if Some(&pod.meta.uid) == own);
         if !actions.iter().any(is_own) {
             return Ok(());
         }
         let destinations = self.destinations(from).count();
         self.await_heartbeats(from, progress, "a node for Holdkeeper", |silent| {
-            let missing: Vec<_> = (silent.iter().copied())
+            let missing: Vec<_> = (silent.iter().map(|(_, other)| *other))
                 .filter(|other| other.could_replace(from))
                 .collect();
             (missing.first().copied()).filter(|_| missing.len() == destinations)

@@ -1,7 +1,9 @@
 //! Builds each NodeUpdateGroup's status from its nodes' waits. Waits of other nodes become Events.
 
 use holdkeeper_api::k8s::Node;
-use holdkeeper_api::updates::{GroupDetails, Phase, Protocol, Setback, Update, UpdateGroup};
+use holdkeeper_api::updates::{
+    GroupDetails, GroupStatus, Phase, Protocol, Setback, Update, UpdateGroup,
+};
 use holdkeeper_api::{ConditionStatus, Plan, Report, View, Wait};
 use holdkeeper_calendar::WindowState;
 
@@ -76,7 +78,10 @@ impl Planner<'_> {
             Ok(WindowState::Open { closes }) => (None, closes),
             Err(_) => (None, None),
         };
-        let details = GroupDetails {
+        let mut details = GroupStatus::default();
+        details.gates = self.gate_statuses(policy, group);
+        details.rollout = policy.rollout.clone();
+        details.counts = GroupDetails {
             nodes: Some(policy.size),
             max_unavailable: Some(policy.limit.of(policy.size)),
             unavailable: Some(usage.unavailable),
@@ -93,9 +98,11 @@ impl Planner<'_> {
         let selector = group.spec.node_selector.as_ref();
         let undecodable = self.cluster.undecodable.clone();
         let retries = (waits.iter()).filter_map(|(info, wait)| self.retry(info, wait));
-        self.with_rollout(Report::new(group, &details), policy)
+        self.with_done(Report::new(group, &details), policy)
             .with_waits(undecodable.map(|wait| wait.holding_up(group.object_ref())))
             .with_waits(policy.errors().cloned())
+            .with_waits(self.halt(policy))
+            .with_waits(self.soak(policy))
             .with_waits(selector.and_then(|it| it.size_warning(group.object_ref())))
             .with_waits(waits.iter().map(|(_, wait)| (*wait).clone()))
             .with_waits(retries)
@@ -113,11 +120,8 @@ impl Planner<'_> {
     }
 
     /// Adds the count `done`, and the condition `Updated` for `kubectl wait`.
-    fn with_rollout(&self, report: Report, policy: &GroupPolicy<'_>) -> Report {
-        let open = self.nodes.iter().filter(|info| {
-            let mut policies = info.policies.iter();
-            policies.any(|other| other.index == policy.index) && info.has_open_update()
-        });
+    fn with_done(&self, report: Report, policy: &GroupPolicy<'_>) -> Report {
+        let open = (self.nodes.iter()).filter(|info| info.is_in(policy) && info.has_open_update());
         let done = policy.size.saturating_sub(open.count());
         let (status, reason) = match (done == policy.size, &self.cluster.undecodable) {
             (false, _) => (ConditionStatus::False, "UpdatesOpen"),
@@ -143,7 +147,7 @@ impl NodeInfo<'_> {
         })
     }
 
-    fn has_open_update(&self) -> bool {
+    pub(super) fn has_open_update(&self) -> bool {
         !matches!(self.progress, Ok(None))
             || UpdateRequest::of(self.node, Protocol::Holdkeeper).is_some()
     }

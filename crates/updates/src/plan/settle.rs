@@ -8,7 +8,7 @@ use holdkeeper_api::{Key, Text, View, Wait, digest};
 use super::node_info::NodeInfo;
 use super::planner::Planner;
 use crate::step::{Action, SeenPod};
-use crate::{protocol, reasons};
+use crate::{marks, protocol, reasons};
 
 impl Planner<'_> {
     pub(super) fn settle(&mut self, info: &NodeInfo<'_>, progress: &Progress) -> Result<(), Wait> {
@@ -33,8 +33,12 @@ impl Planner<'_> {
                 .filter_map(|pod| pod.node.as_deref())
                 .collect();
             self.check_heartbeat(info, progress, &hosts)?;
+            self.check_recorded(info)?;
             self.spread_replicas(info)?;
-            let edit = protocol::close(info.node, progress.protocol, &progress.token);
+            let mut edit = protocol::close(info.node, progress.protocol, &progress.token);
+            if self.is_canary(info) {
+                edit = marks::keep_for_soak(&progress.marks, edit);
+            }
             self.step(info, Action::EndSettling(pods, edit));
         } else {
             let steady = Some(Steady { since, mark });

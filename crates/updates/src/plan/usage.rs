@@ -1,7 +1,8 @@
 //! Which nodes count against each group's budget.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use holdkeeper_api::Text;
 use holdkeeper_api::updates::{BadProgress, Phase, Protocol};
 
 use super::node_info::NodeInfo;
@@ -10,7 +11,7 @@ use crate::observed::ClusterState;
 use crate::protocol::UpdateRequest;
 
 /// One group's nodes, by name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct BudgetUsage<'a> {
     /// How many were down before this plan admitted any.
     pub unavailable: usize,
@@ -20,6 +21,12 @@ pub struct BudgetUsage<'a> {
     pub down: BTreeSet<&'a str>,
     /// A node that is NotReady or fenced.
     pub first_not_ready: Option<&'a str>,
+    /// Under a `topologyKey`, a holder of each zone that has one. `None` stands for no label.
+    pub held_zones: BTreeMap<Option<&'a str>, &'a str>,
+    /// Likewise, a node that is unavailable and holds no slot.
+    pub broken_zones: BTreeMap<Option<&'a str>, &'a str>,
+    /// The canaries that this plan has admitted.
+    pub new_canaries: Vec<&'a str>,
 }
 
 impl<'a> BudgetUsage<'a> {
@@ -36,8 +43,17 @@ impl<'a> BudgetUsage<'a> {
                 if holds {
                     usage.hold(info.name());
                 }
-                if info.is_unavailable() {
+                let is_down = info.is_unavailable() || info.removal_taint(policy).is_some();
+                if is_down {
                     usage.down.insert(info.name());
+                }
+                if policy.topology_key().is_some() && (holds || is_down) {
+                    let zones = if holds {
+                        &mut usage.held_zones
+                    } else {
+                        &mut usage.broken_zones
+                    };
+                    zones.entry(info.zone(policy)).or_insert(info.name());
                 }
                 if !info.is_ready_and_unfenced() {
                     usage.first_not_ready.get_or_insert(info.name());
@@ -51,7 +67,11 @@ impl<'a> BudgetUsage<'a> {
                 .iter()
                 .filter(|policy| slot.groups.contains(&policy.object))
             {
-                all[policy.index].hold(name);
+                let usage = &mut all[policy.index];
+                usage.hold(name);
+                if let Some(zone) = slot.zones.get(&policy.object.name) {
+                    usage.held_zones.entry(Some(zone)).or_insert(name);
+                }
             }
         }
         for usage in &mut all {
@@ -64,6 +84,24 @@ impl<'a> BudgetUsage<'a> {
         self.holders.insert(node);
         self.down.insert(node);
     }
+}
+
+/// The nodes that hold a slot in any group, with the digests of their slots' StatefulSets.
+pub(super) fn holders<'a>(
+    nodes: &[NodeInfo<'a>],
+    cluster: &'a ClusterState,
+) -> BTreeMap<&'a str, Vec<Text>> {
+    let holding = nodes.iter().filter(|info| may_hold_slot(info));
+    let recorded = (cluster.slots().iter()).map(|(name, slot)| {
+        (
+            name.as_str(),
+            slot.stateful_sets.clone().unwrap_or_default(),
+        )
+    });
+    (holding
+        .map(|info| (info.name(), Vec::new()))
+        .chain(recorded))
+    .collect()
 }
 
 /// Whether the ledger or any annotation says that the node holds a slot. Either may have been deleted.

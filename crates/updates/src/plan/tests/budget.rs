@@ -2,11 +2,12 @@
 
 use holdkeeper_api::k8s::{OUT_OF_SERVICE, Taint};
 use holdkeeper_api::updates::handshake::{APPROVED, GRANTED, REQUESTED};
-use holdkeeper_api::updates::{Ledger, Phase, Progress};
+use holdkeeper_api::updates::{Phase, Progress};
 use holdkeeper_api::{Reason, View};
 use serde_json::json;
 
 use super::world::{World, cause, events, object, wait_of};
+use crate::ledger::Ledger;
 
 #[test]
 fn a_node_waits_for_one_that_is_unavailable_for_any_cause() {

@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use holdkeeper_api::updates::handshake::{GRANTED, REQUESTED};
-use holdkeeper_api::updates::{Ledger, Slot};
 use holdkeeper_api::{Flags, Plan, Text, View};
 use serde_json::{Value, json};
 
 use super::world::{World, cause, wait_of};
+use crate::ledger::{Ledger, Slot};
 use crate::step::{Action, Step};
 
 /// Nodes that all ask for an update, with names of this length.
@@ -45,11 +45,11 @@ fn five_thousand_requests_keep_the_ledger_and_the_status_small() {
     }
     world.take(&world.plan());
     let plan = world.plan();
-    let slots = new_slots(&plan).collect();
-    let bytes = Ledger::manifest(&slots)["data"]["ledger"]
-        .as_str()
-        .unwrap()
-        .len();
+    let ledger = Ledger {
+        slots: new_slots(&plan).collect(),
+        ..Ledger::default()
+    };
+    let bytes = ledger.manifest()["data"]["ledger"].as_str().unwrap().len();
     assert!(
         (Ledger::CAPACITY / 2..Ledger::CAPACITY).contains(&bytes),
         "{bytes}"

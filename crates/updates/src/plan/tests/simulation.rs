@@ -3,6 +3,8 @@
 //! Each step is split into the requests that `apply` makes, and any of them may be delayed for a random
 //! time. So any number of former leaders are at work at once.
 
+mod rules;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::thread;
@@ -12,17 +14,19 @@ use fastrand::Rng;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::deckhouse as d8;
 use holdkeeper_api::updates::handshake::{DONE, GRANTED, REQUESTED};
-use holdkeeper_api::updates::{Ledger, Progress, Slot};
+use holdkeeper_api::updates::{Phase, Progress};
 use holdkeeper_api::{Text, View, Wait};
 use serde_json::json;
 
+use self::rules::Rules;
 use super::world::World;
-use crate::plan::{confirmation, reservations};
+use crate::cache_reader::CacheReader;
+use crate::ledger::{Ledger, Slot};
+use crate::plan::{confirmation, reservations, rollouts};
 use crate::protocol::has;
 use crate::requester::HandshakeState;
 use crate::step::{Action, NodePatch, Step};
 
-const SEEDS: usize = 200;
 /// A seed's histories branch off one trunk, so that each gets far without the cost of a whole one.
 const BRANCHES: usize = 10;
 /// Events on the trunk before any branch, on the trunk between two, and on each branch.
@@ -38,8 +42,8 @@ type SeenLedger = Option<Arc<Ledger>>;
 enum Task {
     Start(Step),
     ReadNodes(Step, SeenLedger),
-    /// With the nodes that were NotReady or fenced at the read.
-    WriteLedger(SeenLedger, BTreeMap<Text, Slot>, BTreeSet<Text>),
+    /// With the cluster as it was at the read.
+    WriteLedger(SeenLedger, Box<Ledger>, Arc<World>),
     WriteNode(Box<Node>, NodePatch),
 }
 
@@ -51,10 +55,28 @@ struct Simulation {
     tasks: Vec<Task>,
     tokens: u32,
     granted: bool,
+    /// Set if the group has zones, `oneReplicaAtATime` and `haltAfter`.
+    rules: Option<Rules>,
 }
 
 #[test]
 fn no_history_exceeds_a_budget_and_every_one_ends() {
+    play_all(200, Simulation::new);
+}
+
+#[test]
+fn no_history_breaks_the_zone_rule_the_replica_rule_or_a_halt() {
+    play_all(50, |seed| {
+        let mut simulation = Simulation::new(seed);
+        simulation.rules = Some(Rules::set_up(&mut simulation.world, &mut simulation.random));
+        // The rules hold nodes back, so a grant takes more events.
+        simulation.run(OPENING);
+        simulation
+    });
+}
+
+fn play_all(seeds: usize, new: fn(u64) -> Simulation) {
+    let play = move |seed| play(seed, new);
     if let Ok(seed) = std::env::var("HOLDKEEPER_SIMULATION_SEED") {
         play(seed.parse().unwrap());
         return;
@@ -62,20 +84,20 @@ fn no_history_exceeds_a_budget_and_every_one_ends() {
     let threads = thread::available_parallelism().unwrap().get();
     let with_grant: usize = thread::scope(|scope| {
         let share =
-            |first| scope.spawn(move || (first..SEEDS).step_by(threads).map(play).sum::<usize>());
+            |first| scope.spawn(move || (first..seeds).step_by(threads).map(play).sum::<usize>());
         let shares: Vec<_> = (0..threads).map(share).collect();
         shares.into_iter().map(|share| share.join().unwrap()).sum()
     });
     assert!(
-        with_grant * 2 > SEEDS * BRANCHES,
+        with_grant * 2 > seeds * BRANCHES,
         "only {with_grant} histories got as far as a grant"
     );
 }
 
 /// Plays the histories of one seed, and counts those with a grant while the faults lasted.
-fn play(seed: usize) -> usize {
+fn play(seed: usize, new: fn(u64) -> Simulation) -> usize {
     let outcome = std::panic::catch_unwind(move || {
-        let mut trunk = Simulation::new(seed as u64);
+        let mut trunk = new(seed as u64);
         let mut with_grant = 0;
         trunk.run(OPENING);
         for _ in 0..BRANCHES {
@@ -117,6 +139,7 @@ impl Simulation {
             tasks: Vec::new(),
             tokens: 0,
             granted: false,
+            rules: None,
         };
         for node in NODES {
             simulation.create(node);
@@ -141,6 +164,9 @@ impl Simulation {
                 33..38 => self.lead(),
                 _ if self.random.usize(..=self.tasks.len()) == 0 => self.lead(),
                 _ => self.advance(),
+            }
+            if let Some(rules) = &mut self.rules {
+                rules.play(&mut self.world, &mut self.random, node);
             }
             self.check();
             self.granted |= !self.world.select(is_handed_over).is_empty();
@@ -239,13 +265,15 @@ impl Simulation {
         let next = match self.tasks.remove(self.random.usize(from..=last)) {
             Task::Start(step) => self.start(step),
             Task::ReadNodes(step, ledger) => self.read_nodes(&step, ledger),
-            Task::WriteLedger(seen, slots, not_ready) => {
+            Task::WriteLedger(seen, ledger, read) => {
                 let version =
                     |ledger: &SeenLedger| ledger.as_ref().map(|ledger| ledger.meta.version);
                 if version(&seen) == version(&self.world.ledger) {
-                    let before = self.world.slots();
-                    self.world.set_slots(slots);
-                    self.check_reservation(&before, &not_ready);
+                    self.world.edit_ledger(|stored| *stored = *ledger);
+                    self.check_reservation(&read.slots(), &read);
+                    if self.rules.is_some() {
+                        rules::check_ledger_write(&read, &self.world);
+                    }
                 }
                 None
             }
@@ -259,7 +287,13 @@ impl Simulation {
 
     fn start(&mut self, step: Step) -> Option<Task> {
         match &step.action {
-            Action::Evict(pod) => self.world.evict(pod),
+            Action::Evict(pod, replicas) => {
+                let cache = &self.world.workloads;
+                if (replicas.iter()).all(|(key, seen)| cache.get(key).as_ref() == Ok(seen)) {
+                    rules::check_eviction(&self.world, pod);
+                    self.world.evict(pod);
+                }
+            }
             Action::CheckHeartbeats => self.world.check_heartbeats(&step.node),
             Action::EndSettling(_, edit) => self.world.write(&step.node, edit),
             Action::Write(purpose, edit) if !purpose.is_irrevocable() => {
@@ -273,9 +307,9 @@ impl Simulation {
     fn read_nodes(&self, step: &Step, ledger: SeenLedger) -> Option<Task> {
         let mut live = self.world.clone();
         live.ledger.clone_from(&ledger);
-        let (name, mut slots) = (&step.node.key().name, live.slots());
+        let seen = ledger.as_deref().cloned().unwrap_or_default();
+        let (name, mut next) = (&step.node.key().name, seen.clone());
         let node = live.nodes.get(name).map(Arc::as_ref);
-        let mut not_ready = BTreeSet::new();
         match &step.action {
             Action::Write(purpose, _) => {
                 let plan = live.plan_live();
@@ -283,20 +317,18 @@ impl Simulation {
                 return Some(Task::WriteNode(Box::new(node.clone()), edit.clone()));
             }
             Action::Reserve(_) => {
-                slots.extend(reservations(&live.plan_live()));
-                not_ready.extend(
-                    live.select(|node| !node.is_ready() || live.fenced.contains(node.name()))
-                        .into_iter()
-                        .map(Text::from),
-                );
+                let plan = live.plan_live();
+                next.rollouts = rollouts(&plan).unwrap_or(&seen.rollouts).clone();
+                reservations(&plan).for_each(|(name, slot)| next.reserve(name, slot));
             }
-            Action::Restore(slot) if !slots.contains_key(name) && !slot.is_spent(node) => {
-                slots.insert(name.clone(), slot.clone());
+            Action::Record(_) => next.rollouts.clone_from(rollouts(&live.plan_live())?),
+            Action::Restore(slot) if !seen.slots.contains_key(name) && !slot.is_spent(node) => {
+                next.slots.insert(name.clone(), slot.clone());
             }
-            Action::Free if slots.get(name)?.is_spent(node) => drop(slots.remove(name)),
+            Action::Free if seen.slots.get(name)?.is_spent(node) => next.free(name, live.now),
             _ => return None,
         }
-        (slots != live.slots()).then_some(Task::WriteLedger(ledger, slots, not_ready))
+        (next != seen).then(|| Task::WriteLedger(ledger, Box::new(next), Arc::new(live)))
     }
 
     /// Each NodeUpdateGroup's limit, and those of its nodes that `pick` picks.
@@ -323,7 +355,10 @@ impl Simulation {
             || slot.is_some_and(|slot| slot.uid == node.meta.uid)
     }
 
-    fn check(&self) {
+    fn check(&mut self) {
+        if let Some(rules) = &mut self.rules {
+            rules.check(&self.world);
+        }
         for (limit, taken) in self.usage(|node| self.is_taken(node)) {
             assert!(
                 taken.len() <= limit,
@@ -341,7 +376,9 @@ impl Simulation {
     }
 
     /// A reservation for a Ready node must leave room for those that were NotReady when it was decided.
-    fn check_reservation(&self, before: &BTreeMap<Text, Slot>, not_ready: &BTreeSet<Text>) {
+    fn check_reservation(&self, before: &BTreeMap<Text, Slot>, read: &World) {
+        let not_ready = read.select(|node| !node.is_ready() || read.fenced.contains(node.name()));
+        let not_ready = BTreeSet::from_iter(not_ready);
         let slots = self.world.slots();
         let is_new = |name: &&str| {
             slots.contains_key(*name) && !before.contains_key(*name) && !not_ready.contains(*name)
@@ -366,6 +403,9 @@ impl Simulation {
             .pods
             .retain(|pod| pod.meta.lifecycle.finalizers.is_empty());
         for _ in 0..300 {
+            if let Some(rules) = &mut self.rules {
+                rules.repair(&mut self.world);
+            }
             let plan = self.world.plan();
             if self.world.take(&plan) {
                 self.check();
@@ -415,7 +455,12 @@ impl World {
                 let is_about = |wait: &Wait| wait.subject.name == *node && !wait.remedy.is_empty();
                 assert!(waits.iter().any(is_about), "{node} is silent: {waits:#?}");
             }
-            for blocker in waits.iter().filter_map(|wait| wait.blocker.as_ref()) {
+            // A node that settles awaits an evicted replica by name, also before that exists again.
+            let is_settling = |wait: &Wait| self.phase(&wait.subject.name) == Some(Phase::Settling);
+            let others = waits
+                .iter()
+                .filter(|it| it.subject.kind != "Node" || !is_settling(it));
+            for blocker in others.filter_map(|wait| wait.blocker.as_ref()) {
                 let mut pods = self.workloads.pods.iter();
                 let is_gone = blocker.kind == "Pod" && pods.all(|pod| pod.name() != blocker.name);
                 assert!(!is_gone, "{blocker} is named, and is gone");

@@ -11,7 +11,7 @@ fn disrupts_or_frees(action: &Action) -> bool {
     matches!(
         action,
         Action::Reserve(_)
-            | Action::Evict(_)
+            | Action::Evict(..)
             | Action::EndSettling(..)
             | Action::Write(Purpose::Cordon | Purpose::Grant, _)
     )

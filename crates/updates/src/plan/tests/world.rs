@@ -13,20 +13,22 @@ use holdkeeper_api::k8s::{
 use holdkeeper_api::updates::deckhouse::{self as d8, Checksums, NodeGroup};
 use holdkeeper_api::updates::handshake::{DONE, GRANTED, REQUESTED};
 use holdkeeper_api::updates::{
-    Ledger, Phase, Progress, Slot, UPDATING_OR_UNAVAILABLE, UpdateGroup,
+    Phase, Progress, Protocol, Rollout, UPDATING_OR_UNAVAILABLE, UpdateGroup, UpdateGroupSpec,
 };
-use holdkeeper_api::{Flags, Index, Key, Plan, Step as _, Text, Version, View, Wait};
+use holdkeeper_api::{Flags, Index, Key, Labels, Plan, Step as _, Text, Version, View, Wait};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cache_reader::CacheReader;
+use crate::gates::{Measurement, Probe, Reading, Readings};
 use crate::group_sizes;
 use crate::heartbeats::{self, Heartbeats};
+use crate::ledger::{Ledger, Slot};
 use crate::observe::read_workloads;
 use crate::observed::{ClusterState, Deckhouse, Observed};
+use crate::plan::preview::{Preview, preview};
 use crate::step::{Action, NodePatch, Step};
-use crate::workloads::Workloads;
 
 #[derive(Clone, Default)]
 pub struct World {
@@ -44,6 +46,7 @@ pub struct World {
     pub deckhouse_node: Option<Text>,
     pub own_pod: Option<Arc<Pod>>,
     pub workloads: FakeCache,
+    pub gates: Arc<Readings>,
     /// The pods that were evicted, in order.
     pub evicted: Vec<Text>,
     /// The pods whose eviction a budget has refused.
@@ -160,6 +163,66 @@ impl World {
         Arc::make_mut(attachments.last_mut().unwrap())
     }
 
+    /// Adds a StatefulSet with one Ready pod on each of `nodes`.
+    pub fn add_stateful_set(&mut self, name: &str, nodes: &[&str]) {
+        let metadata = json!({"namespace": "ns", "name": name});
+        let set = json!({"metadata": metadata, "spec": {"replicas": nodes.len()}});
+        self.workloads.sets.push(object(set));
+        for (ordinal, node) in nodes.iter().enumerate() {
+            self.add_pod(
+                &format!("{name}-{ordinal}"),
+                node,
+                &format!("StatefulSet/{name}"),
+            );
+        }
+    }
+
+    /// Has every gate measured a second from now, with this result.
+    pub fn measure(&mut self, measurement: impl Into<Measurement>) -> Plan<Step> {
+        self.measure_unseen(measurement);
+        self.converge()
+    }
+
+    /// The same, with no reconcile afterwards.
+    pub fn measure_unseen(&mut self, measurement: impl Into<Measurement>) {
+        self.now += Duration::from_secs(1);
+        let (measurement, mut readings) = (measurement.into(), Readings::default());
+        let gates = self.groups.iter().flat_map(|group| &group.spec.gates);
+        for probe in gates.filter_map(Probe::of) {
+            let (last, lifetime) = (self.gates.get(&probe), Duration::from_hours(2));
+            readings.insert(
+                probe,
+                Reading::after(last, measurement.clone(), self.now, lifetime),
+            );
+        }
+        self.gates = Arc::new(readings);
+    }
+
+    /// Gives every group this value of `resume`.
+    pub fn resume(&mut self, value: &str) {
+        for group in &mut self.groups {
+            Arc::make_mut(group).meta.annotations =
+                [(UpdateGroupSpec::RESUME, value)].into_iter().collect();
+        }
+    }
+
+    /// The ledger's record of the group `db`.
+    pub fn rollout(&self) -> Rollout {
+        let recorded = self.ledger.as_ref().and_then(|it| it.rollouts.get("db"));
+        recorded.cloned().unwrap_or_default()
+    }
+
+    /// Has the nodes ask, a second apart, before any reconcile admits one.
+    pub fn request_all(&mut self, nodes: &[&str]) -> Plan<Step> {
+        for node in nodes {
+            self.annotate(node, REQUESTED, "t");
+            let progress = Progress::new(&self.nodes[*node], Protocol::Holdkeeper, "t", self.now);
+            self.edit(node, &NodePatch::default().record(&progress));
+            self.now += Duration::from_secs(1);
+        }
+        self.converge()
+    }
+
     pub fn names(&self) -> Vec<Text> {
         self.nodes.keys().cloned().collect()
     }
@@ -173,16 +236,8 @@ impl World {
 
     pub fn edit(&mut self, name: &str, edit: &NodePatch) {
         self.change(name, |node| {
-            let kept = node
-                .meta
-                .annotations
-                .iter()
-                .filter(|(key, _)| !edit.annotations.contains_key(key));
-            let set = edit
-                .annotations
-                .iter()
-                .filter_map(|(key, value)| Some((*key, value.as_deref()?)));
-            node.meta.annotations = kept.chain(set).collect();
+            node.meta.annotations = patched(&node.meta.annotations, &edit.annotations);
+            node.meta.labels = patched(&node.meta.labels, &edit.labels);
             node.unschedulable = edit.unschedulable.unwrap_or(node.unschedulable);
         });
     }
@@ -290,11 +345,9 @@ impl World {
             .unwrap_or_default()
     }
 
-    pub fn set_slots(&mut self, slots: BTreeMap<Text, Slot>) {
-        let mut ledger = Ledger {
-            slots,
-            ..Ledger::default()
-        };
+    pub fn edit_ledger(&mut self, change: impl FnOnce(&mut Ledger)) {
+        let mut ledger = self.ledger.as_deref().cloned().unwrap_or_default();
+        change(&mut ledger);
         ledger.meta.version = self.next_version();
         self.ledger = Some(Arc::new(ledger));
     }
@@ -312,6 +365,25 @@ impl World {
     /// Plans as if `observe` had read no pod, volume or budget.
     pub fn plan_without_workloads(&self) -> Plan<Step> {
         self.plan_for(self.without_workloads(|_| true))
+    }
+
+    /// What `holdkeeper update plan` shows for the first group.
+    pub fn preview(&self) -> Preview {
+        let mut cluster = self.without_workloads(|_| true);
+        cluster.workloads.reads_members = true;
+        for node in self.nodes.values() {
+            cluster
+                .workloads
+                .read_node(node, &self.flags, &self.workloads);
+        }
+        preview(
+            &self.groups[0],
+            false,
+            &self.groups,
+            &cluster,
+            &self.flags,
+            self.now,
+        )
     }
 
     fn plan_from(&self, pick: fn(&Node) -> bool) -> Plan<Step> {
@@ -342,9 +414,12 @@ impl World {
                 own_node: self.deckhouse_node.clone(),
             }),
             own_pod: self.own_pod.clone(),
-            workloads: Workloads::default(),
+            gates: self.gates.clone(),
+            ..ClusterState::default()
         };
-        cluster.add_needed_nodes(|| all, |key| self.nodes.get(&key.name).cloned());
+        let one = |key: &Key| self.nodes.get(&key.name).cloned();
+        cluster.add_needed_nodes(&self.groups, || all.clone(), one);
+        cluster.count_load_balanced(&self.groups, || all);
         cluster
     }
 
@@ -367,18 +442,18 @@ impl World {
             .filter(|step| mode.allows(step.effect()) && !self.refuses(&step.action))
             .collect();
         for step in &steps {
-            let (name, mut slots) = (step.node.key().name.clone(), self.slots());
+            let (name, now) = (step.node.key().name.clone(), self.now);
             match &step.action {
                 Action::Reserve(None) => {}
-                Action::Reserve(Some(slot)) | Action::Restore(slot) => {
-                    slots.insert(name, slot.clone());
-                    self.set_slots(slots);
+                Action::Reserve(Some(slot)) => {
+                    self.edit_ledger(|it| it.reserve(name, slot.clone()));
                 }
-                Action::Free => {
-                    slots.remove(&name);
-                    self.set_slots(slots);
+                Action::Restore(slot) => {
+                    self.edit_ledger(|it| drop(it.slots.insert(name, slot.clone())));
                 }
-                Action::Evict(pod) | Action::Spread(pod) => self.evict(pod),
+                Action::Free => self.edit_ledger(|it| it.free(&name, now)),
+                Action::Record(rollouts) => self.edit_ledger(|it| it.rollouts.clone_from(rollouts)),
+                Action::Evict(pod, _) | Action::Spread(pod) => self.evict(pod),
                 Action::CheckHeartbeats => self.check_heartbeats(&step.node),
                 Action::Write(_, edit) | Action::EndSettling(_, edit) => {
                     self.write(&step.node, edit);
@@ -389,7 +464,7 @@ impl World {
     }
 
     fn refuses(&mut self, action: &Action) -> bool {
-        let Action::Evict(pod) = action else {
+        let Action::Evict(pod, _) = action else {
             return false;
         };
         let mut budgets = self.workloads.budgets.iter();
@@ -475,6 +550,12 @@ pub fn events<'a>(plan: &'a Plan<Step>, name: &str) -> Vec<&'a str> {
     let foreign = reports.filter(|it| it.kind != UpdateGroup::KIND && it.meta.key.name == name);
     let waits = foreign.flat_map(|report| &report.waits);
     waits.map(|wait| wait.reason.as_str()).collect()
+}
+
+fn patched(old: &Labels, patch: &BTreeMap<&'static str, Option<Text>>) -> Labels {
+    let kept = old.iter().filter(|(key, _)| !patch.contains_key(key));
+    let set = (patch.iter()).filter_map(|(key, value)| Some((*key, value.as_deref()?)));
+    kept.chain(set).collect()
 }
 
 fn matching<T>(all: &[Arc<T>], pick: impl Fn(&T) -> bool) -> Vec<Arc<T>> {
