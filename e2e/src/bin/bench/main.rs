@@ -3,6 +3,7 @@
 mod contender;
 mod power;
 mod restores;
+mod rollout;
 mod samples;
 mod shape;
 mod side_by_side;
@@ -51,6 +52,8 @@ enum Part {
     Power,
     /// How long a restore stops its pods, and the cost of ten times the claims
     Restores,
+    /// An idle group with gates, and a rollout over 50 and then 500 nodes, from a simulated server
+    Updates,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -118,6 +121,9 @@ fn main() {
         table.add_stopped_times(restores::stopped_times());
         let [small, large] = [10, 100].map(restores::cost);
         table.add_costs("A restore of 100 claims, against 10", &small, &large);
+    }
+    if options.runs(Part::Updates) {
+        rollout::measure(scaled(Shape::FULL), &mut table);
     }
     note("done");
     print!("{table}");

@@ -1,17 +1,14 @@
 //! The real binary against generated lists and watches, for a cluster that no local control plane holds.
 
-mod server;
-mod store;
+pub mod server;
+pub mod store;
 pub mod usage;
 
-use std::fs;
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use holdkeeper_e2e::{
-    CONTROLLER_NAMESPACE, KubeletServer, Object, Rig, Value, eventually_within, json, scratch_dir,
-};
+use holdkeeper_e2e::{CONTROLLER_NAMESPACE, Object, Rig, Value, eventually_within, json};
 
 use self::server::Server;
 use self::store::Store;
@@ -68,20 +65,7 @@ impl Simulation {
     fn start(shape: Shape, store: Store) -> Self {
         let store = Arc::new(store);
         let server = Server::start(store.clone());
-        let dir = scratch_dir();
-        let kubeconfig = dir.path().join("kubeconfig");
-        let authority = dir.path().join("ca.crt");
-        fs::write(&authority, KubeletServer::authority()).expect("write a certificate");
-        let config = json!({
-            "current-context": "bench",
-            "clusters": [{"name": "bench", "cluster": {"server": server.url, "certificate-authority": authority}}],
-            "contexts": [{"name": "bench", "context": {"cluster": "bench"}}],
-        });
-        fs::write(&kubeconfig, config.to_string()).expect("write a kubeconfig");
-
-        // The default rate would only stretch the first writes to a minute. The server ends no watch.
-        let holdkeeper =
-            Holdkeeper::start(&kubeconfig, &["--kube-api-qps=5000", "--watch-timeout=1h"]);
+        let holdkeeper = server.start_holdkeeper();
         let simulation = Self {
             shape,
             store,

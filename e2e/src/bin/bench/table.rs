@@ -270,6 +270,11 @@ impl Table {
         self.growth(&figure, seconds, 2, "s", NOISE);
     }
 
+    /// A count whose goal is zero.
+    pub fn add_silence(&mut self, figure: &str, count: usize) {
+        self.row(figure, alone(count), "0", met(count == 0));
+    }
+
     pub fn add_costs(&mut self, figure: &str, small: &Cost, large: &Cost) {
         let seconds = (small.cpu.as_secs_f64(), large.cpu.as_secs_f64());
         self.growth(&format!("{figure}: CPU"), seconds, 2, "s", 12.0);

@@ -1,13 +1,16 @@
-//! Speaks as much of the Kubernetes API as a converging Holdkeeper uses. It validates nothing.
+//! Speaks as much of the Kubernetes API as a converging Holdkeeper uses. It validates only the
+//! `resourceVersion` in a patch.
 
 use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
+use std::fs;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
-use holdkeeper_e2e::{CONTROLLER_NAMESPACE, Object, Value, json};
+use holdkeeper_e2e::{CONTROLLER_NAMESPACE, KubeletServer, Object, Value, json, scratch_dir};
 use http::request::Parts;
 use http::{Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
@@ -17,16 +20,19 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-use super::store::{Filter, Store};
+use super::store::{Conflict, Filter, Store};
+use crate::contender::Holdkeeper;
 
 type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 pub struct Server {
-    pub url: String,
+    url: String,
     handler: Arc<Handler>,
+    dir: TempDir,
     _runtime: Runtime,
 }
 
@@ -34,6 +40,8 @@ struct Handler {
     store: Arc<Store>,
     unserved: Mutex<BTreeSet<String>>,
     writes: Mutex<usize>,
+    bytes: AtomicUsize,
+    requests: AtomicUsize,
 }
 
 impl Server {
@@ -53,11 +61,14 @@ impl Server {
             store,
             unserved: Mutex::default(),
             writes: Mutex::default(),
+            bytes: AtomicUsize::default(),
+            requests: AtomicUsize::default(),
         });
         runtime.spawn(accept(listener, handler.clone()));
         Self {
             url: format!("http://{address}"),
             handler,
+            dir: scratch_dir(),
             _runtime: runtime,
         }
     }
@@ -65,6 +76,30 @@ impl Server {
     /// How many writes it has had, besides those of a Lease.
     pub fn writes(&self) -> usize {
         *self.handler.writes.lock()
+    }
+
+    pub fn start_holdkeeper(&self) -> Holdkeeper {
+        let kubeconfig = self.dir.path().join("kubeconfig");
+        let authority = self.dir.path().join("ca.crt");
+        fs::write(&authority, KubeletServer::authority()).expect("write a certificate");
+        let config = json!({
+            "current-context": "bench",
+            "clusters": [{"name": "bench", "cluster": {"server": self.url, "certificate-authority": authority}}],
+            "contexts": [{"name": "bench", "context": {"cluster": "bench"}}],
+        });
+        fs::write(&kubeconfig, config.to_string()).expect("write a kubeconfig");
+        // The default rate would only stretch the first writes to a minute. The server ends no watch.
+        Holdkeeper::start(&kubeconfig, &["--kube-api-qps=5000", "--watch-timeout=1h"])
+    }
+
+    /// The size of all bodies so far, in both directions.
+    pub fn bytes(&self) -> usize {
+        self.handler.bytes.load(Ordering::Relaxed)
+    }
+
+    /// How many requests have come, besides those for the election's Lease.
+    pub fn requests(&self) -> usize {
+        self.handler.requests.load(Ordering::Relaxed)
     }
 
     /// The requests that it could not answer as a real server would.
@@ -82,7 +117,16 @@ async fn accept(listener: TcpListener, handler: Arc<Handler>) {
             async move {
                 let (head, body) = request.into_parts();
                 let body = body.collect().await?.to_bytes();
-                Ok::<_, hyper::Error>(handler.answer(&head, &body))
+                let is_election = head.uri.path().ends_with("/leases/holdkeeper");
+                (handler.requests).fetch_add((!is_election).into(), Ordering::Relaxed);
+                handler.bytes.fetch_add(body.len(), Ordering::Relaxed);
+                let answer = handler.answer(&head, &body);
+                let count = move |frame: Frame<Bytes>| {
+                    let size = frame.data_ref().map_or(0, Bytes::len);
+                    handler.bytes.fetch_add(size, Ordering::Relaxed);
+                    frame
+                };
+                Ok::<_, hyper::Error>(answer.map(|body| body.map_frame(count)))
             }
         });
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
@@ -126,7 +170,10 @@ impl Handler {
             }
             ("POST", [plural]) => Some(store.put(plural, body)),
             ("PATCH", [plural, name] | [plural, name, "status"]) => {
-                store.patch(plural, &key(name), &body)
+                match store.try_patch(plural, &key(name), &body) {
+                    Ok(patched) => patched,
+                    Err(Conflict) => return refusal(409, "Conflict"),
+                }
             }
             ("PUT", [plural, name, "status"]) => find(plural, name).map(|mut found| {
                 found["status"] = body["status"].clone();

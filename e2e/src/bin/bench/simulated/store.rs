@@ -17,7 +17,14 @@ const FIRST_VERSION: u64 = 1_000_000_000;
 const OTHERS_KINDS: [&str; 3] = ["nodes", "pods", "persistentvolumeclaims"];
 
 #[derive(Default)]
-pub struct Store(Mutex<State>);
+pub struct Store {
+    state: Mutex<State>,
+    /// Held from a patch's read to its write.
+    patching: Mutex<()>,
+}
+
+/// A patch names another `resourceVersion` than the object has.
+pub struct Conflict;
 
 #[derive(Default)]
 struct State {
@@ -99,7 +106,7 @@ impl State {
 
 impl Store {
     pub fn generate(&self, sample: &Sample) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let collection = state.collection(sample.plural);
         let (keys, series) = (
             Stamp::new(key_of(&sample.object), &sample.tokens),
@@ -115,7 +122,7 @@ impl Store {
     }
 
     pub fn get(&self, plural: &str, key: &str) -> Option<Value> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let collection = state.collection(plural);
         let entry = collection.objects.get(key)?;
         Some(parse(&collection.json(entry)))
@@ -123,7 +130,7 @@ impl Store {
 
     /// Creates or replaces an object, and returns it as stored.
     pub fn put(&self, plural: &str, mut object: Value) -> Bytes {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let key = key_of(&object);
         if object.uid().is_empty() {
             object["metadata"]["uid"] = uuid(&key, 0).into();
@@ -142,7 +149,24 @@ impl Store {
 
     /// Applies a merge patch, if the object exists.
     pub fn patch(&self, plural: &str, key: &str, patch: &Value) -> Option<Bytes> {
-        Some(self.put(plural, self.get(plural, key)?.with(patch)))
+        self.try_patch(plural, key, patch).ok()?
+    }
+
+    pub fn try_patch(
+        &self,
+        plural: &str,
+        key: &str,
+        patch: &Value,
+    ) -> Result<Option<Bytes>, Conflict> {
+        const VERSION: &str = "/metadata/resourceVersion";
+        let _patching = self.patching.lock();
+        let Some(object) = self.get(plural, key) else {
+            return Ok(None);
+        };
+        if !["", object.text(VERSION)].contains(&patch.text(VERSION)) {
+            return Err(Conflict);
+        }
+        Ok(Some(self.put(plural, object.with(patch))))
     }
 
     /// One page of a list, which starts at the key `from`.
@@ -152,14 +176,14 @@ impl Store {
     }
 
     fn head(&self, next: &str) -> Bytes {
-        let version = self.0.lock().version().to_string();
+        let version = self.state.lock().version().to_string();
         let metadata = json!({"resourceVersion": version, "continue": next});
         format!(r#"{{"metadata":{metadata},"items":["#).into()
     }
 
     /// Objects with commas between them, and the key of the next one, if any.
     fn items(&self, plural: &str, filter: &Filter, from: &str, limit: usize) -> (Bytes, String) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let collection = state.collection(plural);
         let mut entries = collection
             .objects
@@ -174,7 +198,7 @@ impl Store {
     /// The events from now on. Nobody writes between a list and its watch.
     pub fn watch(&self, plural: &str, filter: Filter) -> mpsc::UnboundedReceiver<Bytes> {
         let (sender, events) = mpsc::unbounded();
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.collection(plural).watches.push((filter, sender));
         events
     }
@@ -183,7 +207,7 @@ impl Store {
     pub fn expire_watches(&self) -> usize {
         let gone = json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410, "message": "too old"});
         let gone = event("ERROR", gone.to_string().as_bytes());
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let collections = state.collections.values_mut();
         collections
             .flat_map(|collection| collection.watches.drain(..))
@@ -193,14 +217,14 @@ impl Store {
 
     /// How many watches are open.
     pub fn watches(&self) -> usize {
-        let state = self.0.lock();
+        let state = self.state.lock();
         let watches = state.collections.values().flat_map(|kind| &kind.watches);
         watches.filter(|(_, watch)| !watch.is_closed()).count()
     }
 
     /// How many objects of a kind have been written.
     pub fn written(&self, plural: &str) -> usize {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let entries = state.collection(plural).objects.values();
         entries
             .filter(|entry| matches!(entry, Entry::Written(_)))
@@ -208,7 +232,7 @@ impl Store {
     }
 
     pub fn largest_write(&self) -> (usize, String) {
-        self.0.lock().largest.clone()
+        self.state.lock().largest.clone()
     }
 }
 
