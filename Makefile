@@ -28,7 +28,7 @@ test: tools ## Run every test, with a sample of the crash points
 	$(CARGO) build --locked --workspace --all-targets
 	$(CARGO) test --locked --workspace --no-fail-fast
 
-# Four long tests, which play thousands of histories or claims, are left to `make test`.
+# The long tests, which play thousands of histories or claims, are left to `make test`.
 test-unit: ## Run the quick tests that need no control plane
 	$(CARGO) test --locked --workspace --no-fail-fast --lib --bins --test robfig -- \
 		--skip simulation:: --skip any_history_is_safe --skip ten_times_the_claims

@@ -41,6 +41,7 @@ use crate::fixtures;
 use crate::object::Object;
 use crate::plane::Plane;
 use crate::process::{Process, scratch_dir};
+use crate::prometheus::Prometheus;
 use crate::tools::{tool, workspace};
 use crate::wait::{deadline, eventually};
 
@@ -53,6 +54,12 @@ fn built(name: &str) -> PathBuf {
         path.display()
     );
     path
+}
+
+/// Starts a real Prometheus where the machines' pods can reach it. `rules` is the text of a rule file.
+#[track_caller]
+pub fn prometheus(rules: &str) -> Prometheus {
+    Prometheus::start_at(network::HOST, rules).expect("prometheus is installed")
 }
 
 /// A new cluster of real nodes, which ends when dropped. It dereferences to its [`Cluster`].

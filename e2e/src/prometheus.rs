@@ -41,6 +41,11 @@ impl Prometheus {
     /// Queries work on return. The first scrape comes about five seconds later, so start it first.
     #[track_caller]
     pub fn start(rules: &str) -> Option<Self> {
+        Self::start_at(Ipv4Addr::LOCALHOST, rules)
+    }
+
+    #[track_caller]
+    pub(crate) fn start_at(host: Ipv4Addr, rules: &str) -> Option<Self> {
         let Some(program) = find_tool("prometheus") else {
             skip("promtool", "prometheus is not installed");
             return None;
@@ -62,7 +67,7 @@ impl Prometheus {
         fs::write(dir.path().join("rules.yaml"), rules).expect("write a file");
         let prometheus = Self {
             program,
-            address: (Ipv4Addr::LOCALHOST, free_port()).into(),
+            address: (host, free_port()).into(),
             dir,
             process: Mutex::default(),
             target: RUNTIME.spawn(serve(listener, exposition.clone())),

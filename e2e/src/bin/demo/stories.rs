@@ -6,13 +6,14 @@ use crate::stage::{Stage, say};
 
 type Story = (&'static str, fn(&Stage));
 
-pub const ALL: [Story; 7] = [
+pub const ALL: [Story; 8] = [
     ("A volume must grow", grow),
     ("A node dies", fence),
     ("A backup is due", back_up),
     ("A node must be updated", update),
     ("A drain waits for a snapshot", wait_for_snapshot),
     ("A table is dropped", restore),
+    ("A bad update stops at the canary", halt_at_canary),
     ("A volume fills", fill),
 ];
 
@@ -189,6 +190,35 @@ fn fill(stage @ Stage { cluster, .. }: &Stage) {
     assert!(pods.deleted().is_empty());
     say("At 80%, all three claims have grown by a quarter, and no pod was restarted.");
     stage.holdkeeper("usage");
+}
+
+fn halt_at_canary(stage @ Stage { cluster, .. }: &Stage) {
+    let [canary, others @ ..] = &stage.nodes;
+    stage.kubectl("apply -f config/samples/updates-canary.yaml");
+    stage.holdkeeper("update plan db");
+    request_update(stage, canary, "kernel-6.14");
+    wait_for_grant(stage, canary);
+    for node in others {
+        request_update(stage, node, "kernel-6.14");
+    }
+    finish_update(stage, canary, "kernel-6.14");
+    cluster.wait_blocked("nodeupdategroup/db", "Soaking");
+    say("The other nodes wait while it soaks.");
+
+    canary.die();
+    say(format!("The new kernel crashes on {}.", canary.name()));
+    cluster.wait_blocked("nodeupdategroup/db", "Halted");
+    canary.reboot();
+    stage.holdkeeper.settle();
+    let halt = cluster.get("nodeupdategroup/db");
+    assert_eq!(halt.text("/status/failures/0/node"), canary.name());
+    assert!(
+        others
+            .iter()
+            .all(|node| node.get()["spec"]["unschedulable"] != true)
+    );
+    say("It is back, but no other node goes until `holdkeeper update resume db`.");
+    stage.kubectl("get nodeupdategroup");
 }
 
 fn request_update(stage: &Stage, node: &Node, token: &str) {

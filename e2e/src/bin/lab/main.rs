@@ -4,6 +4,7 @@
 
 mod dead_kubelet;
 mod fence;
+mod gates;
 mod growth;
 mod playground;
 mod power;
@@ -45,6 +46,8 @@ enum Story {
     Fence,
     /// A node hangs, and is powered off, failed over and powered on
     Power,
+    /// Reboots wait for a firing alert, and an update that breaks the canary halts the rest
+    Gates,
 }
 
 impl Story {
@@ -65,6 +68,7 @@ impl Story {
             Self::DeadKubelet => dead_kubelet::play,
             Self::Fence => fence::play,
             Self::Power => power::play,
+            Self::Gates => gates::play,
         });
         let verdict = if outcome.is_ok() { "passed" } else { "FAILED" };
         println!("{name} {verdict} in {} s", start.elapsed().as_secs());
