@@ -39,6 +39,8 @@ pub struct SharedReads {
 
 struct LivePlan {
     began: Instant,
+    /// Whether this plan, or an earlier one of the reconcile, used up half of its time in the making.
+    is_slow: bool,
     /// The nodes whose pods and attachments were read live.
     drained: Vec<Arc<Node>>,
     plan: Plan<Step>,
@@ -94,18 +96,26 @@ impl Applier<'_> {
             live.began.elapsed() < SHARED_FOR
                 && (step.batch.first()).is_none_or(|node| live.drained.contains(node))
         };
-        if let Some(live) = self.shared.lock().live_plan.clone().filter(serves) {
+        let last = self.shared.lock().live_plan.clone();
+        if let Some(live) = last.clone().filter(serves) {
             return Ok(live);
         }
+        // If reads are too slow to be shared, reading the whole batch for each node is quadratic.
+        let is_slow = last.is_some_and(|live| live.is_slow);
+        let batch = match step.batch.first() {
+            Some(own) if is_slow => std::slice::from_ref(own),
+            _ => &step.batch[..],
+        };
         let (began, context) = (Instant::now(), self.context);
         let mut observed = live::observe(context, self.sources, &step.node).await?;
         if let Ok(cluster) = &mut observed.cluster {
-            live::read_pods(&mut cluster.workloads, &step.batch, context).await?;
-            live::read_attachments(&mut cluster.workloads, &step.batch, context).await?;
+            live::read_pods(&mut cluster.workloads, batch, context).await?;
+            live::read_attachments(&mut cluster.workloads, batch, context).await?;
         }
         let live = Arc::new(LivePlan {
             began,
-            drained: step.batch.clone(),
+            is_slow: is_slow || began.elapsed() >= SHARED_FOR / 2,
+            drained: batch.to_vec(),
             plan: plan::plan(&observed, &context.flags, Timestamp::now()),
         });
         self.shared.lock().live_plan = Some(live.clone());

@@ -121,8 +121,15 @@ pub async fn read_pods(
     } = context;
     let mut sets = BTreeSet::new();
     for node in nodes {
-        workloads.set_pods(node, Ok(pods_on(node, client).await?), flags, cache);
-        sets.extend(workloads.stateful_sets_on(node)?);
+        // A pod that cannot be decoded holds up its own node, and no other.
+        let pods = match pods_on(node, client).await {
+            Err(error @ Error::Decode { .. }) => {
+                Err(Reason::UNREADABLE.wait(node.object_ref(), error.to_string()))
+            }
+            pods => Ok(pods?),
+        };
+        workloads.set_pods(node, pods, flags, cache);
+        sets.extend(workloads.stateful_sets_on(node).into_iter().flatten());
     }
     for set in sets {
         let Ok(mut members) = workloads.members_of(&set).cloned() else {

@@ -51,7 +51,7 @@ pub const INACTIVE: Reason = Reason::note(
 // Gates.
 pub const GATE_CLOSED: Reason = Reason::progress(
     "GateClosed",
-    "Ends when the gate opens. To let one node pass, set update.holdkeeper.dev/skip-gates to its token.",
+    "Ends when the gate opens. To let one node pass, except during a soak, set update.holdkeeper.dev/skip-gates to its token.",
 );
 pub const GATE_UNKNOWN: Reason = Reason::progress(
     "GateUnknown",
@@ -95,7 +95,7 @@ pub const REPLICA_NOT_READY: Reason =
 // Canaries and halting.
 pub const AWAITING_CANARY: Reason = Reason::progress(
     "AwaitingCanary",
-    "Ends when the canaries have passed their soak.",
+    "Ends when the canaries have passed their soak. To go on without one that is blocked, skip that node.",
 );
 /// As [`AWAITING_CANARY`], when no node that could be one has asked.
 pub const NO_CANARY: Reason = Reason::warning(

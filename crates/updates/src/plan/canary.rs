@@ -116,13 +116,17 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// Whether the group has canaries, and none that has passed vouches for the node's request.
+    /// Whether the group has canaries, and none that has passed vouches for the node's request. A
+    /// node that is NotReady needs none: it may be what keeps a gate closed, or the budget full.
     pub(super) fn needs_canary(&self, info: &NodeInfo<'_>, policy: &GroupPolicy<'_>) -> bool {
-        options_of(policy).is_some_and(|options| {
-            let vouched_at = self.rollouts[policy.index].vouched_at;
-            let requested_at = info.requested_at().unwrap_or(self.now);
-            vouched_at.is_none_or(|at| requested_at > options.valid_for.after(at))
-        })
+        let may_wait = info.node.is_ready() || self.is_canary(info);
+        options_of(policy)
+            .filter(|_| may_wait)
+            .is_some_and(|options| {
+                let vouched_at = self.rollouts[policy.index].vouched_at;
+                let requested_at = info.requested_at().unwrap_or(self.now);
+                vouched_at.is_none_or(|at| requested_at > options.valid_for.after(at))
+            })
     }
 
     /// Whether the node is a canary that has yet to pass.

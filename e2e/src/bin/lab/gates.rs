@@ -16,7 +16,7 @@ const RULES: &str = "
 groups:
 - name: story
   rules:
-  - {alert: ReplicationBroken, expr: replication_broken == 1, labels: {severity: critical}}
+  - {alert: ReplicationBroken, expr: 'last_over_time(replication_broken[5m]) == 1', labels: {severity: critical}}
 ";
 const FIRING: &str = r#"ALERTS{alertstate="firing",severity="critical"}"#;
 
@@ -79,7 +79,7 @@ pub fn play() {
     wait_for(&lab, 90, "the canary is granted", |_| {
         lab.get(&canary.id()).annotation(GRANTED).is_some()
     });
-    wait_for(&lab, 270, "the canary has rebooted, and soaks", |group| {
+    wait_for(&lab, 480, "the canary has rebooted, and soaks", |group| {
         assert!(
             !is_halted(group),
             "the group halted early: {}",

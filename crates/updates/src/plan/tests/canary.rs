@@ -150,3 +150,13 @@ fn a_gate_that_closes_starts_the_soak_again() {
     world.after(1);
     assert_eq!(world.granted(), ["b"]);
 }
+
+#[test]
+fn a_node_that_is_down_does_not_wait_for_a_canary() {
+    let mut world = with_canary(&json!({"nodeSelector": {"matchLabels": {"canary": "yes"}}}));
+    world.set_ready("b", false);
+    assert_eq!(cause(&world.request("a"), "a").0, "AwaitingCanary");
+    world.request("b");
+    assert_eq!(world.slots().len(), 1);
+    assert_eq!(world.rollout().canary, None);
+}
