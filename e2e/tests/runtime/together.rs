@@ -82,7 +82,7 @@ fn once_converged_it_is_silent_and_a_restart_writes_nothing() {
     };
     let before = reconciles();
     cluster.annotate("node/a", "example.com/unread", "1");
-    cluster.patch_status("node/a", json!({"nodeInfo": {"kubeletVersion": "v9"}}));
+    cluster.patch_status("node/a", json!({"nodeInfo": {"osImage": "Debian 13"}}));
     holdkeeper.assert_silent();
     assert_eq!(
         reconciles(),
