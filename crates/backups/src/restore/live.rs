@@ -115,6 +115,13 @@ impl LiveVolume {
         self.status.phase == "Bound" && self.claim_uid() == Some(claim)
     }
 
+    /// Whether it is Bound, to a claim of this name.
+    pub fn is_held_by_name(&self, namespace: &str, claim: &str) -> bool {
+        let holder = self.spec.claim_ref.as_ref();
+        self.status.phase == "Bound"
+            && holder.is_some_and(|it| it.namespace == namespace && it.name == claim)
+    }
+
     pub fn claim_uid(&self) -> Option<&Uid> {
         self.spec.claim_ref.as_ref()?.uid.as_ref()
     }

@@ -59,9 +59,12 @@ impl<'a> Swap<'_, 'a> {
         let volume = self.planner.observed.volume(&swap.incoming);
         // Once it has been Released under `Delete`, its deletion may be under way.
         volume.is_some_and(|it| {
-            it.is_retained()
-                || (self.journal.direction == Direction::Restore
-                    && it.is_held_by(&swap.incoming.claim.uid))
+            let is_staged = self.journal.direction == Direction::Restore
+                && it.is_held_by(&swap.incoming.claim.uid);
+            // It may have had its policy back before the swap returned from `Starting`.
+            let is_in_place = self.journal.phase == Phase::Swapping
+                && it.is_held_by_name(&self.record.restore.namespace, &swap.name);
+            it.is_retained() || is_staged || is_in_place
         })
     }
 

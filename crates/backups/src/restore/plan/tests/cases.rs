@@ -349,3 +349,13 @@ fn a_journal_that_arrives_after_its_swap_changes_nothing() {
         ("Restored", RESTORED, None)
     );
 }
+
+#[test]
+fn a_swap_that_is_stopped_again_while_it_starts_still_finishes() {
+    let mut world = in_phase(&Phase::Starting);
+    world.run_until(|world| world.retained().len() == 3);
+    world.scale(0);
+    world.cluster.delete(Claim::KIND, CLAIMS[1]);
+    world.settle();
+    assert_eq!((world.phase(), world.data()), ("Restored", RESTORED));
+}
