@@ -259,8 +259,8 @@ features:
     rules:
       - group: holdkeeper.dev
         resources: [backupschedules]
-        verbs: [get, list, watch]
-        why: Reads the schedules.
+        verbs: [get, list, watch, patch]
+        why: Reads the schedules, and records in an annotation which pods their hooks hold.
       - group: holdkeeper.dev
         resources: [backupschedules/status]
         verbs: [update]
@@ -517,6 +517,21 @@ features:
         resources: [jobs]
         verbs: [get, create, delete]
         why: Runs that check on the drill's copies.
+
+  - name: hooks
+    title: Running hooks in pods
+    role: holdkeeper-hooks
+    rules:
+      - resources: [pods]
+        verbs: [get]
+        why: Reads a pod's hooks and containers. The role is never bound for the cluster; `rbac.hookNamespaces` or a namespace binds it.
+      - resources: [pods/exec]
+        verbs: [get, create]
+        why: Runs those hooks. A WebSocket exec is a `get`, and from Kubernetes 1.35 it needs `create` too.
+      - group: groupsnapshot.storage.k8s.io
+        resources: [volumegroupsnapshots]
+        verbs: [patch]
+        why: Marks a group's consistency.
 
   - name: remediation
     title: NodeHealthCheck

@@ -32,6 +32,8 @@ rbac:
   # For `fencing.backend: ceph`: a Ceph driver's own Secrets that Holdkeeper may read, such as
   #   - {namespace: rook-ceph, name: rook-csi-rbd-provisioner}
   cephSecrets: []
+  # The namespaces in whose pods Holdkeeper may run hooks. Each must exist.
+  hookNamespaces: []
   # Adds VolumePolicies and BackupSchedules to the built-in roles view, edit and admin.
   aggregate: true
 

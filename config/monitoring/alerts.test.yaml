@@ -272,6 +272,24 @@ tests:
               runbook: docs/runbooks.md#holdkeeperbackupunverified
               runbook_url: docs/runbooks.md#holdkeeperbackupunverified
 
+  - name: a pod that stays frozen is an alarm, and one that has thawed is not
+    interval: 1m
+    input_series:
+      - series: holdkeeper_waits{kind="BackupSchedule", namespace="shop", name="stuck", reason="ThawFailed", severity="Blocked"}
+        values: 1x10
+      - series: holdkeeper_waits{kind="BackupSchedule", namespace="shop", name="thawed", reason="ThawFailed", severity="Warning"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: HoldkeeperPodNotThawed, eval_time: 4m}
+      - alertname: HoldkeeperPodNotThawed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: BackupSchedule, namespace: shop, name: stuck}
+            exp_annotations:
+              summary: A hook of BackupSchedule shop/stuck may have left a pod frozen.
+              runbook: docs/runbooks.md#holdkeeperpodnotthawed
+              runbook_url: docs/runbooks.md#holdkeeperpodnotthawed
+
   - name: namesakes stay apart where the monitoring stack renames the namespace label
     interval: 1m
     input_series:

@@ -87,6 +87,10 @@
     - title: Good backups of the least covered claim
       query: min by (namespace, name) (holdkeeper_backup_good_backups{job="$job"})
       legend: "{{namespace}}/{{name}}"
+    - title: Duration of the last hold
+      query: max by (namespace, name) (holdkeeper_backup_hold_seconds{job="$job"})
+      legend: "{{namespace}}/{{name}}"
+      unit: s
     - title: Time since a drill last passed
       query: time() - max by (namespace, name) (holdkeeper_backup_last_verified_timestamp_seconds{job="$job"})
       legend: "{{namespace}}/{{name}}"

@@ -139,6 +139,19 @@ impl Cluster {
         });
     }
 
+    /// Binds one of the chart's ClusterRoles to Holdkeeper, in the scenario's namespace.
+    #[track_caller]
+    pub fn bind_to_holdkeeper(&self, role: &str) {
+        self.get(&format!("clusterrole/{role}"));
+        self.create(json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "RoleBinding",
+            "metadata": {"name": role},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "ServiceAccount", "name": "holdkeeper", "namespace": CONTROLLER_NAMESPACE}],
+        }));
+    }
+
     /// Checks the invariants up to now and ends them, for a scenario that goes on to break one on purpose.
     #[track_caller]
     pub fn end_invariants(&self) {

@@ -42,6 +42,7 @@ use crate::object::Object;
 use crate::plane::Plane;
 use crate::process::{Process, scratch_dir};
 use crate::prometheus::Prometheus;
+use crate::simulation::Snapshotter;
 use crate::tools::{tool, workspace};
 use crate::wait::{deadline, eventually};
 
@@ -66,6 +67,7 @@ pub fn prometheus(rules: &str) -> Prometheus {
 ///
 /// The StorageClass [`fixtures::CLASS`] makes disks that QEMU plugs in, and can snapshot them.
 pub struct Lab {
+    snapshotter: Snapshotter,
     cluster: Cluster,
     machines: Vec<Machine>,
     storage: Arc<Storage>,
@@ -91,8 +93,10 @@ impl Lab {
             .map(|number| Machine::start(number, dir.path(), &plane, &authority, kubelet))
             .collect();
         let storage = Arc::new(Storage::new(dir.path(), &machines));
+        let cluster = Cluster::new(plane.into(), storage.clone());
         let lab = Self {
-            cluster: Cluster::new(plane.into(), storage.clone()),
+            snapshotter: cluster.simulate_snapshots(),
+            cluster,
             machines,
             storage,
             _dir: dir,
@@ -118,7 +122,6 @@ impl Lab {
             deletionPolicy: Delete
             "
         ));
-        self.simulate_snapshots();
     }
 
     fn add_driver(&self, name: &str) {
@@ -193,6 +196,11 @@ impl Lab {
                     .flat_map(|value| ["--set", value]),
             );
         Process::run(&mut helm).success();
+    }
+
+    /// Steers the simulated snapshot controller.
+    pub fn snapshotter(&self) -> &Snapshotter {
+        &self.snapshotter
     }
 
     /// The machines, in the order of their names.

@@ -57,9 +57,11 @@ pub(crate) enum Flavor {
 
 /// The address of the Service `kubernetes`, by which pods reach the API server.
 const SERVICE_ADDRESS: &str = "10.96.0.1";
-/// Without the two admission plugins a pod needs no ServiceAccount, and a new Node has no taint.
+/// Without the two admission plugins a pod needs no ServiceAccount, and a new Node has no taint. Without
+/// the feature gate, an exec reaches the stand-in kubelet as a WebSocket and not as SPDY.
 const FOR_SIMULATED_NODES: &str = "--authorization-mode=RBAC --endpoint-reconciler-type=none \
-    --disable-admission-plugins=ServiceAccount,TaintNodesByCondition";
+    --disable-admission-plugins=ServiceAccount,TaintNodesByCondition \
+    --kubelet-preferred-address-types=InternalIP --feature-gates=TranslateStreamCloseWebsocketRequests=false";
 /// No kube-proxy runs beside the API server, so it calls a webhook at its pod's address.
 const FOR_REAL_NODES: &str = "--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction \
     --enable-aggregator-routing --kubelet-preferred-address-types=InternalIP";

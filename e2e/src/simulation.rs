@@ -27,6 +27,7 @@ pub use self::ledger::{Destroyed, Mount, StorageSystem};
 pub use self::machine::Stage;
 use self::mirror::Mirror;
 pub use self::node::Node;
+pub(crate) use self::pod_status::restarted as restarted_status;
 pub use self::stand_ins::{CephCsi, CsiAddons, Snapshotter, StandIn};
 use crate::api::{Api, Change, Watch};
 

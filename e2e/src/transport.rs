@@ -125,7 +125,7 @@ impl Transport {
             None => Box::new(tcp),
         };
         let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
-        tokio::spawn(connection);
+        tokio::spawn(connection.with_upgrades());
         sender.ready().await?;
         Ok(sender)
     }

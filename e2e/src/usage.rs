@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+pub(crate) use self::server::acceptor;
 pub use self::server::{KubeletReply, KubeletServer};
 use crate::api::Api;
 use crate::cluster::Cluster;

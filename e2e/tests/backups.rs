@@ -6,6 +6,7 @@ mod commands;
 mod crash;
 mod drills;
 mod groups;
+mod hooks;
 mod input;
 mod mistakes;
 mod outlive;

@@ -11,8 +11,9 @@ use crate::permissions::Table;
 use crate::reference::{Flag, Reference};
 
 /// `helm upgrade --reuse-values` gives these no default, so the templates do without them.
-const ADDED_SINCE_RELEASE: [(&str, &str); 2] = [
+const ADDED_SINCE_RELEASE: [(&str, &str); 3] = [
     ("/required", "serviceAccount"),
+    ("/properties/rbac/required", "hookNamespaces"),
     (
         "/properties/metrics/properties/prometheusRule/required",
         "runbookBase",
@@ -72,6 +73,10 @@ fn refinements(reference: &Reference, table: &Table, alerts: &Value) -> Vec<(&'s
         (
             "rbac.cephSecrets",
             json!({"type": "array", "items": secret}),
+        ),
+        (
+            "rbac.hookNamespaces",
+            json!({"type": "array", "items": {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"}}),
         ),
     ];
     let mut alike = |paths: &[&'static str], schema: Value| {

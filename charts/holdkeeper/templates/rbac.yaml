@@ -67,6 +67,26 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{- /* The right to exec is bound for one namespace at a time. */}}
+{{- range $namespace := ternary (.Values.rbac.hookNamespaces | default list | uniq) list .Values.rbac.create }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: holdkeeper-hooks
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- include "holdkeeper.labelsOf" (list $ "controller") | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdkeeper-hooks
+subjects:
+  - kind: ServiceAccount
+    name: holdkeeper
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+
 {{- /* What gates may read. It has no rules until an administrator labels a ClusterRole. */}}
 {{- if and .Values.rbac.create (include "holdkeeper.isOn" (list . $flags (dict "name" "updates" "flags" (list "updates.enabled")))) }}
 ---

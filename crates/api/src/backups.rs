@@ -5,6 +5,7 @@ pub mod velero;
 
 mod backup;
 mod coverage;
+mod hooks;
 mod kind;
 mod restore;
 mod restore_status;
@@ -18,6 +19,7 @@ mod verify;
 
 pub use backup::{Backup, BackupView, Progress, labelled};
 pub use coverage::Coverage;
+pub use hooks::{HookPolicy, HookScope, Hooks, OnHookError};
 pub use kind::BackupKind;
 pub use restore::{ExistingClaims, RestoreSource, VolumeRestore, VolumeRestoreSpec, restore_crd};
 pub use restore_status::{

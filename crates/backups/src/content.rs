@@ -123,11 +123,15 @@ impl CopyMetadata {
         fn annotation<'a>(from: &'a Backup, key: &'a str) -> (&'a str, Option<&'a str>) {
             (key, from.meta.annotations.get(key))
         }
-        let flaw = Flaw::evident_on(snapshot).map(|flaw| flaw.reason().name);
+        // A failed hold shows in the consistency, which is copied too.
+        let flaw = Flaw::evident_on(snapshot).filter(|flaw| *flaw != Flaw::NotConsistent);
+        let flaw = flaw.map(|flaw| flaw.reason().name);
         let annotations = [
             annotation(of_run, keys::SLOT),
             annotation(of_run, keys::REQUEST),
             annotation(of_run, keys::RUN_SIZE),
+            annotation(of_run, keys::CONSISTENCY),
+            annotation(of_run, keys::HOOK_OUTPUT),
             annotation(snapshot, keys::CLAIM_UID),
             annotation(snapshot, keys::CLAIM_SPEC),
             (keys::CLAIM_NAME, Some(claim)),

@@ -18,14 +18,22 @@ use holdkeeper_runtime::{
 use jiff::Timestamp;
 
 use crate::content::Content;
+use crate::hooks::{HoldRecord, HoldTasks};
 use crate::key::ReconcileKey;
 use crate::observe::{self, ClaimLists, Observed, RawSchedule, VeleroBackupCrd, ownership};
 use crate::step::Step;
 use crate::{apply, drill, flags, metrics, outlive, plan, schedule_limit};
 
-#[derive(Default)]
 pub struct Backups {
     claim_lists: ClaimLists,
+    holds: HoldTasks,
+}
+
+impl Backups {
+    pub fn new(holds: HoldTasks) -> Self {
+        let claim_lists = ClaimLists::default();
+        Self { claim_lists, holds }
+    }
 }
 
 impl Controller for Backups {
@@ -40,6 +48,7 @@ impl Controller for Backups {
     type Step = Step;
 
     fn watch(&self, flags: &Flags, watches: &mut Watches<ReconcileKey>) {
+        self.holds.connect(watches.trigger());
         watches.on_change(on_schedule);
         watches.on(|raw: &RawSchedule, _| vec![ReconcileKey::Schedule(raw.key().clone())]);
         if let Ok(limit) = flags.get(&flags::MAX_SCHEDULES) {
@@ -112,7 +121,7 @@ impl Controller for Backups {
     fn lane(&self, key: &ReconcileKey, cache: &Cache) -> Lane {
         match key {
             ReconcileKey::Schedule(key) => match cache.get(key) {
-                Ok(Some(schedule)) if has_backups_to_create(&schedule) => {
+                Ok(Some(schedule)) if has_recorded_work(&schedule) => {
                     Lane::Finishing(key.namespace.clone())
                 }
                 _ => Lane::Namespace(key.namespace.clone()),
@@ -127,7 +136,11 @@ impl Controller for Backups {
         key: &ReconcileKey,
         observer: &Observer<'_>,
     ) -> Result<Observed, Error> {
-        observe::observe(key, observer).await
+        let found = observe::observe(key, &self.holds, observer).await?;
+        if let (ReconcileKey::Schedule(key), Observed::Nothing) = (key, &found) {
+            self.holds.forget(key);
+        }
+        Ok(found)
     }
 
     fn pause_after(observed: &Observed) -> Duration {
@@ -142,12 +155,12 @@ impl Controller for Backups {
     }
 
     async fn apply(&self, step: &Step, context: &Context) -> Result<(), Error> {
-        apply::apply(step, &self.claim_lists, context).await
+        apply::apply(step, &self.claim_lists, &self.holds, context).await
     }
 
     async fn unfinished(&self, live: &Reader) -> Result<Vec<ReconcileKey>, Error> {
         let mut schedules = live.list::<BackupSchedule>(&Query::all()).await?;
-        schedules.retain(|schedule| has_backups_to_create(schedule) || drill::is_open(schedule));
+        schedules.retain(|schedule| has_recorded_work(schedule) || drill::is_open(schedule));
         Ok(schedules.iter().map(schedule_key).collect())
     }
 
@@ -156,9 +169,11 @@ impl Controller for Backups {
     }
 }
 
-fn has_backups_to_create(schedule: &BackupSchedule) -> bool {
+/// Whether it has backups to create, or pods to thaw.
+fn has_recorded_work(schedule: &BackupSchedule) -> bool {
     let mut parts = schedule.being_cut();
     parts.any(|(_, part)| part.state == PartState::Planned)
+        || HoldRecord::open_hold(&schedule.meta).is_some()
 }
 
 fn on_schedule(

@@ -66,6 +66,17 @@ pub const RETAIN_CONTENTS: Flag<bool> = Flag::new(
     "false",
     "Allows snapshots.outliveNamespace, which patches VolumeSnapshotContents.",
 );
+pub const MAX_HOLD: Flag<TimeSpan> = Flag::parsed_by(
+    "backups.max-hold",
+    "10m",
+    "The longest that hooks hold a pod, whatever a schedule's hooks.maxHold.",
+    at_least_a_second,
+);
+pub const MAX_HOOKS: Flag<NonZeroUsize> = Flag::new(
+    "backups.max-hooks",
+    "50",
+    "The most pods that hooks hold at once. A namespace gets a second hold only within half of that.",
+);
 
 /// The controller's flags, besides `backups.enabled` and `backups.dry-run`.
 pub const FLAGS: &[&dyn AnyFlag] = &[
@@ -80,6 +91,8 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &RESTORE_TIMEOUT,
     &MAX_KEEP_PREVIOUS,
     &RETAIN_CONTENTS,
+    &MAX_HOLD,
+    &MAX_HOOKS,
     &RUN_FOR_EXPANSION.flag,
 ];
 

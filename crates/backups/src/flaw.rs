@@ -7,8 +7,9 @@ use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, Progress, keys
 use holdkeeper_api::k8s::Claim;
 use jiff::Timestamp;
 
+use crate::consistency::Consistency;
 use crate::observe::RelatedObjects;
-use crate::reasons;
+use crate::{hooks, reasons};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flaw {
@@ -19,6 +20,8 @@ pub enum Flaw {
     ClaimReplaced,
     /// A group that reports ready has missing or unready members.
     MembersNotReady,
+    /// Its hooks failed, or their result is not known.
+    NotConsistent,
 }
 
 impl Flaw {
@@ -52,12 +55,23 @@ impl Flaw {
             .or_else(|| Self::recorded_on(backup))
             .or((Some(deadline) < backup.began).then_some(Self::CutLate))
             .or((!members_ready).then_some(Self::MembersNotReady))
+            .or_else(|| Self::of_hooks(backup))
     }
 
     /// The flaw that `backup` shows by itself, without its schedule or its claim.
     pub fn evident_on(backup: &Backup) -> Option<Self> {
         let is_late = recorded_deadline(backup).is_some_and(|due| Some(due) < backup.began);
-        Self::recorded_on(backup).or(is_late.then_some(Self::CutLate))
+        let late = is_late.then_some(Self::CutLate);
+        Self::recorded_on(backup)
+            .or(late)
+            .or(Self::of_hooks(backup))
+    }
+
+    fn of_hooks(backup: &Backup) -> Option<Self> {
+        match Consistency::of(backup)? {
+            Consistency::Pending | Consistency::Failed => Some(Self::NotConsistent),
+            Consistency::Application | Consistency::Crash => None,
+        }
     }
 
     /// The flaw in the backup's annotation. An unknown value is read as `ClaimReplaced`, which the
@@ -76,6 +90,7 @@ impl Flaw {
             Self::CutLate => reasons::CUT_LATE,
             Self::ClaimReplaced => reasons::CLAIM_REPLACED,
             Self::MembersNotReady => reasons::MEMBERS_NOT_READY,
+            Self::NotConsistent => hooks::reasons::NOT_CONSISTENT,
         }
     }
 }
@@ -88,6 +103,7 @@ impl fmt::Display for Flaw {
                 "may hold another volume, since its claim was re-created before the cut"
             }
             Self::MembersNotReady => "has members that are missing or not ready",
+            Self::NotConsistent => "is not known to have been cut while its pod was held",
         })
     }
 }

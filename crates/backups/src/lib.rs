@@ -17,14 +17,17 @@ mod apply;
 mod catalog;
 mod claim_spec;
 mod command;
+mod consistency;
 mod content;
 mod controller;
 mod descriptor;
 mod drill;
 mod flags;
 mod flaw;
+mod hooks;
 mod key;
 mod metrics;
+mod new_backup;
 mod observe;
 mod outlive;
 mod plan;
@@ -42,6 +45,12 @@ pub use metrics::METRICS;
 
 /// Adds the controller to the process.
 pub fn install(manager: &mut Manager) {
-    manager.control(controller::Backups::default());
+    let holds = hooks::HoldTasks::default();
+    manager.control(controller::Backups::new(holds.clone()));
+    manager.serve("the release of held pods", |service| async move {
+        service.stopping().await;
+        holds.stop().await;
+        Ok(())
+    });
     manager.control(restore::Restores);
 }

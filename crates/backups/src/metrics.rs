@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use crate::drill::{self, DrillRecord};
 use crate::flaw::is_good;
+use crate::hooks::{self, HoldRecord};
 use crate::observe::{self, ObservedVeleroSchedule, RawSchedule, RelatedObjects, ownership};
 use crate::plan::ScheduleState;
 use crate::plan::backlog::has_result;
@@ -69,6 +70,8 @@ pub const METRICS: &[&dyn AnyMetric] = &[
     &GOOD,
     &UNOWNED,
     &crate::restore::KEPT_BYTES,
+    &hooks::metrics::HOLD_SECONDS,
+    &hooks::metrics::HELD_PODS,
     &drill::metrics::LAST_VERIFIED,
     &drill::metrics::LAST_RESULT,
     &drill::metrics::LAST_DURATION,
@@ -101,6 +104,8 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
         let limit = too_old_at(&spec.schedule, &spec.time_zone, &schedule.meta, newest);
         samples.time(&TOO_OLD_AT, [kind, &key.namespace, &key.name], limit);
         sample_drills(&schedule, cache, samples);
+        let holds = HoldRecord::of(&schedule.meta).unwrap_or_default();
+        hooks::metrics::sample(&holds, [kind, &key.namespace, &key.name], samples);
     }
     for schedule in observe::served_schedules(cache, flags) {
         let observed = observe::velero_schedule(schedule, cache);

@@ -2,8 +2,8 @@
 
 mod claim_lists;
 mod drivers;
-
 mod history;
+mod holds;
 mod lister;
 pub mod ownership;
 mod raw_schedule;
@@ -23,11 +23,13 @@ use holdkeeper_runtime::{Cache, Error, Observer, readable};
 
 pub use self::claim_lists::ClaimLists;
 pub use self::history::History;
+pub use self::holds::ObservedHolds;
 pub use self::lister::BackupLister;
 pub use self::raw_schedule::RawSchedule;
 pub use self::related::RelatedObjects;
 pub use self::template::VeleroBackupCrd;
 use crate::drill::{self, ObservedDrill};
+use crate::hooks::HoldTasks;
 use crate::key::ReconcileKey;
 use crate::outlive::{self, BoundContents};
 use crate::{flags, schedule_limit};
@@ -77,6 +79,7 @@ pub struct ObservedSchedule {
     pub drill: Option<ObservedDrill>,
     /// The contents of its snapshots. Empty without `backups.retain-contents`.
     pub contents: Result<BoundContents, Wait>,
+    pub holds: ObservedHolds,
 }
 
 impl ObservedSchedule {
@@ -94,12 +97,16 @@ pub struct ObservedVeleroSchedule {
     pub backups: Result<Vec<Arc<Backup>>, Wait>,
 }
 
-pub async fn observe(key: &ReconcileKey, observer: &Observer<'_>) -> Result<Observed, Error> {
+pub async fn observe(
+    key: &ReconcileKey,
+    tasks: &HoldTasks,
+    observer: &Observer<'_>,
+) -> Result<Observed, Error> {
     let Observer { cache, flags, .. } = observer;
     Ok(match key {
         ReconcileKey::Schedule(key) => match cache.get(key) {
             Ok(Some(schedule)) => {
-                Observed::Schedule(Box::new(observe_schedule(schedule, observer).await?))
+                Observed::Schedule(Box::new(observe_schedule(schedule, tasks, observer).await?))
             }
             _ => Observed::Nothing,
         },
@@ -118,6 +125,7 @@ pub async fn observe(key: &ReconcileKey, observer: &Observer<'_>) -> Result<Obse
 
 async fn observe_schedule(
     schedule: Arc<BackupSchedule>,
+    tasks: &HoldTasks,
     observer: &Observer<'_>,
 ) -> Result<ObservedSchedule, Error> {
     let cache = observer.cache;
@@ -172,6 +180,7 @@ async fn observe_schedule(
             .map(|output| drivers::unsupported(output, readable_claims, cache))
             .unwrap_or_default(),
         unknown_fields: template::unknown_fields(&schedule, cache),
+        holds: holds::observe(&schedule, &raw.spec, tasks, cache),
         raw,
         restores,
         drill,

@@ -4,6 +4,7 @@ pub mod backlog;
 mod builder;
 mod contents;
 mod duration_checks;
+mod holds;
 mod interlock;
 mod large_runs;
 mod manifest;

@@ -92,7 +92,7 @@ pub const AMBIGUOUS_UNIT: Reason = Reason::warning(
 );
 pub const SEPARATE_SNAPSHOTS: Reason = Reason::warning(
     "SeparateSnapshots",
-    "Use groupSnapshot, or select one claim of each pod.",
+    "Use groupSnapshot or hooks, or select one claim of each pod.",
 );
 pub const BACKUP_ERROR: Reason = Reason::warning(
     "SnapshotError",

@@ -77,7 +77,7 @@ pub fn evaluate(
                 None => series.good.push((slot, backup)),
                 // It may be of the old or of the new volume, so the rules never delete it.
                 Some(Flaw::ClaimReplaced) => {}
-                Some(Flaw::CutLate | Flaw::MembersNotReady) => {
+                Some(Flaw::CutLate | Flaw::MembersNotReady | Flaw::NotConsistent) => {
                     series.flawed.push((slot, backup));
                 }
             },

@@ -1,16 +1,19 @@
 //! The steps that a plan can hold.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, BackupScheduleDetails, velero};
-use holdkeeper_api::{Effect, Key, Target, Text, View};
+use holdkeeper_api::backups::{Backup, BackupSchedule, BackupScheduleDetails, Hooks, velero};
+use holdkeeper_api::{Effect, Key, Target, Text, TimeSpan, View};
 use jiff::Timestamp;
-use serde_json::Value;
 
 use crate::claim_spec::ClaimSpec;
+use crate::consistency::Consistency;
 use crate::drill::DrillStep;
 use crate::flaw::Flaw;
+use crate::hooks::{Hold, HoldRecord, RunId};
+use crate::new_backup::NewBackup;
 use crate::outlive::ContentPatch;
 use crate::retention::{Deletion, RetentionPolicy};
 
@@ -50,6 +53,10 @@ pub enum Step {
         schedule: Arc<BackupSchedule>,
         step: DrillStep,
     },
+    Hold {
+        schedule: Arc<BackupSchedule>,
+        step: HoldStep,
+    },
     /// Creates the Backup for a slot of a Velero Schedule. If its name is taken, sets
     /// `status.lastBackup` to the slot.
     RunVeleroSchedule {
@@ -65,6 +72,43 @@ pub enum Step {
         status: velero::ScheduleStatus,
         skipped: bool,
     },
+}
+
+/// A step of a schedule that runs hooks.
+#[derive(Debug)]
+pub enum HoldStep {
+    /// Reads the pods of each unit in turn, and starts a hold for the first that has a hook.
+    Begin(NextUnits),
+    /// Marks some snapshots as consistent, each with a session's output, and then writes the record.
+    Record {
+        record: Box<HoldRecord>,
+        consistent: Vec<(Target, Option<String>)>,
+    },
+    /// Marks a snapshot whose hold has failed.
+    Disqualify { snapshot: Target, mark: Consistency },
+    /// Starts the task that runs `after` once more.
+    Thaw(Hold),
+}
+
+#[derive(Debug)]
+pub struct NextUnits {
+    pub candidates: Vec<UnitToHold>,
+    /// How many more snapshots may be unready. A unit is never split to stay within it.
+    pub limit: usize,
+    pub hooks: Hooks,
+    /// `hooks.maxHold`, within its flag.
+    pub max_hold: TimeSpan,
+    pub max_pods: usize,
+    /// See [`CreateBatch::check_expansions`].
+    pub check_expansions: bool,
+}
+
+#[derive(Debug)]
+pub struct UnitToHold {
+    pub run: RunId,
+    pub backups: Vec<NewBackup>,
+    /// The unfinished pods that mount their claims.
+    pub pods: BTreeSet<Text>,
 }
 
 /// A change to a VolumeSnapshot's labels or annotations.
@@ -86,20 +130,16 @@ pub struct CreateBatch {
     pub check_expansions: bool,
 }
 
-/// A backup that is yet to be created.
-#[derive(Debug)]
-pub struct NewBackup {
-    pub kind: BackupKind,
-    pub key: Key,
-    pub manifest: Value,
-    /// The claims that it is a snapshot of.
-    pub claims: Vec<Text>,
-}
-
 impl holdkeeper_api::Step for Step {
     fn subject(&self) -> Target {
         match self {
-            Self::StartRun { schedule, .. } | Self::Drill { schedule, .. } => schedule.target(),
+            Self::Hold {
+                step: HoldStep::Disqualify { snapshot, .. },
+                ..
+            } => snapshot.clone(),
+            Self::StartRun { schedule, .. }
+            | Self::Drill { schedule, .. }
+            | Self::Hold { schedule, .. } => schedule.target(),
             Self::PatchContent(patch) => patch.content.target(),
             Self::Create { schedule, .. } | Self::PatchVeleroSchedule { schedule, .. } => {
                 schedule.clone()
@@ -122,7 +162,12 @@ impl holdkeeper_api::Step for Step {
 
     fn effect(&self) -> Effect {
         match self {
-            Self::Create { .. } => Effect::Finish,
+            // Even for a run that has begun, a controller that is off holds no further pod.
+            Self::Hold {
+                step: HoldStep::Begin(_),
+                ..
+            } => Effect::Start,
+            Self::Create { .. } | Self::Hold { .. } => Effect::Finish,
             Self::Drill { step, .. } => step.effect(),
             _ => Effect::Start,
         }
@@ -173,6 +218,7 @@ impl fmt::Display for Step {
                 write!(f, "{verb} the content of {snapshot}")
             }
             Self::Drill { step, .. } => step.fmt(f),
+            Self::Hold { step, .. } => step.fmt(f),
             Self::RunVeleroSchedule { backup, .. } => {
                 write!(f, "create the Backup {}", backup.key.name)
             }
@@ -182,6 +228,26 @@ impl fmt::Display for Step {
                 "record the phase {} and the last Backup",
                 status.phase.as_deref().unwrap_or_default()
             ),
+        }
+    }
+}
+
+impl fmt::Display for HoldStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Begin(next) => {
+                let first = next
+                    .candidates
+                    .first()
+                    .and_then(|unit| unit.backups.first());
+                let name = first.map_or("a snapshot", |backup| &backup.key.name);
+                write!(f, "run the hooks for {name}, and create it")
+            }
+            Self::Record { .. } => write!(f, "record the result of its hold"),
+            Self::Disqualify { snapshot, mark } => {
+                write!(f, "mark {} as {}", snapshot.key.name, mark.as_str())
+            }
+            Self::Thaw(_) => write!(f, "run after once more"),
         }
     }
 }

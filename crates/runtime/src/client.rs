@@ -6,6 +6,7 @@
 
 mod connect;
 mod dynamic;
+mod exec;
 mod limiter;
 mod middleware;
 mod query;
@@ -17,6 +18,7 @@ mod writer;
 
 pub use self::connect::ClusterArgs;
 pub use self::dynamic::DiscoveredKind;
+pub use self::exec::{Exec, ExecEnd, ExecEvent};
 pub(crate) use self::limiter::{LaneLock, Limiter};
 pub(crate) use self::middleware::{Middleware, is_watch};
 pub use self::query::Query;

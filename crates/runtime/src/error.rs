@@ -1,6 +1,6 @@
 //! Why a request or a step failed.
 
-use holdkeeper_api::{Kind, Text, Wait, k8s, truncate};
+use holdkeeper_api::{Kind, Reason, Text, Wait, k8s, truncate};
 use kube::core::Status;
 use kube::core::response::{StatusCause, StatusDetails};
 use serde::Deserialize;
@@ -80,6 +80,15 @@ impl Error {
     pub fn is_quota_exceeded(&self) -> bool {
         self.api()
             .is_some_and(|error| error.code == 403 && error.message.contains("exceeded quota"))
+    }
+
+    /// Whether the same request would be refused again, until a person changes something. Such an
+    /// error is about one object, so a request for another may succeed.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Wait(wait) => wait.is(&Reason::REFUSED),
+            _ => matches!(self.code(), Some(400 | 403 | 422)) && !self.is_stale(),
+        }
     }
 
     /// Whether a create met an object of the same name.

@@ -41,7 +41,9 @@ mod shared;
 mod tasks;
 
 pub use cache::{Cache, Change, Found, Subscription, WatchPosition, readable};
-pub use client::{Client, ClusterArgs, DiscoveredKind, Query, Reader, Reply, Write};
+pub use client::{
+    Client, ClusterArgs, DiscoveredKind, Exec, ExecEnd, ExecEvent, Query, Reader, Reply, Write,
+};
 pub use context::{Context, Observer, Service};
 pub use controller::{Controller, Trigger, Watches};
 pub use descriptor::Descriptor;

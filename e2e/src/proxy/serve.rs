@@ -11,6 +11,7 @@ use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -31,7 +32,8 @@ pub(super) async fn accept(listener: TcpListener, shared: Arc<Shared>) {
         let _ = socket.set_nodelay(true);
         let shared = shared.clone();
         let service = service_fn(move |request| Box::pin(handle(shared.clone(), request)));
-        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        let connection = http1::Builder::new().serve_connection(TokioIo::new(socket), service);
+        connections.spawn(connection.with_upgrades());
         while connections.try_join_next().is_some() {}
     }
 }
@@ -72,7 +74,10 @@ async fn handle(
     );
     head.version = http::Version::HTTP_11;
     head.headers.remove(header::ACCEPT_ENCODING);
-    head.headers.remove(header::CONNECTION);
+    let upgrade = head.extensions.remove::<OnUpgrade>();
+    if upgrade.is_none() {
+        head.headers.remove(header::CONNECTION);
+    }
     // On a task of its own, so that a write runs to its end and is recorded even if its sender dies.
     shared.traffic.lock().writes_in_flight += usize::from(request.mutates());
     let forwarded = tokio::spawn(forward(
@@ -84,6 +89,11 @@ async fn handle(
     let (mut head, body) = forwarded.await??.into_parts();
     head.headers.remove(header::CONTENT_LENGTH);
     head.headers.remove(header::TRANSFER_ENCODING);
+
+    if let (Some(client), Some(server)) = (upgrade, head.extensions.remove::<OnUpgrade>()) {
+        tokio::spawn(tunnel(client, server));
+        return Ok(Response::from_parts(head, whole(Bytes::new())));
+    }
 
     let streams = request.verb == "watch" && head.status.is_success();
     let body = if streams && stalls {
@@ -107,6 +117,13 @@ async fn handle(
         }
     };
     Ok(Response::from_parts(head, body))
+}
+
+/// Carries an exec.
+async fn tunnel(client: OnUpgrade, server: OnUpgrade) -> Result<(), Error> {
+    let (mut client, mut server) = (TokioIo::new(client.await?), TokioIo::new(server.await?));
+    tokio::io::copy_bidirectional(&mut client, &mut server).await?;
+    Ok(())
 }
 
 async fn forward(

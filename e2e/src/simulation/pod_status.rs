@@ -47,7 +47,7 @@ pub(super) fn failed(pod: &Value) -> Value {
 }
 
 /// After its container has failed under `restartPolicy: OnFailure`.
-pub(super) fn restarted(pod: &Value) -> Value {
+pub(crate) fn restarted(pod: &Value) -> Value {
     let state = json!({"running": {"startedAt": now()}});
     status(pod, "Running", true, &state, restarts(pod) + 1)
 }
@@ -85,6 +85,7 @@ fn status(pod: &Value, phase: &str, ready: bool, state: &Value, restarts: u64) -
     let container = |container: &Value| {
         json!({
             "name": container["name"], "image": container["image"], "imageID": "", "restartCount": restarts,
+            "containerID": format!("containerd://{}-{}-{restarts}", pod.uid(), container.text("/name")),
             "ready": ready, "started": state.get("running").is_some(), "state": state,
         })
     };

@@ -91,7 +91,7 @@ impl Drop for KubeletServer {
     }
 }
 
-fn acceptor(host: IpAddr) -> TlsAcceptor {
+pub(crate) fn acceptor(host: IpAddr) -> TlsAcceptor {
     let mut params = CertificateParams::new([host.to_string()]).expect("a valid host");
     params
         .distinguished_name

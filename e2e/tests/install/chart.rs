@@ -307,3 +307,22 @@ fn alerts_can_be_left_out_and_labelled() {
         assert_eq!(rule["labels"]["team"], "storage");
     }
 }
+
+#[test]
+fn the_right_to_exec_is_bound_only_in_the_listed_namespaces() {
+    let bindings = |options: &[&str]| -> Vec<_> {
+        let objects = render(options);
+        let may_exec = |role: &&Value| role["rules"].to_string().contains("pods/exec");
+        let roles: Vec<_> = objects.iter().filter(may_exec).map(Object::name).collect();
+        assert_eq!(roles, ["holdkeeper-hooks"]);
+        let bound = objects
+            .iter()
+            .filter(|it| it["roleRef"]["name"] == roles[0]);
+        bound
+            .map(|it| format!("{} {}", it.text("/kind"), it.namespace()))
+            .collect()
+    };
+    assert!(bindings(&[]).is_empty());
+    let listed = bindings(&["--set=rbac.hookNamespaces={shop,web,shop}"]);
+    assert_eq!(listed, ["RoleBinding shop", "RoleBinding web"]);
+}

@@ -52,6 +52,13 @@ pub const RETAINED: &str = "holdkeeper.dev/retained";
 /// Annotation on a BackupSchedule: a versioned record of its drills. Label on a drill's claims and
 /// Job: the schedule's UID.
 pub const DRILL: &str = "holdkeeper.dev/drill";
+/// Annotation on a snapshot or a group whose schedule runs hooks: `Pending`, `Application`, `Crash`
+/// or `Failed`.
+pub const CONSISTENCY: &str = "holdkeeper.dev/consistency";
+/// Annotation on a snapshot or a group: what a session printed after its release.
+pub const HOOK_OUTPUT: &str = "holdkeeper.dev/hook-output";
+/// Annotation on a BackupSchedule: a versioned record of the pods that its hooks hold.
+pub const HOLDS: &str = "holdkeeper.dev/held-pods";
 /// Annotation on a CronJob: the schedules whose drills may run it, joined by commas.
 pub const VERIFIES: &str = "holdkeeper.dev/verifies";
 /// Annotation on a BackupSchedule: a new token asks for a run.

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::schema::{add_outlive_namespace, add_verify, complete_retention, refuse_expressions};
+use super::schema::{
+    add_hooks, add_outlive_namespace, add_verify, complete_retention, refuse_expressions,
+};
 use super::{BackupKind, BackupScheduleDetails, keys, labelled, template};
 use crate::{
     Column, Index, Kind, Labels, Resource, Scope, Selector, Spec, Status, Text, TimeSpan, View,
@@ -32,7 +34,7 @@ pub type BackupSchedule = Resource<BackupScheduleSpec>;
     "rule": "[has(self.snapshots), has(self.groupSnapshot), has(self.velero)].exists_one(given, given)",
     "message": "give exactly one of snapshots, groupSnapshot and velero",
 }]))]
-#[schemars(transform = add_verify)]
+#[schemars(transform = add_verify, transform = add_hooks)]
 pub struct BackupScheduleSpec {
     /// When to run: five cron fields, an alias such as @daily, or "@every 6h", counted from creation.
     #[schemars(length(min = 1, max = 1024))]

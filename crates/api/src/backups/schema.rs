@@ -8,7 +8,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::Verify;
+use super::{Hooks, Verify};
 use crate::TimeSpan;
 
 /// Adds `deletedClaims`, since a new field in [`Retention`](super::Retention) would break its callers.
@@ -50,6 +50,18 @@ pub(super) fn add_verify(schema: &mut Schema) {
         json!({
             "rule": "!has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))",
             "message": "verify needs snapshots, or a groupSnapshot with a claimSelector; a group of all claims would include the drill's copies",
+        }),
+    );
+}
+
+/// Adds `hooks` to the spec.
+pub(super) fn add_hooks(schema: &mut Schema) {
+    add_field(schema, "hooks", schema_of::<Hooks>().to_value());
+    add_rule(
+        schema,
+        json!({
+            "rule": "!has(self.hooks) || !has(self.velero)",
+            "message": "hooks cannot stand beside velero, which runs the pods' hooks itself",
         }),
     );
 }

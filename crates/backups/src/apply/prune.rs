@@ -6,7 +6,6 @@ use holdkeeper_api::{Event, Key, Reason, View};
 use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 
-use super::request::is_forbidden_or_invalid;
 use crate::observe::{ClaimLists, History, is_same_generation};
 use crate::outlive;
 use crate::plan::{deletion_request, is_awaited};
@@ -61,7 +60,7 @@ pub async fn prune(
             Err(error) if error.is_stale() || error.is_already_exists() => {
                 outcome = outcome.and(Err(Error::Stale));
             }
-            Err(error) if is_forbidden_or_invalid(&error) => {
+            Err(error) if error.is_refusal() => {
                 let wait = Reason::REFUSED
                     .wait(backup.object_ref(), format!("cannot be deleted: {error}"));
                 outcome = outcome.and(Err(wait.into()));

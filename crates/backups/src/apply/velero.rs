@@ -7,10 +7,10 @@ use holdkeeper_runtime::{Context, Error, Write};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::request::create;
+use super::create::create;
+use crate::new_backup::NewBackup;
 use crate::observe::BackupLister;
 use crate::plan::backlog;
-use crate::step::NewBackup;
 
 pub async fn run(
     planned_for: &Schedule,

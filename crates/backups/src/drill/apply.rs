@@ -24,7 +24,7 @@ pub async fn apply(
     context: &Context,
 ) -> Result<(), Error> {
     match carry_out(schedule, step, context).await {
-        Err(error) if matches!(error.code(), Some(400 | 403 | 422)) && !error.is_stale() => {
+        Err(error) if error.is_refusal() => {
             Err(blocked(schedule, &step.to_string(), &error).into())
         }
         result => result.map_err(Error::stale_if_exists),

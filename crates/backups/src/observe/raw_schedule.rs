@@ -1,6 +1,6 @@
 //! A second view of a BackupSchedule, for what the public one drops.
 
-use holdkeeper_api::backups::{BackupSchedule, Verify};
+use holdkeeper_api::backups::{BackupSchedule, HookPolicy, Hooks, Verify};
 use holdkeeper_api::{Kind, Meta, Text, View};
 use serde::Deserialize;
 
@@ -29,9 +29,15 @@ pub struct RawSpec {
     pub retention: Option<RawRetention>,
     pub snapshots: Option<RawSnapshots>,
     pub verify: Option<Verify>,
+    pub hooks: Option<Hooks>,
 }
 
 impl RawSpec {
+    /// `spec.hooks`, unless it says to run none.
+    pub fn active_hooks(&self) -> Option<Hooks> {
+        self.hooks.filter(|hooks| hooks.run != HookPolicy::Never)
+    }
+
     pub fn outlives_namespace(&self) -> bool {
         self.snapshots
             .as_ref()

@@ -9,8 +9,10 @@ use serde_json::{Map, Value, json};
 
 use super::names;
 use crate::claim_spec::ClaimSpec;
+use crate::consistency::Consistency;
+use crate::new_backup::NewBackup;
 use crate::observe::ObservedSchedule;
-use crate::step::{NewBackup, SnapshotPatch};
+use crate::step::SnapshotPatch;
 
 /// A hundred years. Velero reads a TTL of zero as thirty days, and has no "never".
 pub const ENDLESS_TTL: &str = "876000h0m0s";
@@ -119,6 +121,10 @@ pub fn part(observed: &ObservedSchedule, output: Output<'_>, run: &Run, part: &P
     if output.kind() != BackupKind::VeleroBackup {
         metadata.annotate(keys::DEADLINE, &schedule.deadline_of(run));
         metadata.annotate(keys::RUN_SIZE, &run_size(run, part));
+        // A hold replaces this with `Pending`.
+        if observed.raw.spec.active_hooks().is_some() {
+            metadata.annotate(keys::CONSISTENCY, Consistency::Crash.as_str());
+        }
     }
     if let Some(token) = &run.request {
         metadata.annotate(keys::REQUEST, token);

@@ -8,6 +8,7 @@ use holdkeeper_api::interlock::{RUN_FOR_EXPANSION, against_snapshot};
 use holdkeeper_api::{Event, View, truncate, whole_second};
 
 use super::builder::PlanBuilder;
+use super::holds::{self, Standing};
 use super::{interlock, manifest};
 use crate::flaw::{Flaw, is_recreated, recorded_deadline};
 use crate::reasons;
@@ -59,6 +60,9 @@ fn part_outcome(builder: &mut PlanBuilder<'_>, run: &Run, part: &Part) -> PartOu
     let (schedule, deadline) = (builder.schedule, builder.schedule.deadline_of(run));
     let failed = |cause: &str| PartOutcome::Failed(cause.to_owned());
     let found = builder.observed.parts.get(&part.name);
+    if let Some(outcome) = outcome_under_hooks(builder, run, part) {
+        return outcome;
+    }
     if let Some(Ok(Some(backup))) = found
         && let Some(flaw) = flaw_of_cut(builder, run, part, backup)
     {
@@ -130,6 +134,27 @@ fn part_outcome(builder: &mut PlanBuilder<'_>, run: &Run, part: &Part) -> PartOu
         builder.waits.push(wait.until(deadline));
     }
     PartOutcome::Open(state)
+}
+
+/// A held part never counts as cut, so that drains and restarts wait until its pod has thawed.
+fn outcome_under_hooks(builder: &PlanBuilder<'_>, run: &Run, part: &Part) -> Option<PartOutcome> {
+    let schedule = builder.schedule;
+    let found = builder
+        .observed
+        .parts
+        .get(&part.name)?
+        .as_ref()
+        .ok()?
+        .as_deref();
+    let own = found.filter(|backup| backup.creator().as_ref() == Some(&schedule.meta.uid));
+    Some(match holds::standing(builder.observed, part, own) {
+        Standing::Clear => return None,
+        Standing::Failed(cause) => PartOutcome::Failed(cause),
+        Standing::Undecided if schedule.deadline_of(run) <= builder.now => PartOutcome::Failed(
+            format!("was still held after {}", schedule.spec.run_timeout),
+        ),
+        Standing::Undecided => PartOutcome::Open(own.map_or(part.state, |_| PartState::Created)),
+    })
 }
 
 /// Checks a snapshot for a flaw when its cut is first observed, which may be long after the cut.
@@ -243,8 +268,9 @@ pub fn create(builder: &mut PlanBuilder<'_>, output: Output<'_>) {
         .saturating_sub(unready.len())
         .max(usize::from(all_failing));
 
+    let absent = parts.filter(|(_, part)| matches!(found(part), Some(Ok(None))));
     let mut missing = Vec::new();
-    for (run, part) in parts.filter(|(_, part)| matches!(found(part), Some(Ok(None)))) {
+    for (run, part) in holds::take_over(builder, output, absent.collect(), limit) {
         match interlock::check(builder, &part.claims, against_snapshot) {
             Ok(()) => missing.push((run, part)),
             Err(wait) => builder.wait_on(wait),

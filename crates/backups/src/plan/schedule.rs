@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::builder::PlanBuilder;
 use super::timetable::Timetable;
-use super::{contents, interlock, large_runs, prune, runs, snapshots, start, warnings};
+use super::{contents, holds, interlock, large_runs, prune, runs, snapshots, start, warnings};
 use crate::drill::{self, DrillInput, DrillPlan};
 use crate::observe::ObservedSchedule;
 use crate::step::Step;
@@ -28,6 +28,7 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
         plan: Plan::default(),
     };
     runs::update(&mut builder);
+    holds::plan(&mut builder);
     interlock::clear_held_since(&mut builder);
     let timetable = update_timetable(&mut builder);
     let output = output(schedule, flags);
@@ -121,7 +122,7 @@ fn update_timetable(builder: &mut PlanBuilder<'_>) -> Result<Timetable, Wait> {
     (details.mark, details.marked_under, details.next_run) =
         (Some(mark), Some(timing_fields), None);
 
-    check_durations(schedule)?;
+    check_durations(builder.observed)?;
     schedule_limit::check(schedule, builder.observed.older_schedules, builder.flags)?;
     let mut timetable = Timetable::parse(
         schedule.object_ref(),
@@ -164,13 +165,17 @@ fn update_timetable(builder: &mut PlanBuilder<'_>) -> Result<Timetable, Wait> {
 }
 
 /// Refuses durations under 1s. People write 0 for "no limit", but it would mean "at once".
-fn check_durations(schedule: &BackupSchedule) -> Result<(), Wait> {
-    let spec = &schedule.spec;
+fn check_durations(observed: &ObservedSchedule) -> Result<(), Wait> {
+    let (schedule, spec) = (&observed.schedule, &observed.schedule.spec);
     let max_age = spec.retention.as_ref().and_then(|it| it.max_age);
     for (field, span) in [
         ("startingDeadline", spec.starting_deadline),
         ("runTimeout", Some(spec.run_timeout)),
         ("retention.maxAge", max_age),
+        (
+            "hooks.maxHold",
+            observed.raw.spec.hooks.map(|it| it.max_hold),
+        ),
     ] {
         if span.is_some_and(|span| span < TimeSpan::from_secs(1)) {
             let message = format!("{field}: must be at least 1s");

@@ -134,8 +134,10 @@ fn start_run(
         failed: u32::try_from(failures.len()).unwrap_or(u32::MAX),
         message: failures.into_iter().next().unwrap_or_default(),
     };
-    // Earlier runs get `maxConcurrent` first. If there are any, a later reconcile does the creates.
-    let first_batch = if details.runs.is_empty() {
+    // Earlier runs get `maxConcurrent` first. If there are any, or hooks come first, a later
+    // reconcile does the creates.
+    let has_hooks = builder.observed.raw.spec.active_hooks().is_some();
+    let first_batch = if details.runs.is_empty() && !has_hooks {
         runs::first_batch(builder, output, &run)
     } else {
         CreateBatch::default()

@@ -1,5 +1,6 @@
 //! The planner on an injected clock.
 
+mod holds;
 mod input;
 mod naming;
 mod retention;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdkeeper_api::View;
-use holdkeeper_api::backups::{BackupSchedule, Output, RunResult};
+use holdkeeper_api::backups::{BackupSchedule, HookPolicy, Output, RunResult};
 
 use super::builder::PlanBuilder;
 use super::{duration_checks, manifest};
@@ -19,7 +19,15 @@ pub fn warn(builder: &mut PlanBuilder<'_>) {
         let message = format!("the run of {} failed: {}", last.slot, last.message);
         waits.push(reasons::RUN_FAILED.wait(subject(), message));
     }
-    if let Some(pod) = &observed.multi_claim_pod {
+    // Whether a pod has hooks shows only in a run.
+    let has_held = observed
+        .holds
+        .record
+        .as_ref()
+        .is_ok_and(|it| it.last_millis.is_some());
+    let hooks = observed.raw.spec.active_hooks();
+    let is_held = hooks.is_some_and(|hooks| has_held || hooks.run == HookPolicy::Required);
+    if let Some(pod) = observed.multi_claim_pod.as_ref().filter(|_| !is_held) {
         let message = format!(
             "the claims of the pod {} are snapshotted separately, so they will not agree on a moment",
             pod.name()

@@ -78,11 +78,10 @@ struct Object {
 
 /// Turns a refusal into the wait that names its remedy.
 fn explain(step: &Step, error: Error) -> Error {
-    let is_refusal = matches!(error.code(), Some(400 | 403 | 422)) && !error.is_stale();
     let reason = if error.is_quota_exceeded() {
         Some(reasons::QUOTA_EXCEEDED)
     } else {
-        step.if_refused.filter(|_| is_refusal)
+        step.if_refused.filter(|_| error.is_refusal())
     };
     match reason {
         Some(reason) => {

@@ -29,6 +29,7 @@ const QUEUED: &[&str] = &[
     "AddressBeingReleased",
     "AwaitingBackup",
     "AwaitingCanary",
+    "AwaitingHook",
     "AwaitingReplica",
     "AwaitingZone",
     "BudgetFull",

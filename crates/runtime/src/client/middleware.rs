@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use http::{HeaderMap, Method, Request, Response, header};
+use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 
@@ -21,7 +21,7 @@ pub(crate) struct Middleware {
     pub transport: Arc<Transport>,
     pub limiter: Arc<Limiter>,
     pub lane: LaneLock,
-    /// Covers the whole response, or only the headers of a watch.
+    /// Covers the whole response, or only the headers of a watch or an exec.
     pub timeout: Duration,
     /// If set, writes are refused unless this process leads.
     pub leadership: Option<Leadership>,
@@ -34,7 +34,10 @@ impl Middleware {
         self.limiter.admit(&self.lane).await;
         // Checked after the limiter, since the Lease may have expired during that wait.
         let lost_lease = self.leadership.as_ref().is_some_and(|it| !it.is_held());
-        if lost_lease && request.method() != Method::GET {
+        // An exec is a GET that asks for an upgrade.
+        let is_read =
+            request.method() == Method::GET && !request.headers().contains_key(header::UPGRADE);
+        if lost_lease && !is_read {
             return Err(Error::NotLeader);
         }
         let exchange = self.exchange(request);
@@ -44,7 +47,8 @@ impl Middleware {
     async fn exchange(&self, request: Request<Body>) -> Result<Response<Body>, Error> {
         let is_watch = is_watch(&request);
         let response = self.transport.send(request).await?;
-        if is_watch && response.status().is_success() {
+        let status = response.status();
+        if (is_watch && status.is_success()) || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
@@ -130,5 +134,9 @@ mod tests {
         let (write, ()) = tokio::join!(biased; send(Method::POST), expire);
         assert!(matches!(write, Err(Error::NotLeader)));
         assert!(matches!(send(Method::GET).await, Err(Error::Unanswered(_))));
+
+        let exec = Request::get("/api").header(header::UPGRADE, "websocket");
+        let exec = middleware.clone().send(exec.body(Body::empty()).unwrap());
+        assert!(matches!(exec.await, Err(Error::NotLeader)));
     }
 }

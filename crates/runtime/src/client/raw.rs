@@ -5,7 +5,7 @@ use std::fmt;
 
 use holdkeeper_api::{Key, Kind, Target, Text, Version};
 use kube::Resource;
-use kube::api::{Api, ApiResource, Evict, GroupVersionKind, ObjectMeta};
+use kube::api::{Api, ApiResource, Evict, Execute, GroupVersionKind, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
@@ -131,3 +131,5 @@ impl Resource for RawObject {
 }
 
 impl Evict for RawObject {}
+
+impl Execute for RawObject {}

@@ -251,7 +251,7 @@ impl<'a, C: Controller> Reconcile<'a, C> {
     }
 
     fn note_failure(&mut self, action: &str, error: &Error) {
-        let completion = if is_refusal(error) {
+        let completion = if error.is_refusal() {
             warn!(action, error = ?error.to_string(), "refused; retrying");
             Completion::Refused
         } else if error.is_stale() || matches!(error, Error::Wait(_)) {
@@ -296,14 +296,6 @@ fn observe_wait<C: Controller>(key: &C::Key, error: Error) -> Option<Wait> {
 /// Stands for all of a controller's resources, where it is not known which one is concerned.
 pub(super) fn all_resources_ref<C: Controller>() -> ObjectRef {
     C::Spec::KIND.object(&Key::cluster("*"))
-}
-
-/// Whether the same request would be refused again, until a person changes something.
-fn is_refusal(error: &Error) -> bool {
-    match error {
-        Error::Wait(wait) => wait.is(&Reason::REFUSED),
-        _ => matches!(error.code(), Some(400 | 403 | 422)) && !error.is_stale(),
-    }
 }
 
 /// The wait that reports a failed action. `None` if the next reconcile will simply plan again.

@@ -29,7 +29,7 @@ impl<K> Triggers<K> {
     }
 }
 
-/// Lets a task of [`Watches::spawn`] queue keys.
+/// Lets a task queue keys.
 pub struct Trigger<K>(Arc<Triggers<K>>);
 
 impl<K> Trigger<K> {
@@ -105,6 +105,11 @@ impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
         poller.connect(move |keys| triggers.add(keys));
     }
 
+    /// For a task that a step starts. It works for as long as the process runs.
+    pub fn trigger(&self) -> Trigger<K> {
+        Trigger(self.triggers.clone())
+    }
+
     /// Runs `task` until the flags change or the controller is switched off, on a standby too. It is
     /// for a source that keeps a history, or whose polls should queue only some keys. If the task
     /// ends, the process does.
@@ -112,7 +117,7 @@ impl<K: Clone + Ord + Send + Sync + 'static> Watches<K> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let task = task(self.cache.clone(), Trigger(self.triggers.clone()));
+        let task = task(self.cache.clone(), self.trigger());
         let stop = CancellationToken::new();
         self.cache
             .tasks()

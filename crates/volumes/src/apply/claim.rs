@@ -20,10 +20,7 @@ pub async fn update(
     metadata: Option<&MetadataChange>,
 ) -> Result<(), Error> {
     let write = |spec, metadata| check_and_patch(client, claim, spec, metadata);
-    let refused = |error: &Error| {
-        matches!(error, Error::Wait(_))
-            || (!error.is_stale() && matches!(error.code(), Some(400 | 403 | 422)))
-    };
+    let refused = |error: &Error| matches!(error, Error::Wait(_)) || error.is_refusal();
     match write(spec, metadata).await {
         Err(error) if refused(&error) && spec.is_some() && metadata.is_some() => {
             if write(spec, None).await.is_err_and(|error| refused(&error)) {

@@ -36,7 +36,7 @@ pub async fn add(
 ) -> Result<(), Error> {
     for kind in [Claim::KIND, Pod::KIND] {
         match add_to_kind(&context.client, journal, set, kind).await {
-            Err(error) if !error.is_stale() && matches!(error.code(), Some(400 | 403 | 422)) => {
+            Err(error) if error.is_refusal() => {
                 let message = format!(
                     "its {kind} have no owner while it is re-created, so Argo CD may prune them: {error}"
                 );

@@ -8,7 +8,7 @@ use holdkeeper_e2e::tenants::{Cost, Flood, Harm};
 use crate::restores::SLOW_STAGING;
 use crate::shape::{REPLICAS, Shape};
 use crate::side_by_side::{Fences, Figures, Pair};
-use crate::{power, real, simulated};
+use crate::{hooks, power, real, simulated};
 
 /// etcd's default limit on a request, in bytes.
 const ETCD_LIMIT: usize = 1536 * 1024;
@@ -268,6 +268,20 @@ impl Table {
         let figure =
             format!("Time stopped when staging takes {SLOW_STAGING:?} longer, against none");
         self.growth(&figure, seconds, 2, "s", NOISE);
+    }
+
+    pub fn add_holds(&mut self, worst: f64) {
+        self.heading("Hooks");
+        let figure = format!(
+            "A hold of two claims, beyond its commands, at worst of {}",
+            hooks::RUNS
+        );
+        self.row(
+            &figure,
+            alone(format!("{worst:.0} ms")),
+            "Under 250 ms",
+            met(worst < 250.0),
+        );
     }
 
     /// A count whose goal is zero.

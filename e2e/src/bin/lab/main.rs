@@ -6,6 +6,7 @@ mod dead_kubelet;
 mod fence;
 mod gates;
 mod growth;
+mod hooks;
 mod playground;
 mod power;
 mod reboot;
@@ -38,6 +39,8 @@ enum Story {
     Growth,
     /// A dropped table is restored, that is undone, and drills tell a good backup from a corrupt one
     Restore,
+    /// Two volumes are frozen, backed up and restored, and the pod thaws although Holdkeeper dies
+    Hooks,
     /// The agent reboots every node, one at a time
     Reboot,
     /// An update kills the kubelet, and no other node is drained
@@ -64,6 +67,7 @@ impl Story {
             Self::Smoke => smoke::play,
             Self::Growth => growth::play,
             Self::Restore => restore::play,
+            Self::Hooks => hooks::play,
             Self::Reboot => reboot::play,
             Self::DeadKubelet => dead_kubelet::play,
             Self::Fence => fence::play,

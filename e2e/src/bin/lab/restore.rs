@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
-use holdkeeper_e2e::{CONTROLLER_NAMESPACE, Object, Value, eventually_within, fixtures, json};
+use holdkeeper_e2e::{Object, Value, eventually_within, fixtures, json};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::support::{
@@ -90,11 +90,7 @@ fn add_check(lab: &Lab) {
         "metadata": {"name": "db-check", "annotations": {"holdkeeper.dev/verifies": "db"}},
         "spec": {"schedule": "@yearly", "suspend": true, "jobTemplate": {"spec": {"backoffLimit": 0, "template": template}}},
     }));
-    let account = format!("--serviceaccount={CONTROLLER_NAMESPACE}:holdkeeper");
-    let role = "--clusterrole=holdkeeper-verify";
-    lab.kubectl(&["create", "rolebinding", "holdkeeper-verify", role, &account])
-        .success();
-    lab.get("clusterrole/holdkeeper-verify");
+    lab.bind_to_holdkeeper("holdkeeper-verify");
 }
 
 #[derive(Debug, PartialEq)]

@@ -1,12 +1,11 @@
 //! A database's volume grows, is backed up, is damaged, and is restored.
 
-use std::ops::Range;
-use std::time::Instant;
-
-use holdkeeper_e2e::lab::{Database, Lab, Record, Writer, postgres};
+use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{Object, bytes, fixtures};
 
-use crate::support::{RESTORES, add_schedule, assert_nothing_lost, back_up, installed, run, say};
+use crate::support::{
+    RESTORES, add_schedule, assert_as_of, assert_nothing_lost, back_up, installed, run, say,
+};
 
 pub fn play() {
     let lab = installed(2, &RESTORES);
@@ -78,25 +77,4 @@ fn file_system_size(lab: &Lab) -> u128 {
     let df = ["exec", "db-0", "--", "df", "--output=size", "-B1", "/data"];
     let table = lab.kubectl(&df).success();
     bytes(table.split_whitespace().last().expect("a size"))
-}
-
-/// Asserts that the database is as it was at one moment within `backup`.
-fn assert_as_of(backup: &Range<Instant>, record: &Record, database: &Database) {
-    let rows = record.compare(database);
-    let first_lost = rows.lost.first().expect("later rows are not in the backup");
-    let last_stored = rows.stored.last().expect("the backup has rows");
-    assert!(
-        first_lost.acknowledged > Some(backup.start),
-        "a row from before the backup is missing"
-    );
-    assert!(
-        last_stored.began < backup.end,
-        "a row from after the backup is there"
-    );
-    assert!(last_stored.began < first_lost.began, "the rows have a gap");
-    say(format!(
-        "It has all {} rows from before the snapshot, and none of the {} from after it",
-        rows.stored.len(),
-        rows.lost.len()
-    ));
 }

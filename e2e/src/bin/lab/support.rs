@@ -86,6 +86,28 @@ pub fn assert_nothing_lost(record: &Record, database: &Database) {
     assert_eq!(lost, 0, "acknowledged rows are missing");
 }
 
+/// Asserts that the database is as it was at one moment within `backup`.
+#[track_caller]
+pub fn assert_as_of(backup: &Range<Instant>, record: &Record, database: &Database) {
+    let rows = record.compare(database);
+    let first_lost = rows.lost.first().expect("later rows are not in the backup");
+    let last_stored = rows.stored.last().expect("the backup has rows");
+    assert!(
+        first_lost.acknowledged > Some(backup.start),
+        "a row from before the backup is missing"
+    );
+    assert!(
+        last_stored.began < backup.end,
+        "a row from after the backup is there"
+    );
+    assert!(last_stored.began < first_lost.began, "the rows have a gap");
+    say(format!(
+        "It has all {} rows from before the snapshot, and none of the {} from after it",
+        rows.stored.len(),
+        rows.lost.len()
+    ));
+}
+
 pub fn is_cordoned(node: &Value) -> bool {
     node["spec"]["unschedulable"] == true
 }

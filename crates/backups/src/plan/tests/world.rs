@@ -13,9 +13,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{at, decode};
-use crate::observe::{History, ObservedSchedule, RawSchedule, RelatedObjects};
+use crate::hooks::{HoldRecord, Mounts, TaskState};
+use crate::new_backup::NewBackup;
+use crate::observe::{History, ObservedHolds, ObservedSchedule, RawSchedule, RelatedObjects};
 use crate::plan::{schedule, snapshot_patch};
-use crate::step::{CreateBatch, NewBackup, Step};
+use crate::step::{CreateBatch, Step};
 
 /// When a schedule is created, unless a test says otherwise.
 pub const NOON: &str = "2026-04-01T12:00:00Z";
@@ -29,6 +31,7 @@ pub struct World {
     pub backups: Vec<Arc<Backup>>,
     pub in_use: BTreeSet<Text>,
     pub requests: Vec<Arc<DeleteBackupRequest>>,
+    pub hold_task: Option<TaskState>,
     pub flags: Flags,
     pub now: Timestamp,
     /// The progress that a backup has as soon as it is created.
@@ -66,6 +69,7 @@ impl World {
             backups: Vec::new(),
             in_use: BTreeSet::new(),
             requests: Vec::new(),
+            hold_task: None,
             flags: Flags::default(),
             now: at(time),
             new_backups: Progress::Good,
@@ -134,6 +138,11 @@ impl World {
             restores: Vec::new(),
             drill: None,
             contents: Ok(Vec::new()),
+            holds: ObservedHolds {
+                record: HoldRecord::of(&self.schedule.meta),
+                task: self.hold_task.clone(),
+                mounts: Ok(Mounts::new()),
+            },
             peers: Vec::new(),
             older_schedules: self.older_schedules,
             parts: parts
