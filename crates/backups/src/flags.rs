@@ -14,7 +14,8 @@ pub const MIN_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
 pub const MAX_SCHEDULES: Flag<NonZeroUsize> = Flag::new(
     "backups.max-schedules",
     "1000",
-    "The most BackupSchedules that run in one namespace. The newest are refused.",
+    "The most BackupSchedules that run in one namespace. The newest are refused, so that new ones \
+     stop no existing backup.",
 );
 pub const VELERO_NAMESPACE: Flag<Text> = Flag::parsed_by(
     "backups.velero-namespace",

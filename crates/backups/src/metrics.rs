@@ -33,7 +33,8 @@ const LAST_RESULT: Metric<3> = schedule_metric(
 );
 const NEXT_RUN: Metric<3> = schedule_metric(
     "holdkeeper_backup_next_run_timestamp_seconds",
-    "The earliest slot that has not been dealt with.",
+    "The earliest slot that has not been dealt with. Absent while the schedule is suspended or \
+     invalid.",
 );
 const OVERDUE: Metric<3> = schedule_metric(
     "holdkeeper_backup_overdue_seconds",
@@ -49,12 +50,13 @@ const MISSED: Metric<3> = schedule_metric(
 );
 const GOOD: Metric<4> = Metric {
     name: "holdkeeper_backup_good_backups",
-    help: "Backups that can be restored from, for each claim if they are VolumeSnapshots.",
+    help: "Backups that can be restored from, for each claim if they are VolumeSnapshots. Only a \
+           BackupSchedule has this series.",
     labels: ["kind", "namespace", "name", "claim"],
 };
 const UNOWNED: Metric<2> = Metric {
     name: "holdkeeper_backup_unowned_backups",
-    help: "Backups that a BackupSchedule created and none owns.",
+    help: "Backups that a BackupSchedule created and none owns. `kind` is the backups' kind.",
     labels: ["kind", "namespace"],
 };
 

@@ -77,7 +77,8 @@ pub const HISTORY: Flag<u32> = Flag::new(
 pub const TIMEOUT: Flag<TimeSpan> = Flag::parsed_by(
     "fencing.timeout",
     "20s",
-    "How long Ceph or csi-addons may take to answer before the node is reported as not fenced.",
+    "How long csi-addons, or each Ceph command, may take to answer before the node is reported as \
+     not fenced.",
     interval,
 );
 pub const VERIFY_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
@@ -89,7 +90,8 @@ pub const VERIFY_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
 pub const SURVEY_INTERVAL: Flag<TimeSpan> = Flag::parsed_by(
     "fencing.survey-interval",
     "5m",
-    "With the direct backend: how often Ceph is asked for a healthy node's clients.",
+    "With the direct backend: how often Ceph is asked for a healthy node's clients. It is also \
+     asked when the node's volumes change.",
     interval,
 );
 pub const POWER: Flag<PowerMode> = Flag::new(

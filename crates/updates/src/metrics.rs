@@ -11,7 +11,7 @@ use crate::protocol::{has, is_up_to_date};
 
 const GROUP_NODES: Metric<2> = Metric {
     name: "holdkeeper_update_group_nodes",
-    help: "Nodes of a NodeUpdateGroup: all, unavailable, or waiting for a slot.",
+    help: "Nodes of a NodeUpdateGroup, by state: `all`, `unavailable`, or `waiting` for a slot.",
     labels: ["group", "state"],
 };
 const GROUP_LIMIT: Metric<1> = Metric {

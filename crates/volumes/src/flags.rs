@@ -15,7 +15,8 @@ pub const RESIZE: Flag<bool> = Flag::new(
 pub const MAX_GROWTH: Flag<Option<Factor>> = Flag::new(
     "volumes.max-growth",
     "unset",
-    "A factor such as 4. A claim or template that would grow by more waits for a person.",
+    "A factor such as 4 or 1.5. A claim or template that would grow to more than that many times \
+     its size waits with `GrowthTooLarge`.",
 );
 pub const STALL_AFTER: Flag<TimeSpan> = Flag::new(
     "volumes.stall-after",
@@ -25,7 +26,7 @@ pub const STALL_AFTER: Flag<TimeSpan> = Flag::new(
 pub const MAX_CLAIMS: Flag<NonZeroUsize> = Flag::new(
     "volumes.max-claims",
     "5000",
-    "A policy that picks more claims starts nothing.",
+    "A policy that picks more claims starts nothing, and reports `TooManyClaims`.",
 );
 
 pub const CLAIM_DELETION: Flag<bool> = Flag::new(

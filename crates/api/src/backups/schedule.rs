@@ -41,7 +41,7 @@ pub struct BackupScheduleSpec {
     #[serde(default = "default_time_zone")]
     #[schemars(length(max = 64))]
     pub time_zone: Text,
-    /// Runs once straight away, without waiting for the first slot.
+    /// Runs once straight away, without waiting for the first slot, if the schedule has never run.
     #[serde(default)]
     pub run_on_create: bool,
     /// What a due run does while an earlier one is unfinished. Forbid: it waits. Allow: it starts,
@@ -50,7 +50,7 @@ pub struct BackupScheduleSpec {
     pub concurrency_policy: ConcurrencyPolicy,
     /// How late a slot may still start. Omitted: the latest missed slot runs, however late.
     pub starting_deadline: Option<TimeSpan>,
-    /// How long a run may take before it counts as failed.
+    /// How long a run may take before it counts as failed. After that it blocks no other run.
     #[serde(default = "default_run_timeout")]
     pub run_timeout: TimeSpan,
     /// Runs no slot and prunes nothing. A run on demand still starts.
@@ -62,7 +62,9 @@ pub struct BackupScheduleSpec {
     pub group_snapshot: Option<GroupSnapshot>,
     /// Creates a Velero Backup. Only in Velero's namespace.
     pub velero: Option<VeleroOutput>,
-    /// Which backups to keep. Omitted: Holdkeeper deletes nothing, and Velero's TTL applies.
+    /// Which backups to keep. A backup stays if any rule wants it, and a count of -1 means
+    /// unlimited. Omitted: Holdkeeper deletes only snapshots that were never cut, and Velero's TTL
+    /// applies.
     pub retention: Option<Retention>,
     /// Marks the backups, so that a later schedule in this namespace with the same value adopts them.
     #[serde(rename = "historyID")]
@@ -117,7 +119,8 @@ pub struct Snapshots {
     /// The VolumeSnapshotClass. Omitted: the driver's default.
     #[schemars(length(min = 1, max = 253))]
     pub volume_snapshot_class_name: Option<Text>,
-    /// How many snapshots may be unready at once.
+    /// How many snapshots may be unready at once, over all unfinished runs. If all of those report
+    /// errors, one more may start, so that a failing claim blocks no other.
     #[serde(default = "default_max_concurrent")]
     #[schemars(range(min = 1, max = 1000))]
     pub max_concurrent: u16,
@@ -189,7 +192,7 @@ pub struct Retention {
     /// interval, or than one period of the shortest rule.
     pub max_age: Option<TimeSpan>,
     /// How many failed backups to keep for inspection. They count towards no other rule. A snapshot
-    /// that was never cut is not kept.
+    /// that was never cut is not kept, nor is a backup that is older than every good one kept.
     #[serde(default = "default_failed")]
     #[schemars(range(max = 1000))]
     pub failed: u16,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{FlagValue, Text};
 
-/// When a fence powers the machine off.
+/// When a fence powers the machine off through its NodePower. In a spec, it takes the place of the
+/// flag fencing.power. A Ready node is powered off only under Always together with force.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum PowerMode {

@@ -34,7 +34,8 @@ pub type UpdateGroup = Resource<UpdateGroupSpec>;
 }]))]
 #[non_exhaustive]
 pub struct UpdateGroupSpec {
-    /// Selects the group's nodes. A node in several groups must satisfy all of them.
+    /// Selects the group's nodes. A node in several groups must satisfy all of them. An empty
+    /// selector is refused: use allNodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_selector: Option<Selector>,
     /// Selects every node, in place of nodeSelector.
@@ -43,9 +44,12 @@ pub struct UpdateGroupSpec {
     /// is rounded down to at least 1.
     #[schemars(extend("default" = 1))]
     pub max_unavailable: Limit,
-    /// Whether each request needs an administrator's approval.
+    /// Under Manual, a request waits until an administrator copies its token to the Node's
+    /// annotation update.holdkeeper.dev/approved.
     pub approval: Approval,
-    /// When nodes may be drained and granted. Without any, always.
+    /// When nodes may be drained and granted. Without any, always. A window that crosses midnight
+    /// belongs to the day on which it opens. Its times follow the zone's wall clock, so one that
+    /// lies wholly in the hour that a clock change skips does not open that day.
     #[schemars(length(max = 32))]
     pub windows: Vec<WindowSpec>,
     /// How a node is emptied before the grant.
@@ -147,7 +151,7 @@ pub enum Approval {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WindowSpec {
-    /// The days on which it opens, such as Sat or saturday. Without any, daily.
+    /// The days on which it opens, such as sa, Sat or saturday. Without any, daily.
     #[serde(default)]
     #[schemars(length(max = 7), inner(length(max = 16)))]
     #[schemars(extend("x-kubernetes-validations" = [{
@@ -155,19 +159,22 @@ pub struct WindowSpec {
         "message": "must be days of the week, such as Sat or Saturday",
     }]))]
     pub days: Vec<String>,
-    /// When it opens, such as 2:00, 22:30 or 9am.
+    /// When it opens, such as 2:00, 22:30:15 or 9am.
     #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^ *(([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}|(0?[1-9]|1[0-2])(:[0-5][0-9]){0,2} *[aApP][mM]) *$')",
         "message": "must be a time such as 2:00, 22:30 or 9am",
     }]))]
     pub from: String,
-    /// When it closes. The same time as from means the whole day.
+    /// When it closes. 24:00 and 23:59:59 both mean the end of the day. The same time as from means
+    /// the whole day.
     #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^ *(([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}|24(:00){1,2}|(0?[1-9]|1[0-2])(:[0-5][0-9]){0,2} *[aApP][mM]) *$')",
         "message": "must be a time such as 4:00, 24:00 or 5pm",
     }]))]
     pub to: String,
-    /// An IANA time zone, such as Europe/Berlin. Without one, UTC.
+    /// An IANA time zone, such as Europe/Berlin. Without one, UTC. A name that is all in one letter
+    /// case is checked at apply only for its region; if it is unknown, the group reports
+    /// InvalidSpec.
     //
     // The server looks a zone up only as the database spells it, so a name that was typed in one
     // letter case or with spaces is checked for its region here, and in full by the controller.
@@ -189,13 +196,16 @@ pub struct DrainOptions {
     /// How long a drain may take. After that it is called off, and tried again later.
     #[schemars(extend("default" = "10m"))]
     pub timeout: TimeSpan,
-    /// What to do about pods that no controller would replace.
+    /// What to do about pods that no controller would replace. Block: the node waits until they are
+    /// gone. Evict: they are evicted, and lost.
     pub unmanaged_pods: UnmanagedPods,
     /// Leaves a node uncordoned while its drain could not end. Turn it off for operators that move
-    /// a pod once they see the cordon, or an attempt to evict it.
+    /// a pod once they see the cordon, or an attempt to evict it. The node is then cordoned
+    /// regardless, and every pod is tried until the timeout.
     pub preflight: bool,
     /// Stops waiting for a pod, and for its volumes, this long after its grace period has ended. The
-    /// pod may still be running. Without it, or with 0, every pod is waited for.
+    /// pod may still be running, and the Event PodSkipped names it. Without it, or with 0, every
+    /// pod is waited for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_terminating_after: Option<TimeSpan>,
 }

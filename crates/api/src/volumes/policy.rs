@@ -54,13 +54,15 @@ pub type Policy = Resource<PolicySpec>;
 ]))]
 #[non_exhaustive]
 pub struct PolicySpec {
-    /// The StatefulSet whose claims are meant, at any ordinal.
+    /// The StatefulSet whose claims are meant, at any ordinal. That includes claims that were
+    /// retained after a scale-down.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub stateful_set_name: Option<Text>,
     /// Picks claims in this namespace by their labels, in place of statefulSetName.
     pub claim_selector: Option<Selector>,
     /// What the claims should be like. An entry with a templateName overrides the one without,
-    /// field by field.
+    /// field by field. A policy with entries covers only the claims that an entry is for. One with
+    /// none covers every claim, and asks nothing of it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
         "rule": "self.all(a, self.exists_one(b, has(a.templateName) ? has(b.templateName) && a.templateName == b.templateName : !has(b.templateName)))",
@@ -152,17 +154,25 @@ pub struct ClaimRule {
     /// The claim template whose claims are meant. Omitted: every claim of the policy.
     #[schemars(length(max = 63), pattern(OBJECT_NAME))]
     pub template_name: Option<Text>,
-    /// The least size, such as 20Gi. A larger claim is left alone.
+    /// The least size, such as 20Gi. A larger claim is left alone. Sizes are compared by value, so
+    /// 20480Mi equals 20Gi. One below a megabyte, such as 20 or 500m, gets the warning
+    /// SizeImplausible.
     #[schemars(transform = size_rules)]
     pub size: Option<Quantity>,
-    /// The VolumeAttributesClass, which sets the volume's type, IOPS and throughput.
+    /// The VolumeAttributesClass, which sets the volume's type, IOPS and throughput. It is sent in
+    /// one patch with the size, since some clouds limit how often a volume is modified. Removing
+    /// the field leaves the claims as they are.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub volume_attributes_class_name: Option<Text>,
-    /// Labels to keep on the claims. One that is removed here is removed there.
+    /// Labels to keep on the claims. One that is removed here is removed there. Under
+    /// statefulSetName, a key that still has its claim template's value may be changed, and gets
+    /// that value back when it is removed here. A key that someone else set, or that the
+    /// StatefulSet selects by, is never changed. Keys under kubernetes.io, k8s.io and
+    /// holdkeeper.dev are refused, except under app.kubernetes.io.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "label_schema")]
     pub labels: BTreeMap<Text, Text>,
-    /// Annotations to keep on the claims. One that is removed here is removed there.
+    /// Annotations to keep on the claims, by the same rules as labels.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "annotation_schema")]
     pub annotations: BTreeMap<Text, Text>,
