@@ -15,6 +15,8 @@ data:
             health.message = condition.message
             if condition.status == "True" then
               health.status = "Healthy"
+            elseif condition.reason == "Suspended" then
+              health.status = "Suspended"
             end
           end
         end
