@@ -11,7 +11,7 @@ use super::host::Host;
 /// Debian's bindings are installed for this interpreter only.
 pub const PYTHON: &str = "/usr/bin/python3";
 
-/// The caps that `docs/fencing.md` asks for.
+/// The caps that `docs/fencing-backends.md` asks for.
 pub const FENCING_CAPS: [&str; 6] = [
     "mon",
     r#"allow r, allow command "osd blocklist""#,
