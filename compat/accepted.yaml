@@ -34,3 +34,5 @@
   reason: *auto-grow
 - change: "VolumePolicy/v1alpha1.spec: new rule !has(self.backupBeforeResize) || has(self.backupBeforeResize.timeout) || !has(self.claims) || self.claims.all(c, !has(c.autoGrow))"
   reason: *auto-grow
+- change: "BackupSchedule/v1alpha1.spec: new rule !has(self.hooks) || !has(self.velero)"
+  reason: It accepts every spec without the new field hooks.

@@ -90,6 +90,36 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: holdkeeper-hooks
+  labels:
+    app.kubernetes.io/component: access
+    app.kubernetes.io/instance: holdkeeper
+    app.kubernetes.io/name: holdkeeper
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - pods/exec
+    verbs:
+    - get
+    - create
+  - apiGroups:
+    - groupsnapshot.storage.k8s.io
+    resources:
+    - volumegroupsnapshots
+    verbs:
+    - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: holdkeeper-verify
   labels:
     app.kubernetes.io/component: access
@@ -324,6 +354,7 @@ rules:
     - get
     - list
     - watch
+    - patch
   - apiGroups:
     - holdkeeper.dev
     resources:

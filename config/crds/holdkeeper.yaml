@@ -149,7 +149,8 @@ spec:
               claims:
                 description: |-
                   What the claims should be like. An entry with a templateName overrides the one without,
-                  field by field.
+                  field by field. A policy with entries covers only the claims that an entry is for. One with
+                  none covers every claim, and asks nothing of it.
                 items:
                   description: What some claims should be like.
                   properties:
@@ -157,7 +158,7 @@ spec:
                       additionalProperties:
                         maxLength: 4096
                         type: string
-                      description: Annotations to keep on the claims. One that is removed here is removed there.
+                      description: Annotations to keep on the claims, by the same rules as labels.
                       maxProperties: 32
                       type: object
                       x-kubernetes-validations:
@@ -249,7 +250,12 @@ spec:
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
-                      description: Labels to keep on the claims. One that is removed here is removed there.
+                      description: |-
+                        Labels to keep on the claims. One that is removed here is removed there. Under
+                        statefulSetName, a key that still has its claim template's value may be changed, and gets
+                        that value back when it is removed here. A key that someone else set, or that the
+                        StatefulSet selects by, is never changed. Keys under kubernetes.io, k8s.io and
+                        holdkeeper.dev are refused, except under app.kubernetes.io.
                       maxProperties: 32
                       type: object
                       x-kubernetes-validations:
@@ -264,7 +270,10 @@ spec:
                           self.all(k, k.startsWith('app.kubernetes.io/') ||
                           !k.matches('^([^/]*[.])?(kubernetes[.]io|k8s[.]io|holdkeeper[.]dev)/'))
                     size:
-                      description: The least size, such as 20Gi. A larger claim is left alone.
+                      description: |-
+                        The least size, such as 20Gi. A larger claim is left alone. Sizes are compared by value, so
+                        20480Mi equals 20Gi. One below a megabyte, such as 20 or 500m, gets the warning
+                        SizeImplausible.
                       maxLength: 64
                       nullable: true
                       x-kubernetes-int-or-string: true
@@ -284,7 +293,10 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     volumeAttributesClassName:
-                      description: The VolumeAttributesClass, which sets the volume's type, IOPS and throughput.
+                      description: |-
+                        The VolumeAttributesClass, which sets the volume's type, IOPS and throughput. It is sent in
+                        one patch with the size, since some clouds limit how often a volume is modified. Removing
+                        the field leaves the claims as they are.
                       maxLength: 253
                       nullable: true
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -308,7 +320,9 @@ spec:
                 - IfNeeded
                 type: string
               statefulSetName:
-                description: The StatefulSet whose claims are meant, at any ordinal.
+                description: |-
+                  The StatefulSet whose claims are meant, at any ordinal. That includes claims that were
+                  retained after a scale-down.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -743,7 +757,9 @@ spec:
                 - message: must be the name of a Node
                   rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
               power:
-                description: When a fence powers the machine off.
+                description: |-
+                  When a fence powers the machine off through its NodePower. In a spec, it takes the place of the
+                  flag fencing.power. A Ready node is powered off only under Always together with force.
                 enum:
                 - Never
                 - IfNeeded
@@ -1377,7 +1393,9 @@ spec:
               FenceRemediationTemplate. It needs the flag fencing.medik8s.
             properties:
               power:
-                description: When a fence powers the machine off.
+                description: |-
+                  When a fence powers the machine off through its NodePower. In a spec, it takes the place of the
+                  flag fencing.power. A Ready node is powered off only under Always together with force.
                 enum:
                 - Never
                 - IfNeeded
@@ -1580,7 +1598,9 @@ spec:
                     description: Its spec.
                     properties:
                       power:
-                        description: When a fence powers the machine off.
+                        description: |-
+                          When a fence powers the machine off through its NodePower. In a spec, it takes the place of the
+                          flag fencing.power. A Ready node is powered off only under Always together with force.
                         enum:
                         - Never
                         - IfNeeded
@@ -1888,8 +1908,56 @@ spec:
                 nullable: true
                 pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                 type: string
+              hooks:
+                description: |-
+                  Runs the commands that pods name in their annotations, before and after their snapshots are cut.
+                  The namespace must bind the ClusterRole holdkeeper-hooks.
+                properties:
+                  maxHold:
+                    default: 1m
+                    description: |-
+                      How long a pod may be held before it thaws by itself. At least 1s, and capped by the flag
+                      backups.max-hold.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                  onError:
+                    default: Fail
+                    description: |-
+                      What follows a failed hook. Fail: the run fails. Continue: it keeps a crash-consistent
+                      snapshot.
+                    enum:
+                    - Fail
+                    - Continue
+                    type: string
+                  run:
+                    default: Never
+                    description: |-
+                      Never: no hook runs. IfAnnotated: the hooks of the pods that have some. Required: the same,
+                      and a running pod without hooks is an error.
+                    enum:
+                    - Never
+                    - IfAnnotated
+                    - Required
+                    type: string
+                  scope:
+                    default: Pod
+                    description: |-
+                      Pod: pods are held one after another, unless they share a claim. Run: all at once, as for
+                      every group snapshot.
+                    enum:
+                    - Pod
+                    - Run
+                    type: string
+                type: object
               retention:
-                description: "Which backups to keep. Omitted: Holdkeeper deletes nothing, and Velero's TTL applies."
+                description: |-
+                  Which backups to keep. A backup stays if any rule wants it, and a count of -1 means
+                  unlimited. Omitted: Holdkeeper deletes only snapshots that were never cut, and Velero's TTL
+                  applies.
                 nullable: true
                 properties:
                   daily:
@@ -1911,7 +1979,7 @@ spec:
                     default: 3
                     description: |-
                       How many failed backups to keep for inspection. They count towards no other rule. A snapshot
-                      that was never cut is not kept.
+                      that was never cut is not kept, nor is a backup that is older than every good one kept.
                     format: uint16
                     maximum: 1000
                     minimum: 0
@@ -1977,11 +2045,15 @@ spec:
                   rule: "!has(self.deletedClaims) || !self.deletedClaims.matches('M([^sS]|$)') || (oldSelf.hasValue() && has(oldSelf.value().deletedClaims) && oldSelf.value().deletedClaims == self.deletedClaims)"
               runOnCreate:
                 default: false
-                description: Runs once straight away, without waiting for the first slot.
+                description: >-
+                  Runs once straight away, without waiting for the first slot, if the schedule
+                  has never run.
                 type: boolean
               runTimeout:
                 default: 4h
-                description: How long a run may take before it counts as failed.
+                description: >-
+                  How long a run may take before it counts as failed. After that it blocks no
+                  other run.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -2066,7 +2138,9 @@ spec:
                         (has(self.matchExpressions) && size(self.matchExpressions) > 0)
                   maxConcurrent:
                     default: 10
-                    description: How many snapshots may be unready at once.
+                    description: |-
+                      How many snapshots may be unready at once, over all unfinished runs. If all of those report
+                      errors, one more may start, so that a failing claim blocks no other.
                     format: uint16
                     maximum: 1000
                     minimum: 1
@@ -2167,6 +2241,8 @@ spec:
                 verify needs snapshots, or a groupSnapshot with a claimSelector; a group of all
                 claims would include the drill's copies
               rule: "!has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))"
+            - message: hooks cannot stand beside velero, which runs the pods' hooks itself
+              rule: "!has(self.hooks) || !has(self.velero)"
           status:
             default:
               observedGeneration: -1
@@ -2902,7 +2978,9 @@ spec:
                 type: boolean
               approval:
                 default: Automatic
-                description: Whether each request needs an administrator's approval.
+                description: |-
+                  Under Manual, a request waits until an administrator copies its token to the Node's
+                  annotation update.holdkeeper.dev/approved.
                 enum:
                 - Automatic
                 - Manual
@@ -3018,12 +3096,14 @@ spec:
                     default: true
                     description: |-
                       Leaves a node uncordoned while its drain could not end. Turn it off for operators that move
-                      a pod once they see the cordon, or an attempt to evict it.
+                      a pod once they see the cordon, or an attempt to evict it. The node is then cordoned
+                      regardless, and every pod is tried until the timeout.
                     type: boolean
                   skipTerminatingAfter:
                     description: |-
                       Stops waiting for a pod, and for its volumes, this long after its grace period has ended. The
-                      pod may still be running. Without it, or with 0, every pod is waited for.
+                      pod may still be running, and the Event PodSkipped names it. Without it, or with 0, every
+                      pod is waited for.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -3042,7 +3122,9 @@ spec:
                         self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
                   unmanagedPods:
                     default: Block
-                    description: What to do about pods that no controller would replace.
+                    description: |-
+                      What to do about pods that no controller would replace. Block: the node waits until they are
+                      gone. Evict: they are evicted, and lost.
                     enum:
                     - Block
                     - Evict
@@ -3282,7 +3364,9 @@ spec:
                 - message: must be a number of at least 1, or a percentage from 1% to 100%
                   rule: "type(self) == int ? self >= 1 : self.matches('^ *([1-9][0-9]{0,8}|(100|[1-9][0-9]?) *%) *$')"
               nodeSelector:
-                description: Selects the group's nodes. A node in several groups must satisfy all of them.
+                description: |-
+                  Selects the group's nodes. A node in several groups must satisfy all of them. An empty
+                  selector is refused: use allNodes.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -3386,7 +3470,10 @@ spec:
                 type: string
               windows:
                 default: []
-                description: When nodes may be drained and granted. Without any, always.
+                description: |-
+                  When nodes may be drained and granted. Without any, always. A window that crosses midnight
+                  belongs to the day on which it opens. Its times follow the zone's wall clock, so one that
+                  lies wholly in the hour that a clock change skips does not open that day.
                 items:
                   description: >-
                     A period that recurs each week. One that crosses midnight belongs to the day on
@@ -3394,7 +3481,7 @@ spec:
                   properties:
                     days:
                       default: []
-                      description: The days on which it opens, such as Sat or saturday. Without any, daily.
+                      description: The days on which it opens, such as sa, Sat or saturday. Without any, daily.
                       items:
                         maxLength: 16
                         type: string
@@ -3407,7 +3494,7 @@ spec:
                           'thursday', 'friday', 'saturday', 'sunday'].exists(name,
                           name.startsWith(day.trim().lowerAscii())))
                     from:
-                      description: When it opens, such as 2:00, 22:30 or 9am.
+                      description: When it opens, such as 2:00, 22:30:15 or 9am.
                       maxLength: 16
                       type: string
                       x-kubernetes-validations:
@@ -3417,7 +3504,10 @@ spec:
                           *(([01]?[0-9]|2[0-3])(:[0-5][0-9]){1,2}|(0?[1-9]|1[0-2])(:[0-5][0-9]){0,2} *[aApP][mM]) *$')
                     timeZone:
                       default: ""
-                      description: An IANA time zone, such as Europe/Berlin. Without one, UTC.
+                      description: |-
+                        An IANA time zone, such as Europe/Berlin. Without one, UTC. A name that is all in one letter
+                        case is checked at apply only for its region; if it is unknown, the group reports
+                        InvalidSpec.
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
@@ -3428,7 +3518,9 @@ spec:
                           *|(africa|america|antarctica|arctic|asia|atlantic|australia|etc|europe|indian|pacific|us) */.+)$')) || (self != 'Local' &&
                           !self.contains(':') && timestamp('2026-01-01T00:00:00Z').getHours(self) >= 0)
                     to:
-                      description: When it closes. The same time as from means the whole day.
+                      description: |-
+                        When it closes. 24:00 and 23:59:59 both mean the end of the day. The same time as from means
+                        the whole day.
                       maxLength: 16
                       type: string
                       x-kubernetes-validations:

@@ -173,6 +173,15 @@ groups:
           runbook: docs/runbooks.md#holdkeeperbackuptooold
           runbook_url: docs/runbooks.md#holdkeeperbackuptooold
 
+      - alert: HoldkeeperPodNotThawed
+        expr: max by (kind, namespace, exported_namespace, name) (holdkeeper_waits{reason="ThawFailed", severity="Blocked"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A hook of {{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} may have left a pod frozen.
+          runbook: docs/runbooks.md#holdkeeperpodnotthawed
+          runbook_url: docs/runbooks.md#holdkeeperpodnotthawed
+
       - alert: HoldkeeperBackupVerificationFailed
         expr: max by (kind, namespace, exported_namespace, name) (holdkeeper_backup_last_verification_succeeded) == 0
         for: 5m

@@ -13,8 +13,10 @@
 //! `after` commands once more. `plan/holds.rs` decides, and `apply/holds.rs` starts the tasks.
 
 mod annotations;
+mod cuts;
 mod guard;
 mod hold;
+mod hooked_pod;
 mod live_pod;
 pub mod metrics;
 mod pod_hold;
@@ -26,10 +28,11 @@ mod tasks;
 mod thaw;
 mod units;
 
-pub use self::hold::{HoldJob, hooked_pods};
+pub use self::hold::HoldJob;
+pub use self::hooked_pod::HookedPod;
 pub use self::live_pod::LivePod;
 pub use self::problem::Problem;
 pub use self::record::{Failure, Finding, Hold, HoldRecord, HoldStage, RunId};
 pub use self::tasks::{HoldReport, HoldTasks, Reservation, TaskState};
-pub use self::thaw::thaw;
+pub use self::thaw::ThawJob;
 pub use self::units::{Mounts, units};

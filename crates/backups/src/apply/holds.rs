@@ -11,8 +11,8 @@ use serde_json::json;
 use super::create::{check_claims_idle, create, refusal};
 use crate::consistency::Consistency;
 use crate::hooks::{
-    Failure, Hold, HoldJob, HoldRecord, HoldStage, HoldTasks, LivePod, Problem, Reservation,
-    TaskState, hooked_pods, reasons, thaw,
+    Failure, Hold, HoldJob, HoldRecord, HoldStage, HoldTasks, HookedPod, LivePod, Problem,
+    Reservation, TaskState, ThawJob, reasons,
 };
 use crate::step::{HoldStep, NextUnits, UnitToHold};
 
@@ -56,14 +56,7 @@ pub async fn apply(
             .map(drop),
         HoldStep::Thaw(hold) => {
             let reservation = tasks.reserve(schedule.key(), hold, usize::MAX)?;
-            let (key, hold) = (schedule.key().clone(), hold.clone());
-            let (client, cache) = (context.client.clone(), context.cache.clone());
-            tokio::spawn(async move {
-                let thawing = thaw(&key, &hold, &reservation, (&client, &cache));
-                if let Some(failed) = reservation.stopping().run_until_cancelled(thawing).await {
-                    reservation.finish(TaskState::Thawed(failed));
-                }
-            });
+            tokio::spawn(thaw_job(schedule, hold, context).run(reservation));
             Ok(())
         }
     }
@@ -105,12 +98,8 @@ async fn begin(
     let mut record = HoldRecord::of(&schedule.meta).map_err(|_| Error::Stale)?;
     let parts = unit.backups.iter().map(|it| it.key.name.clone()).collect();
     let found = running_pods(schedule, unit, context).await?;
-    let found = found.and_then(|running| {
-        Ok((
-            hooked_pods(&running, next.hooks.run, next.max_pods)?,
-            running,
-        ))
-    });
+    let limits = (next.max_pods, schedule.spec.run_timeout);
+    let found = found.and_then(|pods| Ok((HookedPod::all(&pods, next.hooks.run, limits)?, pods)));
     let (hooked, running) = match found {
         Ok(found) => found,
         Err(problem) => {
@@ -133,10 +122,7 @@ async fn begin(
         return Ok(Begun::WithoutHold);
     }
 
-    let mut backups = unit.backups.clone();
-    for backup in &mut backups {
-        backup.manifest["metadata"]["annotations"][keys::CONSISTENCY] =
-            Consistency::Pending.as_str().into();
+    for backup in &unit.backups {
         // No pod is held for a snapshot that a quota or a webhook would refuse.
         let tried = context.client.write(backup.create().dry_run()).await;
         tried.map_err(|error| refusal(backup, error))?;
@@ -144,7 +130,7 @@ async fn begin(
     let job = HoldJob::new(
         hooked,
         &running,
-        backups,
+        unit.backups.clone(),
         next.max_hold.0,
         (&context.client, &context.cache),
     );
@@ -165,14 +151,28 @@ async fn begin(
     check_no_rival(schedule, &hold, tasks, context)
         .await
         .map_err(|_| Error::Stale)?;
-    tokio::spawn(run(job, reservation));
+    tokio::spawn(run(job, thaw_job(schedule, &hold, context), reservation));
     Ok(Begun::Recorded)
 }
 
-async fn run(job: HoldJob, mut reservation: Reservation) {
+async fn run(job: HoldJob, mut thaw: ThawJob, mut reservation: Reservation) {
     reservation.start();
     let report = job.run(reservation.stopping()).await;
+    // If the record or its schedule has gone, no reconcile will start the thaw.
+    if !report.unthawed.is_empty() && thaw.is_on_record() != Some(true) {
+        thaw.hold.pods = report.unthawed;
+        return thaw.run(reservation).await;
+    }
     reservation.finish(TaskState::Held(report.into()));
+}
+
+fn thaw_job(schedule: &BackupSchedule, hold: &Hold, context: &Context) -> ThawJob {
+    ThawJob {
+        schedule: schedule.key().clone(),
+        hold: hold.clone(),
+        client: context.client.clone(),
+        cache: context.cache.clone(),
+    }
 }
 
 /// The inner error is one that fails the unit, where the outer is retried.
@@ -194,7 +194,7 @@ async fn running_pods(
     Ok(Ok(running))
 }
 
-/// Fails if another schedule has one of the pods on record, as it may from an earlier leader.
+/// Fails if another schedule has a conflicting hold on record, as it may from an earlier leader.
 async fn check_no_rival(
     schedule: &BackupSchedule,
     hold: &Hold,
@@ -211,10 +211,10 @@ async fn check_no_rival(
         .client
         .list_as(&BackupSchedule::KIND, &query)
         .await?;
-    let shares_pod = |other: Hold| other.pods.iter().any(|pod| hold.has_pod(&pod.name));
+    let conflicts = |other: Hold| other.conflicts_with(hold);
     for AnySchedule { metadata } in all {
         if metadata.key != *schedule.key()
-            && HoldRecord::open_hold(&metadata).is_some_and(shares_pod)
+            && HoldRecord::open_hold(&metadata).is_some_and(conflicts)
         {
             tasks.wake_later(schedule.key());
             return Err(reasons::behind_hold(schedule.key(), &metadata.key).into());

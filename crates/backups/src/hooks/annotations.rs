@@ -81,6 +81,16 @@ impl Hook {
         first.into_iter().chain([last])
     }
 
+    pub fn cap_timeouts(&mut self, limit: Duration) {
+        let (first, last) = match self {
+            Self::Once(only) | Self::Session(only) => (None, only),
+            Self::Pair { before, after } => (before.as_mut(), after),
+        };
+        for command in first.into_iter().chain([last]) {
+            command.timeout = command.timeout.map(|timeout| timeout.min(limit));
+        }
+    }
+
     /// The command that ends the hold, if there is a hold.
     pub fn thawing_command(&self) -> Option<&Command> {
         match self {

@@ -1,31 +1,29 @@
 //! One hold, from its first command to its last.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::future::pending;
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::future::{join_all, try_join_all};
 use futures::stream::FuturesUnordered;
-use holdkeeper_api::backups::{
-    BackupKind, BackupView, HookPolicy, Progress, VolumeGroupSnapshot, VolumeSnapshot,
-};
+use futures::{StreamExt, TryFutureExt};
+use holdkeeper_api::backups::keys;
 use holdkeeper_api::k8s::{Pod, PodPhase};
-use holdkeeper_api::{Key, Meta, Target, Text, TimeSpan, View, truncate};
+use holdkeeper_api::{Target, Text, TimeSpan, View, truncate};
 use holdkeeper_runtime::{Cache, Client, readable};
 use tokio::select;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::annotations::Hook;
-use super::guard;
+use super::hooked_pod::HookedPod;
 use super::live_pod::LivePod;
-use super::pod_hold::{HookedPod, PodHold, Thaw};
+use super::pod_hold::{PodHold, Thaw};
 use super::problem::{Cause, Problem};
 use super::record::HeldPod;
 use super::tasks::HoldReport;
+use super::{cuts, guard};
+use crate::consistency::Consistency;
 use crate::new_backup::NewBackup;
 
 /// How long it may take to start the guards: as long as the hold may, within these bounds.
@@ -47,57 +45,19 @@ pub struct HoldJob {
     cache: Cache,
 }
 
-/// Those of the running pods that have a hook. Fails if one has a bad hook or none where it must,
-/// or if they are more than `limit`.
-pub fn hooked_pods(
-    running: &[LivePod],
-    policy: HookPolicy,
-    limit: usize,
-) -> Result<Vec<HookedPod>, Problem> {
-    let mut hooked = Vec::new();
-    for pod in running {
-        let problem = |cause: Cause, message: String| Err(cause.in_pod(pod.name(), message));
-        let hook = match Hook::of(pod) {
-            Ok(Some(hook)) => hook,
-            Ok(None) if policy == HookPolicy::Required => {
-                return problem(
-                    Cause::Missing,
-                    "has no hook, and hooks.run is Required".into(),
-                );
-            }
-            Ok(None) => continue,
-            Err(message) => return problem(Cause::Invalid, message),
-        };
-        if let Some(stopped) = hook
-            .commands()
-            .find(|it| pod.running_id(&it.container).is_none())
-        {
-            let message = format!("the container {} is not running", stopped.container);
-            return Err(Cause::Failed
-                .in_pod(pod.name(), message)
-                .tolerated(stopped.is_tolerant));
-        }
-        if hooked.len() == limit {
-            let message =
-                format!("more than {limit} pods would be held at once, which is backups.max-hooks");
-            return problem(Cause::Invalid, message);
-        }
-        hooked.push(HookedPod {
-            pod: pod.clone(),
-            hook,
-        });
-    }
-    Ok(hooked)
-}
-
 impl HoldJob {
     pub fn new(
         pods: Vec<HookedPod>,
         running: &[LivePod],
-        backups: Vec<NewBackup>,
+        mut backups: Vec<NewBackup>,
         max_hold: Duration,
         (client, cache): (&Client, &Cache),
     ) -> Self {
+        // The others stay `Crash`.
+        for backup in backups.iter_mut().filter(|it| has_hook(it, &pods)) {
+            let annotations = &mut backup.manifest["metadata"]["annotations"];
+            annotations[keys::CONSISTENCY] = Consistency::Pending.as_str().into();
+        }
         Self {
             pods,
             running: running.iter().map(|pod| pod.name().into()).collect(),
@@ -111,7 +71,7 @@ impl HoldJob {
 
     /// The pods, as they go on record.
     pub fn held_pods(&self) -> Vec<HeldPod> {
-        self.pods.iter().map(held_pod).collect()
+        self.pods.iter().map(HookedPod::held).collect()
     }
 
     /// The time after which none of its guards is running.
@@ -134,6 +94,16 @@ impl HoldJob {
 
     /// Ends with every pod released, also if `stopping` is cancelled.
     pub async fn run(self, stopping: CancellationToken) -> HoldReport {
+        let mut report = self.hold(stopping).await;
+        // One pod's `on-error: Continue` does not speak for the others, whose holds it has ended.
+        let is_tolerant = |it: &HookedPod| it.hook.commands().any(|command| command.is_tolerant);
+        if let Err(problem) = &mut report.result {
+            problem.is_tolerated &= self.pods.iter().all(is_tolerant);
+        }
+        report
+    }
+
+    async fn hold(&self, stopping: CancellationToken) -> HoldReport {
         let mut report = HoldReport::new(self.unguarded_by_probe());
         let limit = self.start_limit().saturating_sub(self.planned.elapsed());
         let prepared = stopping
@@ -158,17 +128,18 @@ impl HoldJob {
             () = sleep_until(expires), if !holds.is_empty() => None,
             cut = self.hold_and_cut(&mut holds) => Some(cut),
         };
-        let slowest = holds.iter().min_by_key(|hold| hold.is_ready());
-        let mut result = cut
-            .or(slowest.map(|hold| Err(hold.expiry())))
-            .unwrap_or(Ok(Vec::new()));
+        let mut result = cut.unwrap_or_else(|| {
+            let slowest = holds.iter().min_by_key(|hold| hold.is_ready());
+            Err(slowest.map_or_else(|| self.problem("the hold expired"), PodHold::expiry))
+        });
 
         let pods: Vec<_> = holds.iter().map(|hold| hold.hooked).collect();
         let releases = join_all(holds.into_iter().map(|hold| hold.release(expires))).await;
         report.held_for = Some(began.elapsed()).filter(|_| !pods.is_empty());
-        let mut outputs = BTreeMap::new();
+        let mut outputs = Vec::new();
         for (hooked, release) in pods.into_iter().zip(releases) {
-            let held = held_pod(hooked);
+            let held = hooked.held();
+            report.after_has_failed |= release.thaw == Thaw::Failed;
             match release.thaw {
                 Thaw::Done => {}
                 Thaw::Failed => report.unthawed.push(HeldPod {
@@ -178,7 +149,7 @@ impl HoldJob {
                 Thaw::Unknown => report.unthawed.push(held),
             }
             match release.result {
-                Ok(output) => outputs.extend(output.map(|output| (hooked.pod.name(), output))),
+                Ok(output) => outputs.extend(output.map(|output| (hooked, output))),
                 Err(problem) => result = result.and(Err(problem)),
             }
         }
@@ -187,11 +158,10 @@ impl HoldJob {
             Err(problem) => Err(problem),
         };
         report.result = snapshots.map(|snapshots| {
-            let with_output = |(snapshot, backup)| (snapshot, self.output_for(backup, &outputs));
-            snapshots
-                .into_iter()
-                .zip(&self.backups)
-                .map(with_output)
+            let all = snapshots.into_iter().zip(&self.backups);
+            let hooked = all.filter(|(_, backup)| has_hook(backup, &self.pods));
+            hooked
+                .map(|(snapshot, backup)| (snapshot, output_for(backup, &outputs)))
                 .collect()
         });
         report
@@ -228,13 +198,10 @@ impl HoldJob {
         try_join_all(holds.iter_mut().map(PodHold::begin)).await?;
         let holds_nothing = holds.is_empty();
         let cut = async {
-            let snapshots = try_join_all(self.backups.iter().map(|it| self.create(it))).await?;
-            match self.backups.first().map(|backup| backup.kind) {
-                _ if holds_nothing => {}
-                Some(BackupKind::VolumeGroupSnapshot) => {
-                    self.await_cuts::<VolumeGroupSnapshot>(&snapshots).await?;
-                }
-                _ => self.await_cuts::<VolumeSnapshot>(&snapshots).await?,
+            let create = |backup| cuts::create(backup, &self.client);
+            let snapshots = try_join_all(self.backups.iter().map(create)).await?;
+            for snapshot in snapshots.iter().filter(|_| !holds_nothing) {
+                cuts::await_cut(snapshot, &self.cache).await?;
             }
             Ok(snapshots)
         };
@@ -249,54 +216,18 @@ impl HoldJob {
         select! {
             biased;
             problem = interrupted => Err(problem),
-            snapshots = cut => snapshots,
+            snapshots = cut.map_err(|cause: String| self.problem(cause)) => snapshots,
         }
-    }
-
-    /// A snapshot that exists already fails the hold, since it may have been cut before it.
-    async fn create(&self, backup: &NewBackup) -> Result<Target, Problem> {
-        #[derive(serde::Deserialize)]
-        struct Created {
-            metadata: Meta,
-        }
-        let kind = backup.kind.api();
-        let created = self.client.write(backup.create()).await;
-        match created.and_then(|reply| reply.decode::<Created>()) {
-            Ok(created) => Ok(Target::new(kind, &created.metadata)),
-            Err(error) => {
-                Err(self.problem(format!("{} cannot be created: {error}", backup.key.name)))
-            }
-        }
-    }
-
-    async fn await_cuts<T: BackupView>(&self, snapshots: &[Target]) -> Result<(), Problem> {
-        let changed = Arc::new(Notify::new());
-        let notifier = changed.clone();
-        let _subscription = self.cache.subscribe::<T>(move |_| notifier.notify_one());
-        for snapshot in snapshots {
-            loop {
-                // The cache has had it since the reply to its creation.
-                let cached = self.cache.get::<T>(&snapshot.key);
-                let progress = cached.map(|found| {
-                    let same = found.filter(|view| view.meta().uid == snapshot.uid);
-                    same.map_or(Progress::Leaving, |view| view.backup().progress)
-                });
-                match progress {
-                    Ok(Progress::Cut | Progress::Good) => break,
-                    Ok(Progress::Leaving) => {
-                        return Err(self.problem(format!("{} was deleted", snapshot.key.name)));
-                    }
-                    _ => changed.notified().await,
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Fails if a pod was replaced, a container restarted, or another pod now uses one of the claims.
     async fn check_pods(&self) -> Result<(), Problem> {
         try_join_all(self.pods.iter().map(|hooked| self.check_pod(hooked))).await?;
-        for pod in self.backups.iter().flat_map(|backup| self.users_of(backup)) {
+        let claims = self.backups.iter().flat_map(|backup| {
+            let names = backup.claims.iter();
+            names.map(|name| backup.key.sibling(name.clone()))
+        });
+        for pod in claims.flat_map(|claim| readable(self.cache.find(&Pod::USING_CLAIM, &claim))) {
             if pod.phase == PodPhase::Running && !self.running.contains(pod.name()) {
                 return Err(Cause::Failed.in_pod(pod.name(), "started on a claim during the hold"));
             }
@@ -313,33 +244,6 @@ impl HoldJob {
             )),
             Err(error) => Err(Problem::of_request(hooked.pod.key(), &error, &self.client)),
         }
-    }
-
-    fn users_of(&self, backup: &NewBackup) -> Vec<Arc<Pod>> {
-        let users = |claim: Key| readable(self.cache.find(&Pod::USING_CLAIM, &claim));
-        let claims = backup.claims.iter();
-        claims
-            .flat_map(|claim| users(backup.key.sibling(claim.clone())))
-            .collect()
-    }
-
-    /// What the sessions printed in the pods that use the backup's claims. With several, each
-    /// output follows a line with its pod's name.
-    fn output_for(&self, backup: &NewBackup, outputs: &BTreeMap<&str, String>) -> Option<String> {
-        let users = self.users_of(backup);
-        let is_user = |name: &str| users.iter().any(|pod| pod.name() == name);
-        let own: Vec<_> = outputs.iter().filter(|(name, _)| is_user(name)).collect();
-        let joined = match own.as_slice() {
-            [] => return None,
-            [(_, only)] => return Some((*only).clone()),
-            all => all
-                .iter()
-                .map(|(name, output)| format!("==> {name} <==\n{output}")),
-        };
-        Some(truncate(
-            joined.collect::<Vec<_>>().join("\n"),
-            MAX_JOINED_OUTPUT_BYTES,
-        ))
     }
 
     /// A restart of the container would take the guard with it.
@@ -365,12 +269,22 @@ impl HoldJob {
     }
 }
 
-fn held_pod(hooked: &HookedPod) -> HeldPod {
-    let last = hooked.hook.thawing_command();
-    HeldPod {
-        name: hooked.pod.name().into(),
-        container: last
-            .and_then(|it| hooked.pod.running_id(&it.container))
-            .cloned(),
+fn has_hook(backup: &NewBackup, pods: &[HookedPod]) -> bool {
+    pods.iter().any(|pod| pod.mounts_claim_of(backup))
+}
+
+/// What the sessions printed in the pods that use the backup's claims. With several, each output
+/// follows a line with its pod's name.
+fn output_for(backup: &NewBackup, outputs: &[(&HookedPod, String)]) -> Option<String> {
+    let own = outputs.iter().filter(|(it, _)| it.mounts_claim_of(backup));
+    let headed =
+        |(it, output): &&(&HookedPod, String)| format!("==> {} <==\n{output}", it.pod.name());
+    match own.collect::<Vec<_>>().as_slice() {
+        [] => None,
+        [(_, only)] => Some(only.clone()),
+        all => {
+            let joined = all.iter().map(headed).collect::<Vec<_>>().join("\n");
+            Some(truncate(joined, MAX_JOINED_OUTPUT_BYTES))
+        }
     }
 }

@@ -42,8 +42,15 @@ struct Probe {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
+    name: Text,
+    persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: Text,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -86,9 +93,17 @@ impl LivePod {
         matches!(self.status.phase, PodPhase::Succeeded | PodPhase::Failed)
     }
 
-    pub fn mounts_a_claim(&self) -> bool {
-        let mut volumes = self.spec.volumes.iter();
-        volumes.any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some())
+    /// The names of the claims that it mounts.
+    pub fn claims(&self) -> impl Iterator<Item = Text> {
+        self.spec.volumes.iter().filter_map(|volume| {
+            let ephemeral = volume
+                .ephemeral
+                .map(|_| format!("{}-{}", self.name(), volume.name));
+            let named = volume.persistent_volume_claim.as_ref();
+            named
+                .map(|it| it.claim_name.clone())
+                .or(ephemeral.map(Text::from))
+        })
     }
 
     /// The containers that a hook can run in. The first is the default.

@@ -3,22 +3,15 @@
 use std::future::pending;
 use std::time::Duration;
 
-use holdkeeper_api::{TimeSpan, View};
+use holdkeeper_api::TimeSpan;
 use holdkeeper_runtime::{Client, ExecEnd};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::annotations::{Command, DEFAULT_TIMEOUT, Hook};
 use super::guard::{self, GuardLine};
-use super::live_pod::LivePod;
+use super::hooked_pod::HookedPod;
 use super::problem::{Cause, Problem};
 use super::stream::{Program, Seen, Stream};
-
-/// A running pod that has a hook.
-#[derive(Clone, Debug)]
-pub struct HookedPod {
-    pub pod: LivePod,
-    pub hook: Hook,
-}
 
 pub struct PodHold<'a> {
     pub hooked: &'a HookedPod,
@@ -51,45 +44,6 @@ pub enum Thaw {
     Failed,
     /// The end was not seen, so a command may still be running.
     Unknown,
-}
-
-impl HookedPod {
-    pub fn problem(&self, cause: Cause, message: impl Into<String>) -> Problem {
-        cause.in_pod(self.pod.name(), message)
-    }
-
-    /// Runs a command without the guard, and waits for its end for at most `limit`.
-    pub async fn run(
-        &self,
-        command: &Command,
-        limit: Duration,
-        client: &Client,
-    ) -> Result<Stream, Problem> {
-        let mut stream = self
-            .open(command, &command.words, Program::Plain, client)
-            .await?;
-        let _ = timeout(limit, stream.until(Seen::is_over)).await;
-        Ok(stream)
-    }
-
-    async fn open(
-        &self,
-        command: &Command,
-        words: &[String],
-        program: Program,
-        client: &Client,
-    ) -> Result<Stream, Problem> {
-        let place = (self.pod.key(), command.container.as_str());
-        let stream = Stream::open(client, place, words, program).await;
-        stream.map_err(|error| Problem::of_request(self.pod.key(), &error, client))
-    }
-
-    /// The problem of the command `name`, which has not ended well.
-    pub fn failure(&self, name: &str, command: &Command, seen: &Seen) -> Problem {
-        let message = format!("{name} {}", seen.describe_end());
-        self.problem(Cause::Failed, message)
-            .tolerated(command.is_tolerant)
-    }
 }
 
 impl<'a> PodHold<'a> {
@@ -228,7 +182,8 @@ impl<'a> PodHold<'a> {
             };
         };
         let limit = last.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let mut before_has_ended = true;
+        // Without a stream, the request for `before` may yet arrive.
+        let mut before_has_ended = is_ready || is_session || matches!(self.mode, Mode::Guarded(_));
         if let (Mode::Unguarded(slot), false) = (&mut self.mode, is_session) {
             if let Some(before) = slot {
                 let _ = timeout_at(expires, before.until(Seen::is_over)).await;
@@ -264,8 +219,10 @@ impl<'a> PodHold<'a> {
                 result: Ok(None),
             };
         };
-        let code = seen.exit_code().filter(|_| before_has_ended);
-        let after_failed = is_ready && !is_session && code != Some(0);
+        // The guard had to end `before`, and a child of that may have outlived it.
+        let was_ended = !is_session && seen.has(GuardLine::Expired) && !seen.has(GuardLine::Ready);
+        let code = seen.exit_code().filter(|_| before_has_ended && !was_ended);
+        let after_failed = !is_session && code != Some(0);
         let thaw = match code {
             None => Thaw::Unknown,
             Some(_) if after_failed => Thaw::Failed,
@@ -273,7 +230,7 @@ impl<'a> PodHold<'a> {
         };
         let result = if seen.is_clean_release() {
             Ok(seen.output())
-        } else if after_failed && !seen.has(GuardLine::Expired) {
+        } else if is_ready && after_failed && !seen.has(GuardLine::Expired) {
             let problem = hooked.failure("after", last, seen);
             Err(Problem {
                 cause: Cause::AfterFailed,

@@ -47,7 +47,10 @@ pub const HOLDING: Reason = Reason::note(
 
 /// The wait of `schedule` for a pod that `other` holds.
 pub fn behind_hold(schedule: &Key, other: &Key) -> Wait {
-    let message = format!("the schedule {} holds one of its pods", other.name);
+    let message = format!(
+        "the schedule {} holds one of its pods, or a replica of one",
+        other.name
+    );
     let wait = AWAITING.wait(BackupSchedule::KIND.object(schedule), message);
     wait.behind(BackupSchedule::KIND.object(other))
 }

@@ -49,6 +49,8 @@ pub enum HoldStage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeldPod {
     pub name: Text,
+    /// The UID of its controller, unless its hook holds nothing.
+    pub workload: Option<Uid>,
     /// The ID of the container in which its guard may be running.
     pub container: Option<Text>,
 }
@@ -103,8 +105,20 @@ impl HoldRecord {
 }
 
 impl Hold {
-    pub fn has_pod(&self, name: &str) -> bool {
-        self.pods.iter().any(|pod| pod.name == name)
+    /// Whether they have a pod in common, or would hold two replicas of one workload.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        self.pods.iter().any(|own| {
+            let mut others = other.pods.iter();
+            others.any(|it| {
+                it.name == own.name || (own.workload.is_some() && it.workload == own.workload)
+            })
+        })
+    }
+
+    /// How many of its pods count towards `backups.max-hooks`. A dump holds nothing.
+    pub fn size(&self) -> usize {
+        let held = self.pods.iter().filter(|pod| pod.container.is_some());
+        held.filter(|_| self.stage == HoldStage::Holding).count()
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 use holdkeeper_api::backups::BackupSchedule;
 use holdkeeper_api::{Key, Target, Text, View, Wait};
 use holdkeeper_runtime::Trigger;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -31,9 +30,7 @@ struct Shared {
 }
 
 struct Entry {
-    began: Timestamp,
-    stage: HoldStage,
-    pods: Vec<Text>,
+    hold: Hold,
     state: TaskState,
 }
 
@@ -54,6 +51,8 @@ pub struct HoldReport {
     /// The snapshots that were cut under the hold, each with what a session printed.
     pub result: Result<Vec<(Target, Option<String>)>, Problem>,
     pub unthawed: Vec<HeldPod>,
+    /// An `after` command exited with an error, and may do so in the run's other pods too.
+    pub after_has_failed: bool,
     pub unguarded: Option<Problem>,
     pub held_for: Option<Duration>,
 }
@@ -63,6 +62,7 @@ impl HoldReport {
         Self {
             result: Ok(Vec::new()),
             unthawed: Vec::new(),
+            after_has_failed: false,
             unguarded,
             held_for: None,
         }
@@ -93,19 +93,18 @@ impl HoldTasks {
     pub fn state_of(&self, schedule: &Key, hold: &Hold) -> Option<TaskState> {
         let entries = self.0.entries.borrow();
         let entry = entries.get(schedule)?;
-        ((entry.began, entry.stage) == (hold.began, hold.stage)).then(|| entry.state.clone())
+        ((entry.hold.began, entry.hold.stage) == (hold.began, hold.stage))
+            .then(|| entry.state.clone())
     }
 
-    /// Fails if another task has one of the pods, or if more than `limit` would be held.
+    /// Fails if another task has one of the pods or a replica of one, or if more than `limit` would be held.
     pub fn reserve(&self, schedule: &Key, hold: &Hold, limit: usize) -> Result<Reservation, Wait> {
         let mut result = Ok(());
         self.0.entries.send_modify(|entries| {
             result = check_room(entries, schedule, hold, limit);
             if result.is_ok() {
                 let entry = Entry {
-                    began: hold.began,
-                    stage: hold.stage,
-                    pods: hold.pods.iter().map(|pod| pod.name.clone()).collect(),
+                    hold: hold.clone(),
                     state: TaskState::Running(None),
                 };
                 entries.insert(schedule.clone(), entry);
@@ -178,18 +177,16 @@ fn check_room(
     let (mut total, mut held_here) = (0, 0);
     for (other, entry) in entries.iter().filter(|(_, entry)| entry.is_running()) {
         let is_neighbour = other.namespace == schedule.namespace;
-        if is_neighbour && (other == schedule || entry.pods.iter().any(|pod| hold.has_pod(pod))) {
+        if is_neighbour && (other == schedule || entry.hold.conflicts_with(hold)) {
             return Err(reasons::behind_hold(schedule, other));
         }
-        if entry.stage == HoldStage::Holding {
-            total += entry.pods.len();
-            held_here += if is_neighbour { entry.pods.len() } else { 0 };
-        }
+        total += entry.hold.size();
+        held_here += if is_neighbour { entry.hold.size() } else { 0 };
     }
     // A namespace gets a second hold only within half of the limit, so that it starves no other.
-    let wanted = hold.pods.len();
+    let wanted = hold.size();
     let fits = total + wanted <= limit && (held_here == 0 || held_here + wanted <= limit / 2);
-    if fits || hold.stage == HoldStage::Thawing {
+    if fits || wanted == 0 {
         return Ok(());
     }
     let message = "as many pods are held as backups.max-hooks allows";
@@ -206,9 +203,9 @@ impl Reservation {
         self.last_state = None;
     }
 
-    pub fn show_obstacle(&self, obstacle: Option<Problem>) {
+    pub fn show_obstacle(&self, obstacle: Problem) {
         self.tasks
-            .set(&self.schedule, Some(TaskState::Running(obstacle)));
+            .set(&self.schedule, Some(TaskState::Running(Some(obstacle))));
         self.tasks.wake(&self.schedule);
     }
 
@@ -231,6 +228,7 @@ impl Drop for Reservation {
 
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
     use serde_json::json;
 
     use super::*;
@@ -238,8 +236,9 @@ mod tests {
     #[test]
     fn a_pod_has_one_task_and_a_namespace_leaves_room_for_others() {
         let tasks = HoldTasks::default();
+        // A capital is another replica of the same workload.
         let reserve = |namespace, name, pods: &str, stage| {
-            let pods: Vec<_> = pods.chars().map(|name| json!({"name": name})).collect();
+            let pods: Vec<_> = pods.chars().map(|name| json!({"name": name, "container": "id", "workload": name.to_ascii_lowercase()})).collect();
             let time = Timestamp::UNIX_EPOCH;
             let hold = json!({"began": time, "deadline": time, "run": {"slot": time}, "parts": [], "pods": pods, "stage": stage});
             let hold = serde_json::from_value(hold).unwrap();
@@ -250,6 +249,7 @@ mod tests {
         let first = reserve("shop", "a", "pq", "Holding").unwrap();
         assert_eq!(reserve("shop", "b", "q", "Holding").err(), Some(true));
         assert_eq!(reserve("shop", "b", "q", "Thawing").err(), Some(true));
+        assert_eq!(reserve("shop", "b", "Q", "Holding").err(), Some(true));
         assert_eq!(reserve("shop", "b", "rs", "Holding").err(), Some(false));
         let _other = reserve("web", "a", "pqrs", "Holding").unwrap();
         assert_eq!(reserve("mail", "a", "p", "Holding").err(), Some(false));

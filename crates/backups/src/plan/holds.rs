@@ -1,6 +1,6 @@
 //! Decides which unit is held next, and what follows from a hold's result.
 
-use holdkeeper_api::backups::{Backup, Hooks, OnHookError, Output, Part, Progress, Run};
+use holdkeeper_api::backups::{Backup, Hooks, OnHookError, Output, Part, PartState, Progress, Run};
 use holdkeeper_api::interlock::{RUN_FOR_EXPANSION, against_snapshot};
 use holdkeeper_api::k8s::Pod;
 use holdkeeper_api::{Text, TimeSpan, View, Wait};
@@ -104,6 +104,9 @@ fn follow(builder: &mut PlanBuilder<'_>, record: &HoldRecord, hold: &Hold) {
         (Some(TaskState::NotStarted), _) => {}
         (Some(TaskState::Held(report)), _) => {
             record_report(&mut next, hold, report, on_error);
+            if let (Some(failure), true) = (&mut next.failure, report.after_has_failed) {
+                fail_rest_of_run(failure, &builder.details.runs);
+            }
             consistent = report.result.clone().unwrap_or_default();
         }
         (Some(TaskState::Thawed(failed)), _) => {
@@ -145,6 +148,16 @@ fn record_report(record: &mut HoldRecord, hold: &Hold, report: &HoldReport, on_e
     }
 }
 
+/// A broken `after` would otherwise leave one replica after another frozen.
+fn fail_rest_of_run(failure: &mut Failure, runs: &[Run]) {
+    let own = runs
+        .iter()
+        .filter(|run| RunId::of(run) == failure.finding.run);
+    let parts = own.flat_map(|run| &run.parts);
+    let planned = parts.filter(|part| part.state == PartState::Planned);
+    failure.parts.extend(planned.map(|part| part.name.clone()));
+}
+
 fn report(builder: &mut PlanBuilder<'_>, hold: &Hold, obstacle: Option<&Problem>) {
     let first = hold.pods.first().map(|pod| &pod.name);
     let Some(name) = obstacle.map(|problem| &problem.pod).or(first) else {
@@ -164,7 +177,7 @@ fn report(builder: &mut PlanBuilder<'_>, hold: &Hold, obstacle: Option<&Problem>
             .until(hold.deadline),
         (HoldStage::Thawing, Some(problem)) => {
             let message = format!(
-                "was not seen to thaw{others}, and after cannot run: {}",
+                "was not seen to thaw{others}, and cannot be thawed: {}",
                 problem.message
             );
             reasons::NOT_THAWED.wait(pod, message)

@@ -15,9 +15,6 @@ use crate::{flags, reasons, schedule_limit};
 
 pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<Step> {
     let schedule = &*observed.schedule;
-    if schedule.meta.is_terminating() {
-        return Plan::default();
-    }
     let mut builder = PlanBuilder {
         observed,
         schedule,
@@ -27,6 +24,10 @@ pub fn plan(observed: &ObservedSchedule, flags: &Flags, now: Timestamp) -> Plan<
         waits: Vec::new(),
         plan: Plan::default(),
     };
+    if schedule.meta.is_terminating() {
+        holds::plan(&mut builder);
+        return builder.plan;
+    }
     runs::update(&mut builder);
     holds::plan(&mut builder);
     interlock::clear_held_since(&mut builder);

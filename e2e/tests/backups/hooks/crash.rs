@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use holdkeeper_e2e::{CrashTest, Object, Requests, eventually, json};
+use holdkeeper_e2e::{Cluster, Containers, CrashTest, Object, Requests, eventually, json};
 
 use super::support::*;
 
@@ -42,7 +42,7 @@ fn a_new_leader_fails_the_hold_once_its_guard_has_ended() {
     let (containers, snapshotter) = add_pods(&cluster, &[("p", &["a"])]);
     containers.keep_stdin_open();
     allow_hooks(&cluster);
-    cluster.apply(hooked(json!({"maxHold": "5s"})));
+    cluster.apply(hooked(json!({"maxHold": "10s"})));
     snapshotter.hold_cuts("*");
     let holdkeeper = cluster.start_holdkeeper();
 
@@ -58,6 +58,25 @@ fn a_new_leader_fails_the_hold_once_its_guard_has_ended() {
     wait_words(&cluster, "HookFailed", "Holdkeeper stopped");
 }
 
+/// Whether a requested run succeeds. Restarting a pod that awaits its thaw saves the wait for its guard.
+fn run_past_deadlines(cluster: &Cluster, containers: &Containers, token: &str) -> bool {
+    request_run(cluster, token);
+    let mut has_restarted = false;
+    eventually("the run ends", || {
+        let schedule = cluster.get(SCHEDULE);
+        let thawing = schedule
+            .waits()
+            .iter()
+            .find(|wait| wait["reason"] == "ThawFailed");
+        if let Some(wait) = thawing.filter(|_| !has_restarted) {
+            containers.restart(wait.text("/subject/name"));
+            has_restarted = true;
+        }
+        let last = &schedule["status"]["lastRun"];
+        (last["request"] == token).then(|| last["result"] == "Succeeded")
+    })
+}
+
 #[test]
 fn every_pod_ends_thawed_and_a_later_run_is_consistent() {
     let current = RefCell::new(None);
@@ -69,14 +88,12 @@ fn every_pod_ends_thawed_and_a_later_run_is_consistent() {
         |cluster| {
             let (containers, _) = add_pods(cluster, &[("p", &["a", "b"]), ("q", &["c"])]);
             allow_hooks(cluster);
-            cluster.apply(hooked(json!({"maxHold": "3s"})));
+            cluster.apply(hooked(json!({"maxHold": "10m"})));
             cluster.start_holdkeeper();
-            let succeeds = |token: &String| {
-                run_now(cluster, token)["status"]["lastRun"]["result"] == "Succeeded"
-            };
-            let token = (0..5).map(|attempt| attempt.to_string()).find(succeeds);
+            let succeeds = |token: &&str| run_past_deadlines(cluster, &containers, token);
+            let token = ["one", "two"].into_iter().find(succeeds);
             assert_eq!(
-                marks(cluster, &token.expect("a run succeeds")),
+                marks(cluster, token.expect("a run succeeds")),
                 ["Application"; 3]
             );
             let log = containers.log();

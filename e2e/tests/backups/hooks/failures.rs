@@ -124,7 +124,7 @@ fn a_late_cut_or_a_hanging_before_fails_at_max_hold_and_prunes_nothing() {
     let holdkeeper = cluster.start_holdkeeper();
     run(&cluster, "good", "Succeeded");
 
-    cluster.patch(SCHEDULE, json!({"spec": {"hooks": {"maxHold": "4s"}}}));
+    cluster.patch(SCHEDULE, json!({"spec": {"hooks": {"maxHold": "8s"}}}));
     snapshotter.hold_cuts("*");
     // Keeps the uncut snapshot from being deleted, as if its cut had come a moment later.
     let deletions = holdkeeper
@@ -164,7 +164,7 @@ fn a_late_cut_or_a_hanging_before_fails_at_max_hold_and_prunes_nothing() {
         &containers,
         "hang",
         "HoldExpired",
-        "before did not hold the pod within 4s",
+        "before did not hold the pod within 8s",
     );
     eventually("no command is left", || containers.running() == 0);
 
@@ -205,6 +205,24 @@ fn one_failing_pod_thaws_the_whole_run_and_creates_nothing() {
             .starts_with("2 of 3")
     );
     assert_eq!(marks(&cluster, "two"), ["Application"]);
+
+    // An `after` that fails in one replica would fail in the next.
+    set_hooks(
+        &cluster,
+        "p",
+        json!({BEFORE: shell("true"), AFTER: shell("exit 1")}),
+    );
+    let lines = containers.log().len();
+    run(&cluster, "three", "Failed");
+    assert_eq!(containers.log().len(), lines);
+
+    // A pod without a hook gains nothing from the hold of others.
+    for pod in ["p", "r"] {
+        set_hooks(&cluster, pod, json!({BEFORE: null, AFTER: null}));
+    }
+    cluster.patch(SCHEDULE, json!({"spec": {"hooks": {"scope": "Run"}}}));
+    run(&cluster, "four", "Succeeded");
+    assert_eq!(marks(&cluster, "four"), ["Crash", "Application", "Crash"]);
 }
 
 #[test]
@@ -214,7 +232,7 @@ fn a_lost_stream_or_container_fails_the_hold_and_after_runs_again() {
     allow_hooks(&cluster);
     cluster.apply(hooked(json!({"maxHold": "10m"})));
     snapshotter.hold_cuts("*");
-    cluster.start_holdkeeper();
+    let holdkeeper = cluster.start_holdkeeper();
 
     // The guard dies with its container, and the freeze does not.
     request_run(&cluster, "restart");
@@ -247,4 +265,14 @@ fn a_lost_stream_or_container_fails_the_hold_and_after_runs_again() {
         "without a status",
     );
     assert_eq!(containers.log()[2..], ["freeze p", "thaw p", "thaw p"]);
+
+    snapshotter.hold_cuts("*");
+    request_run(&cluster, "deleted");
+    eventually("it is being cut", || {
+        marks(&cluster, "deleted") == ["Pending"]
+    });
+    cluster.delete(SCHEDULE);
+    holdkeeper.settle();
+    containers.restart("p");
+    wait_frozen(&containers, &[]);
 }

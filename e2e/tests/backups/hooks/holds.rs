@@ -22,7 +22,9 @@ fn each_unit_is_held_from_before_its_creates_until_its_cuts() {
     set_hooks(&cluster, "s", json!({BEFORE: null, AFTER: null}));
     allow_hooks(&cluster);
     cluster.apply(hooked(json!({})).with(json!({"spec": {"snapshots": {"maxConcurrent": 3}}})));
-    snapshotter.hold_cuts("*");
+    for claim in ["a", "b", "c"] {
+        snapshotter.hold_cuts(claim);
+    }
     let holdkeeper = cluster.start_holdkeeper();
 
     request_run(&cluster, "one");
@@ -61,7 +63,7 @@ fn each_unit_is_held_from_before_its_creates_until_its_cuts() {
     );
     assert_eq!(containers.log()[4..], ["freeze r"]);
 
-    for claim in ["*", "a", "b"] {
+    for claim in ["a", "b", "c"] {
         snapshotter.recover(claim);
     }
     let schedule = wait_result(&cluster, "one", "Succeeded");

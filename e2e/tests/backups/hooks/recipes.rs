@@ -122,9 +122,10 @@ fn postgresql_recovers_from_the_label_and_the_wal_archive_and_not_without() {
     let snapshot = &cluster.list(SNAPSHOTS)[0];
     let label = snapshot.annotation("holdkeeper.dev/hook-output").unwrap();
     fs::write(dir.join("cut/backup_label"), label).unwrap();
+    sh(r#"cd "$1"; chown --reference=cut cut/backup_label"#, &[dir]).success();
 
     sh(
-        r#"cd "$1"; cp -a cut bare; touch cut/recovery.signal"#,
+        r#"cd "$1"; cp -a cut bare; install -m 666 /dev/null cut/recovery.signal"#,
         &[dir],
     )
     .success();
