@@ -11,5 +11,5 @@ mod keeping;
 mod meddling;
 mod placement;
 mod stale;
-mod support;
+pub mod support;
 mod waits;

@@ -39,6 +39,7 @@ pub use descriptor::BackupsArea;
 pub use flags::FLAGS;
 use holdkeeper_runtime::Manager;
 pub use metrics::METRICS;
+pub use restore::OpenSwap;
 
 /// Adds the controller to the process.
 pub fn install(manager: &mut Manager) {

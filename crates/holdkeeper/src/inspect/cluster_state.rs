@@ -27,6 +27,8 @@ pub struct ClusterState {
     pub hidden: Vec<Kind>,
     /// Those of them that the user may not read anywhere.
     pub unknown: Vec<Kind>,
+    /// The kinds that every release has, and whose CRD the cluster lacks.
+    pub missing: Vec<Kind>,
     /// The waits that the leader shows in its Lease.
     pub lease_waits: Vec<Wait>,
     /// How many more it has.
@@ -54,6 +56,17 @@ pub struct ResourceStatus<'a> {
 impl ClusterState {
     /// Reads every namespace, or `fallback` alone if the user may not.
     pub async fn read(reader: &Reader, fallback: &str) -> anyhow::Result<Self> {
+        let state = Self::read_remaining(reader, fallback).await?;
+        if let Some(kind) = state.missing.first() {
+            anyhow::bail!(
+                "the cluster has no {kind}; install Holdkeeper, or choose another cluster with --context"
+            );
+        }
+        Ok(state)
+    }
+
+    /// The same for a cluster from which some of the CRDs may have been deleted.
+    pub async fn read_remaining(reader: &Reader, fallback: &str) -> anyhow::Result<Self> {
         let mut state = Self::default();
         state.policies = state.list(reader, fallback).await?;
         state.fences = state.list(reader, fallback).await?;
@@ -80,6 +93,17 @@ impl ClusterState {
             (state.lease_waits, state.omitted) = lease.waits().unwrap_or_else(unknown);
         }
         Ok(state)
+    }
+
+    /// Whether the cluster has none of the kinds that every release has.
+    pub fn lacks_every_kind(&self) -> bool {
+        let kinds = [
+            Policy::KIND,
+            Fence::KIND,
+            BackupSchedule::KIND,
+            UpdateGroup::KIND,
+        ];
+        kinds.iter().all(|kind| self.missing.contains(kind))
     }
 
     /// Drops the resources of other namespaces.
@@ -122,10 +146,10 @@ impl ClusterState {
 
     async fn list<T: View>(&mut self, reader: &Reader, fallback: &str) -> anyhow::Result<Vec<T>> {
         match self.try_list(reader, fallback).await {
-            Err(error) if is_kind_missing(&error) => anyhow::bail!(
-                "the cluster has no {}; install Holdkeeper, or choose another cluster with --context",
-                T::KIND
-            ),
+            Err(error) if is_kind_missing(&error) => {
+                self.missing.push(T::KIND);
+                Ok(Vec::new())
+            }
             listed => listed,
         }
     }
