@@ -12,7 +12,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo playground playground-nodes test test-unit test-full test-nodes soak bench lint generate check-generated check-compat build tools lab check-lab image image-ceph
+.PHONY: help demo playground playground-nodes test test-unit test-full test-nodes soak bench lint generate check-generated check-compat build tools lab check-lab image image-ceph release
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -83,6 +83,10 @@ image: ## Build the minimal image, named IMAGE, with Docker, Podman or buildah
 
 image-ceph: ## Build the image that also has the Ceph programs
 	scripts/image.sh Containerfile.ceph $(or $(IMAGE),holdkeeper:$(VERSION)-ceph)
+
+release: tools ## Write the binary, the image, the chart and the other files of a release to dist/
+	scripts/release.sh
+	scripts/check-release.sh
 
 build: ## Build the binaries, unoptimised
 	$(CARGO) build --locked --workspace

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Builds a statically linked binary, and an image around it.
 #
-# BUILDER picks docker, podman or buildah. TRIPLE picks another Linux target than this machine's,
-# whose linker must be set up for cargo. PROFILE picks another cargo profile than release.
+# BUILDER picks docker, podman or buildah. TRIPLE and PROFILE are as for build-static.sh. BINARY
+# names a binary to use in place of building one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -25,14 +25,10 @@ case $triple in
   *) fail "cannot build an image for $triple; set TRIPLE to an x86_64 or aarch64 Linux target" ;;
 esac
 
-profile=${PROFILE:-release}
-binary=${CARGO_TARGET_DIR:-target}/${TRIPLE:+$TRIPLE/}${profile/#dev/debug}/holdkeeper
-# Only the last link differs from an ordinary build, whose dependencies are reused.
-"${CARGO:-cargo}" rustc --locked --profile "$profile" ${TRIPLE:+--target "$TRIPLE"} \
-  --package holdkeeper --bin holdkeeper -- -C target-feature=+crt-static
+binary=${BINARY:-$(scripts/build-static.sh)}
 
 context=$(mktemp -d)
 trap 'rm -rf "$context"' EXIT
-install -m 755 "$binary" "$context"
+install -m 755 "$binary" "$context/holdkeeper"
 install -m 644 LICENSE "$containerfile" "$context"
 "$builder" build --platform "$platform" --file "$context/$containerfile" --tag "$image" "$context"
