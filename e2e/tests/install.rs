@@ -3,6 +3,8 @@
 pub mod access;
 mod agent;
 mod chart;
+mod deployed;
+mod getting_started;
 mod image;
 mod lifecycle;
 mod monitoring;

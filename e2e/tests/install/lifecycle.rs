@@ -5,23 +5,15 @@
 use std::process::Command;
 
 use holdkeeper_e2e::{
-    CONTROLLER_NAMESPACE, Cluster, Holdkeeper, Object, Process, Value, eventually, eventually_eq,
-    json, tool, workspace,
+    CONTROLLER_NAMESPACE, Cluster, Object, Process, Value, eventually, eventually_eq,
+    holdkeeper_binary, json, tool, workspace,
 };
 
-use crate::install::support::{CHART, OPTIONS, read, sample, texts};
+use crate::install::deployed::{run_as_deployed, two_nodes};
+use crate::install::support::{CHART, OPTIONS, read, release_file, sample};
 
 const POLICY_CRD: &str = "crd/volumepolicies.holdkeeper.dev";
 const WEBHOOK: &str = "mutatingwebhookconfiguration/holdkeeper";
-
-fn two_nodes() -> Cluster {
-    let cluster = Cluster::bare();
-    for name in ["a", "b"] {
-        let labels = json!({"kubernetes.io/os": "linux", "kubernetes.io/hostname": name});
-        cluster.add_node_with(name, json!({"metadata": {"labels": labels}}));
-    }
-    cluster
-}
 
 #[track_caller]
 fn helm(cluster: &Cluster, args: &[&str]) {
@@ -42,29 +34,6 @@ fn wait_spread(cluster: &Cluster) {
     };
     eventually_eq("one replica runs on each node", ["a", "b"], nodes);
     system.wait_field("pdb/holdkeeper", "/status/disruptionsAllowed", 1);
-}
-
-/// Starts the binary as the Deployment would, but on loopback, and tries its probes.
-fn run_as_deployed(cluster: &Cluster) -> Holdkeeper {
-    let deployment = cluster.system().get("deployment/holdkeeper");
-    let pod = &deployment["spec"]["template"]["spec"];
-    let container = &pod["containers"][0];
-    let args = texts(container, "/args");
-    assert_eq!(args[0], "run");
-    let on_loopback = |arg: &&str| match arg.split_once("listen=") {
-        Some((prefix, _)) => format!("{prefix}listen=127.0.0.1:0"),
-        // The harness finds the port in the text of the log.
-        None => arg.replace("--log-format=json", "--log-format=text"),
-    };
-    let holdkeeper = cluster
-        .holdkeeper_as(pod.text("/serviceAccountName"))
-        .args(args[1..].iter().map(on_loopback))
-        .start();
-    for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
-        let path = container[probe].text("/httpGet/path");
-        assert_eq!(holdkeeper.http_get(path).0, 200, "{probe}");
-    }
-    holdkeeper
 }
 
 /// A copy of the chart whose CRDs have another short name.
@@ -97,7 +66,7 @@ fn helm_installs_upgrades_and_uninstalls_it() {
     );
     wait_spread(&cluster);
     cluster.wait_field(POLICY_CRD, "/spec/names/shortNames/0", "hkold");
-    let holdkeeper = run_as_deployed(&cluster);
+    let holdkeeper = run_as_deployed(&cluster, &holdkeeper_binary());
     cluster.apply(sample("updates"));
     let group = cluster.wait_ready("nodeupdategroup/db");
     assert!(holdkeeper.terminate().success());
@@ -107,7 +76,7 @@ fn helm_installs_upgrades_and_uninstalls_it() {
     wait_spread(&cluster);
     cluster.wait_field(POLICY_CRD, "/spec/names/shortNames/0", "hkvp");
     cluster.get("validatingadmissionpolicybinding/holdkeeper-attachment-gate");
-    let holdkeeper = run_as_deployed(&cluster);
+    let holdkeeper = run_as_deployed(&cluster, &holdkeeper_binary());
     let bundle = || cluster.get(WEBHOOK)["webhooks"][0]["clientConfig"]["caBundle"].clone();
     eventually("the webhook has a certificate", || bundle().is_string());
     assert!(holdkeeper.terminate().success());
@@ -123,16 +92,25 @@ fn helm_installs_upgrades_and_uninstalls_it() {
     cluster.wait_gone("clusterrole/holdkeeper");
     assert_eq!(cluster.get("nodeupdategroup/db").uid(), group.uid());
 
+    // A new installation is the cure for a fence that holds up the deletion of its CRD.
+    let fence = sample("fencing").with("metadata: {finalizers: [holdkeeper.dev/fence]}");
+    let fence = format!("nodefence/{}", cluster.apply(fence).name());
+    cluster.delete("crd/nodefences.holdkeeper.dev");
+    cluster.wait_until(&fence, "is being deleted", Object::is_terminating);
     helm(&cluster, &["install", "holdkeeper", CHART]);
     assert_eq!(cluster.get("nodeupdategroup/db").uid(), group.uid());
+    run_as_deployed(&cluster, &holdkeeper_binary());
+    cluster.wait_gone("crd/nodefences.holdkeeper.dev");
 }
 
 #[test]
 fn the_kustomize_base_applies() {
     let cluster = two_nodes();
-    let mut kustomize = cluster.command(tool("kustomize"));
-    let built = Process::run(kustomize.args(["build", "config/base"])).success();
-    let file = cluster.write_file("base.yaml", &built);
+    let file = release_file(".yaml").unwrap_or_else(|| {
+        let mut kustomize = cluster.command(tool("kustomize"));
+        let built = Process::run(kustomize.args(["build", "config/base"])).success();
+        cluster.write_file("base.yaml", &built)
+    });
     cluster
         .kubectl(&[
             "apply",
@@ -144,7 +122,7 @@ fn the_kustomize_base_applies() {
         .success();
     wait_spread(&cluster);
 
-    let holdkeeper = run_as_deployed(&cluster);
+    let holdkeeper = run_as_deployed(&cluster, &holdkeeper_binary());
     cluster.apply(sample("updates"));
     cluster.wait_ready("nodeupdategroup/db");
     holdkeeper.assert_silent();

@@ -1,10 +1,11 @@
 //! Renders the chart, and reads the repository's files.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use holdkeeper_e2e::{
-    CONTROLLER_NAMESPACE, Manifest, Object, Output, Process, Value, tool, workspace,
+    CONTROLLER_NAMESPACE, Manifest, Object, Output, Process, Value, setting, tool, workspace,
 };
 
 pub const CHART: &str = "charts/holdkeeper";
@@ -29,6 +30,17 @@ pub const PROMETHEUS_OPERATOR: [&str; 2] = [
 
 pub fn read(path: &str) -> String {
     fs::read_to_string(workspace().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+}
+
+/// The folder that `make release` wrote, if `HOLDKEEPER_DIST` names one.
+pub fn dist() -> Option<PathBuf> {
+    setting::<PathBuf>("HOLDKEEPER_DIST").map(|folder| workspace().join(folder))
+}
+
+/// The path of one of its files, by what follows the version in its name.
+pub fn release_file(suffix: &str) -> Option<String> {
+    let name = format!("holdkeeper-{}{suffix}", env!("CARGO_PKG_VERSION"));
+    Some(dist()?.join(name).display().to_string())
 }
 
 pub fn sample(name: &str) -> Value {
