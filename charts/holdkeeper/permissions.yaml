@@ -316,6 +316,26 @@ features:
         verbs: [list, watch]
         why: Finds the fields of a template that Velero does not have.
 
+  - name: backup-policies
+    title: Backup policies
+    flags: [backups.enabled, backups.policies]
+    rules:
+      - group: holdkeeper.dev
+        resources: [backuppolicies]
+        verbs: [list, watch]
+        why: Reads the policies.
+      - group: holdkeeper.dev
+        resources: [backuppolicies/status]
+        verbs: [update]
+        why: Reports on them.
+      - group: holdkeeper.dev
+        resources: [backupschedules]
+        verbs: [create, patch, delete]
+        why: Keeps a policy's schedule in each of its namespaces.
+      - resources: [namespaces]
+        verbs: [list, watch]
+        why: Finds those namespaces.
+
   - name: restore
     title: Restoring
     flags: [backups.enabled, backups.restore]
@@ -550,12 +570,41 @@ features:
         verbs: [get, list, watch, create, update, patch, delete]
         why: Part of the built-in `edit` and `admin`. None of them acts outside its namespace.
 
+  - name: view-snapshots
+    title: Listing a namespace's snapshots
+    role: holdkeeper-view
+    flags: [backups.enabled]
+    rules:
+      - group: snapshot.storage.k8s.io
+        resources: [volumesnapshots]
+        verbs: [get, list, watch]
+        why: For `backup list` and `backup coverage`. The built-in `edit` and `admin` include `view`.
+      - group: groupsnapshot.storage.k8s.io
+        resources: [volumegroupsnapshots]
+        verbs: [get, list, watch]
+        why: The same.
+
+  - name: hold-snapshots
+    title: Holding a namespace's snapshots
+    role: holdkeeper-edit
+    flags: [backups.enabled]
+    values: [rbac.tenantHolds]
+    rules:
+      - group: snapshot.storage.k8s.io
+        resources: [volumesnapshots]
+        verbs: [get, list, watch, patch]
+        why: For `backup hold` and `backup unhold`. An admission policy narrows the patch.
+      - group: groupsnapshot.storage.k8s.io
+        resources: [volumegroupsnapshots]
+        verbs: [get, list, watch, patch]
+        why: The same.
+
   - name: cluster-view
     title: Reading the cluster's resources
     role: holdkeeper-cluster-view
     rules:
       - group: holdkeeper.dev
-        resources: [backupschedules, fenceremediations, fenceremediationtemplates, nodefences, nodepowers, nodeupdategroups, volumepolicies, volumerestores]
+        resources: [backuppolicies, backupschedules, fenceremediations, fenceremediationtemplates, nodefences, nodepowers, nodeupdategroups, volumepolicies, volumerestores]
         verbs: [get, list, watch]
         why: For those who watch over the cluster.
 
@@ -564,6 +613,6 @@ features:
     role: holdkeeper-cluster-edit
     rules:
       - group: holdkeeper.dev
-        resources: [nodefences, nodeupdategroups]
+        resources: [backuppolicies, nodefences, nodeupdategroups]
         verbs: [get, list, watch, create, update, patch, delete]
-        why: For cluster administrators only, since a NodeFence takes a node out of service.
+        why: For cluster administrators only, since a NodeFence takes a node out of service, and a BackupPolicy acts in any namespace.

@@ -34,6 +34,8 @@ rbac:
   cephSecrets: []
   # Adds VolumePolicies and BackupSchedules to the built-in roles view, edit and admin.
   aggregate: true
+  # Lets edit and admin hold snapshots. It comes with an admission policy that allows no other change.
+  tenantHolds: true
 
 # One replica leads. The others keep a warm cache, ready to take over.
 replicas: 2

@@ -24,6 +24,7 @@ rules:
   - apiGroups:
     - holdkeeper.dev
     resources:
+    - backuppolicies
     - nodefences
     - nodeupdategroups
     verbs:
@@ -48,6 +49,7 @@ rules:
   - apiGroups:
     - holdkeeper.dev
     resources:
+    - backuppolicies
     - backupschedules
     - fenceremediations
     - fenceremediationtemplates
@@ -86,6 +88,24 @@ rules:
     - update
     - patch
     - delete
+  - apiGroups:
+    - snapshot.storage.k8s.io
+    resources:
+    - volumesnapshots
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - groupsnapshot.storage.k8s.io
+    resources:
+    - volumegroupsnapshots
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -129,6 +149,22 @@ rules:
     - backupschedules
     - volumepolicies
     - volumerestores
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - snapshot.storage.k8s.io
+    resources:
+    - volumesnapshots
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - groupsnapshot.storage.k8s.io
+    resources:
+    - volumegroupsnapshots
     verbs:
     - get
     - list
@@ -678,3 +714,62 @@ subjects:
   - kind: ServiceAccount
     name: holdkeeper
     namespace: "holdkeeper-system"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: holdkeeper-holds
+  labels:
+    app.kubernetes.io/component: access
+    app.kubernetes.io/instance: holdkeeper
+    app.kubernetes.io/name: holdkeeper
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [snapshot.storage.k8s.io, groupsnapshot.storage.k8s.io]
+        apiVersions: ["*"]
+        resources: [volumesnapshots, volumegroupsnapshots]
+        operations: [UPDATE]
+  matchConditions:
+    - name: has-no-wider-right
+      expression: >-
+        !authorizer.requestResource.check('update').allowed() &&
+        !authorizer.requestResource.check('delete').allowed()
+    - name: is-a-tenant
+      expression: >-
+        authorizer.group('holdkeeper.dev').resource('backupschedules').namespace(request.namespace).check('create').allowed()
+  variables:
+    - name: hold
+      expression: "'holdkeeper.dev/hold'"
+    - name: maps
+      expression: >-
+        [[oldObject.metadata.?labels.orValue({}), object.metadata.?labels.orValue({})],
+        [oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]]
+  validations:
+    - expression: >-
+        variables.maps.all(pair,
+        pair[1].all(key, key == variables.hold || pair[0][?key] == pair[1][?key]) &&
+        pair[0].all(key, key == variables.hold || key in pair[1])) &&
+        object.?spec == oldObject.?spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      message: without the right to update or delete snapshots, you may change only holdkeeper.dev/hold
+      reason: Forbidden
+    - expression: "!('holdkeeper.dev/shared-with' in variables.maps[1][0])"
+      message: another namespace has a copy of this snapshot, so changing its hold takes the right to update or delete it
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: holdkeeper-holds
+  labels:
+    app.kubernetes.io/component: access
+    app.kubernetes.io/instance: holdkeeper
+    app.kubernetes.io/name: holdkeeper
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: holdkeeper-holds
+  validationActions: [Deny]

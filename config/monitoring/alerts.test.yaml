@@ -242,6 +242,38 @@ tests:
               runbook: docs/runbooks.md#holdkeeperbackupfailing
               runbook_url: docs/runbooks.md#holdkeeperbackupfailing
 
+  - name: unprotected claims fire only in a namespace that has a schedule, and replicas are not added up
+    interval: 1m
+    input_series:
+      - series: holdkeeper_resource_ready{kind="BackupSchedule", namespace="shop", name="db"}
+        values: 1x70
+      - series: holdkeeper_backup_claims{namespace="shop", coverage="Unprotected", instance="a"}
+        values: 2x70
+      - series: holdkeeper_backup_claims{namespace="shop", coverage="Unsupported", instance="a"}
+        values: 1x70
+      - series: holdkeeper_backup_claims{namespace="shop", coverage="Unprotected", instance="b"}
+        values: 2x70
+      - series: holdkeeper_resource_ready{kind="VolumePolicy", namespace="sandbox", name="db"}
+        values: 1x70
+      - series: holdkeeper_backup_claims{namespace="sandbox", coverage="Unprotected"}
+        values: 5x70
+      - series: holdkeeper_resource_ready{kind="BackupSchedule", namespace="web", name="db"}
+        values: 1x70
+      - series: holdkeeper_backup_claims{namespace="web", coverage="Stale"}
+        values: 1x70
+      - series: holdkeeper_backup_claims{namespace="web", coverage="Exempt"}
+        values: 1x70
+    alert_rule_test:
+      - {alertname: HoldkeeperClaimsUnprotected, eval_time: 55m}
+      - alertname: HoldkeeperClaimsUnprotected
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop}
+            exp_annotations:
+              summary: No schedule backs up 3 of the claims in shop.
+              runbook: docs/runbooks.md#holdkeeperclaimsunprotected
+              runbook_url: docs/runbooks.md#holdkeeperclaimsunprotected
+
   - name: a failed drill and drills that have stopped fire, and a proven schedule does not
     interval: 1m
     input_series:

@@ -87,6 +87,12 @@
     - title: Good backups of the least covered claim
       query: min by (namespace, name) (holdkeeper_backup_good_backups{job="$job"})
       legend: "{{namespace}}/{{name}}"
+    - title: Claims by coverage
+      query: sum by (coverage) (max by (namespace, coverage) (holdkeeper_backup_claims{job="$job"}))
+      legend: "{{coverage}}"
+    - title: Claims without a recent backup
+      shape: table
+      query: max by (namespace, coverage) (holdkeeper_backup_claims{job="$job", coverage!~"Exempt|Protected|Assumed"})
     - title: Time since a drill last passed
       query: time() - max by (namespace, name) (holdkeeper_backup_last_verified_timestamp_seconds{job="$job"})
       legend: "{{namespace}}/{{name}}"

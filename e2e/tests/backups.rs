@@ -3,12 +3,14 @@
 mod cases;
 mod catalog;
 mod commands;
+mod coverage;
 mod crash;
 mod drills;
 mod groups;
 mod input;
 mod mistakes;
 mod outlive;
+mod policies;
 mod retention;
 mod runs;
 mod snapshots;

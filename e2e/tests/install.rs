@@ -6,4 +6,4 @@ mod chart;
 mod image;
 mod lifecycle;
 mod monitoring;
-mod support;
+pub mod support;

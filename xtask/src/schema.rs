@@ -11,8 +11,9 @@ use crate::permissions::Table;
 use crate::reference::{Flag, Reference};
 
 /// `helm upgrade --reuse-values` gives these no default, so the templates do without them.
-const ADDED_SINCE_RELEASE: [(&str, &str); 2] = [
+const ADDED_SINCE_RELEASE: [(&str, &str); 3] = [
     ("/required", "serviceAccount"),
+    ("/properties/rbac/required", "tenantHolds"),
     (
         "/properties/metrics/properties/prometheusRule/required",
         "runbookBase",

@@ -2077,6 +2077,15 @@ spec:
                       their namespace. `holdkeeper backup recover` brings them back. Needs the flag
                       backups.retain-contents.
                     type: boolean
+                  storageClassNames:
+                    description: "Narrows the selected claims to those of these StorageClasses. Omitted: any class."
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
                   volumeSnapshotClassName:
                     description: "The VolumeSnapshotClass. Omitted: the driver's default."
                     maxLength: 253
@@ -2757,6 +2766,668 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              waits:
+                description: What has not happened yet and why, the most severe first; at most 32.
+                items:
+                  description: Something that has not happened yet, and why.
+                  properties:
+                    blocker:
+                      description: The object in the way.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    deadline:
+                      description: When the wait ends at the latest.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    remedy:
+                      default: ""
+                      description: What would end the wait.
+                      type: string
+                    severity:
+                      description: |-
+                        Blocked needs a person and Progress ends by itself; either keeps the resource from being
+                        Ready. Warning and Note do not.
+                      enum:
+                      - Blocked
+                      - Progress
+                      - Warning
+                      - Note
+                      type: string
+                    since:
+                      description: When the wait was first recorded.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    subject:
+                      description: The object that waits.
+                      properties:
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - message
+                  - reason
+                  - severity
+                  - subject
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: holdkeeper
+  name: backuppolicies.holdkeeper.dev
+spec:
+  group: holdkeeper.dev
+  names:
+    categories:
+    - holdkeeper
+    kind: BackupPolicy
+    plural: backuppolicies
+    shortNames:
+    - hkbp
+    singular: backuppolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .status.namespaces
+      name: Namespaces
+      type: integer
+    - jsonPath: .status.schedules
+      name: Schedules
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Keeps a BackupSchedule of the same name in each selected namespace that has a claim for it.
+          Deleting it deletes those schedules, and keeps their backups. Needs the flag backups.policies.
+        properties:
+          spec:
+            description: |-
+              Keeps a BackupSchedule of the same name in each selected namespace that has a claim for it.
+              Deleting it deletes those schedules, and keeps their backups. Needs the flag backups.policies.
+            properties:
+              allNamespaces:
+                default: false
+                description: Selects every namespace, in place of namespaceSelector.
+                type: boolean
+              namespaceSelector:
+                description: Selects namespaces by their labels.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Further terms, with at most 1000 values among them.
+                    items:
+                      description: One term of a selector.
+                      properties:
+                        key:
+                          description: The label's key.
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          description: How the label relates to the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values, for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-validations:
+                    - message: the terms may have at most 1000 values among them
+                      optionalOldSelf: true
+                      rule: "self.map(t, has(t.values) ? size(t.values) : 0).sum() <= 1000 || (oldSelf.hasValue() && oldSelf.value() == self)"
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that the object must have, with exactly these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: each key must be a label's name, such as pool or example.com/pool
+                      rule: >-
+                        self.all(k,
+                        k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+                x-kubernetes-validations:
+                - message: "an empty selector is refused: give matchLabels or matchExpressions"
+                  rule: >-
+                    (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                    (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+              template:
+                description: >-
+                  The spec of each BackupSchedule, without velero. If historyID is omitted, it is
+                  policy-NAME.
+                properties:
+                  concurrencyPolicy:
+                    default: Forbid
+                    description: |-
+                      What a due run does while an earlier one is unfinished. Forbid: it waits. Allow: it starts,
+                      unless ten are unfinished.
+                    enum:
+                    - Forbid
+                    - Allow
+                    type: string
+                  groupSnapshot:
+                    description: Creates one VolumeGroupSnapshot of the selected claims.
+                    nullable: true
+                    properties:
+                      allClaims:
+                        default: false
+                        description: Selects every claim of this namespace, in place of claimSelector.
+                        type: boolean
+                      claimSelector:
+                        description: Selects claims of this namespace by their labels.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            description: Further terms, with at most 1000 values among them.
+                            items:
+                              description: One term of a selector.
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  pattern: >-
+                                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  type: string
+                                operator:
+                                  description: How the label relates to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: The values, for In and NotIn.
+                                  items:
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                              x-kubernetes-validations:
+                              - message: In and NotIn need values; Exists and DoesNotExist take none
+                                rule: >-
+                                  (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                  0)
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-validations:
+                            - message: the terms may have at most 1000 values among them
+                              optionalOldSelf: true
+                              rule: "self.map(t, has(t.values) ? size(t.values) : 0).sum() <= 1000 || (oldSelf.hasValue() && oldSelf.value() == self)"
+                          matchLabels:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                            description: Labels that the object must have, with exactly these values.
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: each key must be a label's name, such as pool or example.com/pool
+                              rule: >-
+                                self.all(k,
+                                k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        type: object
+                        x-kubernetes-validations:
+                        - message: "an empty selector is refused: give matchLabels or matchExpressions"
+                          rule: >-
+                            (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                            (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                      volumeGroupSnapshotClassName:
+                        description: "The VolumeGroupSnapshotClass. Omitted: the driver's default."
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "give either claimSelector or allClaims: true"
+                      rule: has(self.claimSelector) != (has(self.allClaims) && self.allClaims)
+                    - message: "claimSelector.matchExpressions: the snapshot controller ignores them for a group; use matchLabels"
+                      optionalOldSelf: true
+                      rule: "!(has(self.claimSelector) && has(self.claimSelector.matchExpressions) && size(self.claimSelector.matchExpressions) > 0) || (oldSelf.hasValue() && (has(oldSelf.value().claimSelector) && has(oldSelf.value().claimSelector.matchExpressions) && size(oldSelf.value().claimSelector.matchExpressions) > 0))"
+                  historyID:
+                    description: >-
+                      Marks the backups, so that a later schedule in this namespace with the same
+                      value adopts them.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                  retention:
+                    description: "Which backups to keep. Omitted: Holdkeeper deletes nothing, and Velero's TTL applies."
+                    nullable: true
+                    properties:
+                      daily:
+                        default: 0
+                        description: Keeps the newest of each of the latest days that have one.
+                        format: int32
+                        maximum: 100000
+                        minimum: -1
+                        type: integer
+                      deletedClaims:
+                        description: "Deletes all snapshots of a claim this long after the claim was found to be deleted or re-created. Omitted: they never age."
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: >-
+                            self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                      failed:
+                        default: 3
+                        description: |-
+                          How many failed backups to keep for inspection. They count towards no other rule. A snapshot
+                          that was never cut is not kept.
+                        format: uint16
+                        maximum: 1000
+                        minimum: 0
+                        type: integer
+                      hourly:
+                        default: 0
+                        description: Keeps the newest of each of the latest hours that have one.
+                        format: int32
+                        maximum: 100000
+                        minimum: -1
+                        type: integer
+                      last:
+                        default: 0
+                        description: Keeps this many of the latest.
+                        format: int32
+                        maximum: 100000
+                        minimum: -1
+                        type: integer
+                      maxAge:
+                        description: |-
+                          Deletes what is this much older than the newest good backup, whatever the rules say. Alone,
+                          it keeps everything younger. Nothing is pruned while it is shorter than the schedule's
+                          interval, or than one period of the shortest rule.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: >-
+                            self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                      monthly:
+                        default: 0
+                        description: Keeps the newest of each of the latest months that have one.
+                        format: int32
+                        maximum: 100000
+                        minimum: -1
+                        type: integer
+                      weekly:
+                        default: 0
+                        description: Keeps the newest of each of the latest ISO weeks that have one.
+                        format: int32
+                        maximum: 100000
+                        minimum: -1
+                        type: integer
+                      yearly:
+                        default: 0
+                        description: Keeps the newest of each of the latest years that have one.
+                        format: int32
+                        maximum: 100000
+                        minimum: -1
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "an empty retention is refused: give last, hourly, daily, weekly, monthly, yearly, maxAge or deletedClaims"
+                      rule: >-
+                        has(self.maxAge) || has(self.deletedClaims) || [self.last, self.hourly,
+                        self.daily, self.weekly, self.monthly, self.yearly].exists(count, count != 0)
+                    - message: "maxAge: M could mean minutes or months; write 6m for six minutes, or 180d for six months"
+                      optionalOldSelf: true
+                      rule: "!has(self.maxAge) || !self.maxAge.matches('M([^sS]|$)') || (oldSelf.hasValue() && has(oldSelf.value().maxAge) && oldSelf.value().maxAge == self.maxAge)"
+                    - message: "deletedClaims: M could mean minutes or months; write 6m for six minutes, or 180d for six months"
+                      optionalOldSelf: true
+                      rule: "!has(self.deletedClaims) || !self.deletedClaims.matches('M([^sS]|$)') || (oldSelf.hasValue() && has(oldSelf.value().deletedClaims) && oldSelf.value().deletedClaims == self.deletedClaims)"
+                  runOnCreate:
+                    default: false
+                    description: Runs once straight away, without waiting for the first slot.
+                    type: boolean
+                  runTimeout:
+                    default: 4h
+                    description: How long a run may take before it counts as failed.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                  schedule:
+                    description: "When to run: five cron fields, an alias such as @daily, or \"@every 6h\", counted from creation."
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  snapshots:
+                    description: Creates a VolumeSnapshot of each selected claim.
+                    nullable: true
+                    properties:
+                      allClaims:
+                        default: false
+                        description: Selects every claim of this namespace, in place of claimSelector.
+                        type: boolean
+                      claimSelector:
+                        description: Selects claims of this namespace by their labels.
+                        nullable: true
+                        properties:
+                          matchExpressions:
+                            description: Further terms, with at most 1000 values among them.
+                            items:
+                              description: One term of a selector.
+                              properties:
+                                key:
+                                  description: The label's key.
+                                  pattern: >-
+                                    ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                  type: string
+                                operator:
+                                  description: How the label relates to the values.
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                  type: string
+                                values:
+                                  description: The values, for In and NotIn.
+                                  items:
+                                    maxLength: 63
+                                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                              x-kubernetes-validations:
+                              - message: In and NotIn need values; Exists and DoesNotExist take none
+                                rule: >-
+                                  (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                  0)
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-validations:
+                            - message: the terms may have at most 1000 values among them
+                              optionalOldSelf: true
+                              rule: "self.map(t, has(t.values) ? size(t.values) : 0).sum() <= 1000 || (oldSelf.hasValue() && oldSelf.value() == self)"
+                          matchLabels:
+                            additionalProperties:
+                              maxLength: 63
+                              pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                              type: string
+                            description: Labels that the object must have, with exactly these values.
+                            maxProperties: 64
+                            type: object
+                            x-kubernetes-validations:
+                            - message: each key must be a label's name, such as pool or example.com/pool
+                              rule: >-
+                                self.all(k,
+                                k.matches('^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                        type: object
+                        x-kubernetes-validations:
+                        - message: "an empty selector is refused: give matchLabels or matchExpressions"
+                          rule: >-
+                            (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                            (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                      maxConcurrent:
+                        default: 10
+                        description: How many snapshots may be unready at once.
+                        format: uint16
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                      outliveNamespace:
+                        description: >-
+                          Keeps the snapshots' data if they are deleted other than by retention, as with
+                          their namespace. `holdkeeper backup recover` brings them back. Needs the flag
+                          backups.retain-contents.
+                        type: boolean
+                      storageClassNames:
+                        description: "Narrows the selected claims to those of these StorageClasses. Omitted: any class."
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                      volumeSnapshotClassName:
+                        description: "The VolumeSnapshotClass. Omitted: the driver's default."
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "give either claimSelector or allClaims: true"
+                      rule: has(self.claimSelector) != (has(self.allClaims) && self.allClaims)
+                  startingDeadline:
+                    description: "How late a slot may still start. Omitted: the latest missed slot runs, however late."
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 7d
+                      rule: >-
+                        self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                  suspend:
+                    default: false
+                    description: Runs no slot and prunes nothing. A run on demand still starts.
+                    type: boolean
+                  timeZone:
+                    default: UTC
+                    description: The IANA time zone of the schedule and of retention's periods.
+                    maxLength: 64
+                    type: string
+                  velero:
+                    description: Refused in a policy.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  verify:
+                    description: |-
+                      Rehearses a restore: copies the latest complete run into scratch claims, checks them, and deletes
+                      them. Needs the flag backups.restore.
+                    properties:
+                      cronJobName:
+                        description: |-
+                          A suspended CronJob whose Job checks the copies, which it mounts in place of the backed-up
+                          claims. It must name this schedule in its annotation holdkeeper.dev/verifies. Omitted: a
+                          drill passes once the copies are bound.
+                        maxLength: 52
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      schedule:
+                        description: When to run a drill, in the same syntax and time zone as spec.schedule.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      storageClassName:
+                        description: |-
+                          The StorageClass of the copies. Omitted: that of each original. A class with reclaimPolicy
+                          Retain leaves the copies' volumes behind.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      timeout:
+                        default: 1h
+                        description: How long a drill may take before it counts as failed.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: >-
+                            self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                    required:
+                    - schedule
+                    type: object
+                required:
+                - schedule
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of snapshots, groupSnapshot and velero
+                  rule: "[has(self.snapshots), has(self.groupSnapshot), has(self.velero)].exists_one(given, given)"
+                - message: >-
+                    verify needs snapshots, or a groupSnapshot with a claimSelector; a group of all
+                    claims would include the drill's copies
+                  rule: "!has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))"
+                - message: "velero: a policy makes snapshots only; one BackupSchedule in Velero's namespace can cover many namespaces"
+                  rule: "!has(self.velero)"
+            required:
+            - template
+            type: object
+            x-kubernetes-validations:
+            - message: "give either namespaceSelector or allNamespaces: true"
+              rule: has(self.namespaceSelector) != (has(self.allNamespaces) && self.allNamespaces)
+          status:
+            default:
+              observedGeneration: -1
+            description: What Holdkeeper last observed.
+            properties:
+              conditions:
+                description: Ready is always present. Reconciling and Stalled are present only while true.
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that the condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              namespaces:
+                default: 0
+                description: How many namespaces are selected, with or without claims.
+                format: uint
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              omittedWaits:
+                description: How many more waits there are than are listed.
+                format: uint
+                minimum: 0
+                nullable: true
+                type: integer
+              schedules:
+                default: 0
+                description: How many of them have a schedule that follows the template.
+                format: uint
+                minimum: 0
+                type: integer
               waits:
                 description: What has not happened yet and why, the most severe first; at most 32.
                 items:

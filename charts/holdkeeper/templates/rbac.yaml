@@ -96,3 +96,63 @@ subjects:
     name: holdkeeper
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{- /*
+RBAC cannot say "only this annotation". With any other patch, a tenant could have any snapshot of its
+namespace deleted: by a schedule's labels, or by an owner that does not exist.
+*/}}
+{{- if and .Values.rbac.create (include "holdkeeper.isOn" (list . $flags (dict "name" "hold-snapshots" "flags" (list "backups.enabled") "values" (list "rbac.tenantHolds")))) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: holdkeeper-holds
+  labels:
+    {{- include "holdkeeper.labelsOf" (list . "access") | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [snapshot.storage.k8s.io, groupsnapshot.storage.k8s.io]
+        apiVersions: ["*"]
+        resources: [volumesnapshots, volumegroupsnapshots]
+        operations: [UPDATE]
+  matchConditions:
+    - name: has-no-wider-right
+      expression: >-
+        !authorizer.requestResource.check('update').allowed() &&
+        !authorizer.requestResource.check('delete').allowed()
+    - name: is-a-tenant
+      expression: >-
+        authorizer.group('holdkeeper.dev').resource('backupschedules').namespace(request.namespace).check('create').allowed()
+  variables:
+    - name: hold
+      expression: "'holdkeeper.dev/hold'"
+    - name: maps
+      expression: >-
+        [[oldObject.metadata.?labels.orValue({}), object.metadata.?labels.orValue({})],
+        [oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]]
+  validations:
+    - expression: >-
+        variables.maps.all(pair,
+        pair[1].all(key, key == variables.hold || pair[0][?key] == pair[1][?key]) &&
+        pair[0].all(key, key == variables.hold || key in pair[1])) &&
+        object.?spec == oldObject.?spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      message: without the right to update or delete snapshots, you may change only holdkeeper.dev/hold
+      reason: Forbidden
+    - expression: "!('holdkeeper.dev/shared-with' in variables.maps[1][0])"
+      message: another namespace has a copy of this snapshot, so changing its hold takes the right to update or delete it
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: holdkeeper-holds
+  labels:
+    {{- include "holdkeeper.labelsOf" (list . "access") | nindent 4 }}
+spec:
+  policyName: holdkeeper-holds
+  validationActions: [Deny]
+{{- end }}

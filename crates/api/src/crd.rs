@@ -115,6 +115,7 @@ mod tests {
             fencing::remediation_crds()[1],
             backups::crd(),
             backups::restore_crd(),
+            backups::policy_crd(),
             updates::crd()
         ]);
         assert_crds_equal(&derived, &committed.collect());

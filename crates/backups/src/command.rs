@@ -1,7 +1,9 @@
 //! The controller's subcommands.
 
+mod adopt;
 mod args;
 mod copy;
+mod coverage;
 mod cron;
 mod hold;
 mod list;
@@ -16,6 +18,8 @@ mod time;
 use std::process::ExitCode;
 
 use holdkeeper_runtime::ClusterArgs;
+
+pub use self::coverage::describe_coverage;
 
 /// All of the area's subcommands. [`Command`] is released, and so cannot gain one.
 #[derive(clap::Subcommand)]
@@ -60,6 +64,10 @@ pub enum BackupCommand {
     Share(share::Options),
     /// Brings back the snapshots that were kept by snapshots.outliveNamespace
     Recover(recover::Options),
+    /// Judges each claim by the backups that it has; exits 1 if one has none that is recent
+    Coverage(coverage::Options),
+    /// Hands the snapshots that snapscheduler or Gemini took to a BackupSchedule and its retention
+    Adopt(adopt::Options),
 }
 
 impl Command {
@@ -67,21 +75,24 @@ impl Command {
     pub async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
         match self {
             Self::Cron(options) => cron::print(&options, &mut std::io::stdout().lock())?,
-            Self::Backup(command) => command.execute(cluster).await?,
+            Self::Backup(command) => return command.execute(cluster).await,
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 impl BackupCommand {
-    async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<()> {
-        match self {
+    async fn execute(self, cluster: &ClusterArgs) -> anyhow::Result<ExitCode> {
+        let outcome = match self {
             Self::Now(options) => now::request(&options, cluster).await,
             Self::List(options) => list::print(&options, cluster).await,
             Self::Hold(options) => hold::hold(&options, cluster).await,
             Self::Unhold(options) => hold::unhold(&options, cluster).await,
             Self::Share(options) => share::share(&options, cluster).await,
             Self::Recover(options) => recover::recover(&options, cluster).await,
-        }
+            Self::Coverage(options) => return coverage::print(&options, cluster).await,
+            Self::Adopt(options) => adopt::adopt(&options, cluster).await,
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     }
 }

@@ -18,6 +18,7 @@ use holdkeeper_runtime::{
 use jiff::Timestamp;
 
 use crate::content::Content;
+use crate::coverage::needs_backup;
 use crate::key::ReconcileKey;
 use crate::observe::{self, ClaimLists, Observed, RawSchedule, VeleroBackupCrd, ownership};
 use crate::step::Step;
@@ -56,6 +57,7 @@ impl Controller for Backups {
         });
         watches.on(on_claim);
         watches.on_change(on_claim_gone);
+        watches.on_change(on_unselected_claim);
         // Cached only. A volume's driver never changes, and binding it also changes its claim.
         watches.on(|_: &Volume, _| Vec::new());
         watches.on_change(on_pod);
@@ -265,9 +267,7 @@ fn on_claim(claim: &Claim, cache: &Cache) -> Vec<ReconcileKey> {
     let mut keys = schedule_keys(cache.in_namespace(namespace), |spec| {
         let selection = spec.output().and_then(Output::claims);
         // A restore keeps its source snapshot from being pruned, whatever the claim's labels.
-        selection.is_some_and(|selection| {
-            claim.source.is_some() || selection.matches(&claim.meta.labels)
-        })
+        selection.is_some_and(|selection| claim.source.is_some() || selection.selects(claim))
     });
     if let Some(uid) = drill::creator(&claim.meta) {
         keys.extend(schedules_with_label(
@@ -284,6 +284,21 @@ fn on_claim(claim: &Claim, cache: &Cache) -> Vec<ReconcileKey> {
 fn on_claim_gone(old: Option<&Claim>, new: Option<&Claim>, cache: &Cache) -> Vec<ReconcileKey> {
     let gone = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid));
     gone.map_or_else(Vec::new, |claim| snapshot_schedules(claim, cache))
+}
+
+/// A claim that a schedule does not select may still start or end its `ClaimNoLongerSelected`.
+fn on_unselected_claim(
+    old: Option<&Claim>,
+    new: Option<&Claim>,
+    cache: &Cache,
+) -> Vec<ReconcileKey> {
+    let is_changed = old.is_some_and(needs_backup) != new.is_some_and(needs_backup);
+    let changed = new.or(old).filter(|_| is_changed);
+    changed.map_or_else(Vec::new, |claim| {
+        let mut schedules = readable(cache.in_namespace::<BackupSchedule>(&claim.key().namespace));
+        schedules.retain(|schedule| schedule.status.details.last_run.is_some());
+        schedules.iter().map(|it| schedule_key(it)).collect()
+    })
 }
 
 /// A pod with several claims may cause the warning `SeparateSnapshots`.

@@ -22,7 +22,11 @@ impl Descriptor for BackupsArea {
     type Command = AreaCommand;
 
     fn crds() -> Vec<CustomResourceDefinition> {
-        vec![backups::crd(), backups::restore_crd()]
+        vec![
+            backups::crd(),
+            backups::restore_crd(),
+            backups::policy_crd(),
+        ]
     }
 
     async fn install(manager: &mut Manager, (): ()) -> anyhow::Result<()> {

@@ -39,6 +39,17 @@ pub const WAIT_FOR_VELERO: Flag<TimeSpan> = Flag::parsed_by(
     "How long a run of a velero.io Schedule waits for an unfinished Backup of that Schedule.",
     at_least_a_second,
 );
+pub const COVERAGE_MAX_AGE: Flag<TimeSpan> = Flag::parsed_by(
+    "backups.coverage-max-age",
+    "25h",
+    "How long a backup protects its claim, unless two intervals of its schedule are longer.",
+    at_least_a_second,
+);
+pub const POLICIES: Flag<bool> = Flag::new(
+    "backups.policies",
+    "false",
+    "Serves BackupPolicies, which create and delete BackupSchedules.",
+);
 pub const RESTORE: Flag<bool> = Flag::new(
     "backups.restore",
     "false",
@@ -75,6 +86,8 @@ pub const FLAGS: &[&dyn AnyFlag] = &[
     &SERVE_VELERO_SCHEDULES,
     &DELETE_RETRY,
     &WAIT_FOR_VELERO,
+    &COVERAGE_MAX_AGE,
+    &POLICIES,
     &RESTORE,
     &RESTORE_IN_PLACE,
     &RESTORE_TIMEOUT,

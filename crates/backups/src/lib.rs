@@ -13,28 +13,32 @@
 //! Velero's Schedules have no status field for a run. For them the Backup is created first, and
 //! `status.lastBackup` is written afterwards.
 
+mod adoption;
 mod apply;
 mod catalog;
 mod claim_spec;
 mod command;
 mod content;
 mod controller;
+mod coverage;
 mod descriptor;
 mod drill;
 mod flags;
 mod flaw;
 mod key;
 mod metrics;
+mod namespace;
 mod observe;
 mod outlive;
 mod plan;
+mod policy;
 mod reasons;
 mod restore;
 mod retention;
 mod schedule_limit;
 mod step;
 
-pub use command::Command;
+pub use command::{Command, describe_coverage};
 pub use descriptor::BackupsArea;
 pub use flags::FLAGS;
 use holdkeeper_runtime::Manager;
@@ -44,4 +48,5 @@ pub use metrics::METRICS;
 pub fn install(manager: &mut Manager) {
     manager.control(controller::Backups::default());
     manager.control(restore::Restores);
+    manager.control(policy::Policies);
 }

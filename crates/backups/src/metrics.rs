@@ -6,6 +6,7 @@ use holdkeeper_calendar::{Schedule, parse_zone};
 use holdkeeper_runtime::{AnyMetric, Cache, Metric, Samples, readable};
 use jiff::Timestamp;
 
+use crate::coverage;
 use crate::drill::{self, DrillRecord};
 use crate::flaw::is_good;
 use crate::observe::{self, ObservedVeleroSchedule, RawSchedule, RelatedObjects, ownership};
@@ -68,6 +69,7 @@ pub const METRICS: &[&dyn AnyMetric] = &[
     &MISSED,
     &GOOD,
     &UNOWNED,
+    &coverage::metrics::CLAIMS,
     &crate::restore::KEPT_BYTES,
     &drill::metrics::LAST_VERIFIED,
     &drill::metrics::LAST_RESULT,
@@ -115,6 +117,7 @@ pub fn sample(cache: &Cache, flags: &Flags, now: Timestamp, samples: &mut Sample
         let labels = [backup.kind.api().name, &backup.meta.key.namespace];
         samples.add(&UNOWNED, labels, 1);
     }
+    coverage::metrics::sample(cache, flags, now, samples);
 }
 
 fn sample_drills(schedule: &BackupSchedule, cache: &Cache, samples: &mut Samples) {

@@ -298,10 +298,7 @@ fn multi_claim_pod(
 ) -> Option<Arc<Pod>> {
     let selection = &schedule.spec.snapshots.as_ref()?.claims;
     let mut seen = BTreeSet::new();
-    for claim in claims
-        .iter()
-        .filter(|claim| selection.matches(&claim.meta.labels))
-    {
+    for claim in claims.iter().filter(|claim| selection.selects(claim)) {
         for pod in readable(cache.find(&Pod::USING_CLAIM, claim.key())) {
             if !seen.insert(pod.key().clone()) {
                 return Some(pod);

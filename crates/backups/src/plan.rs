@@ -3,6 +3,7 @@
 pub mod backlog;
 mod builder;
 mod contents;
+mod deselected;
 mod duration_checks;
 mod interlock;
 mod large_runs;

@@ -60,6 +60,10 @@ pub const CLAIM_NOT_BOUND: Reason = Reason::warning(
     "ClaimNotBound",
     "Bind the claim, or take it out of the selection.",
 );
+pub const NO_LONGER_SELECTED: Reason = Reason::warning(
+    "ClaimNoLongerSelected",
+    "Select the claim again. If it needs no backup, annotate it holdkeeper.dev/no-backup; if another schedule has it now, delete this one's snapshots of it.",
+);
 pub const CANNOT_SNAPSHOT: Reason = Reason::warning(
     "CannotSnapshot",
     "Take the claim out of the selection, or give it a class of its driver.",

@@ -200,7 +200,7 @@ fn only_the_namespaced_kinds_aggregate() {
         });
         assert!(!may("view", "create", resource));
     }
-    for resource in ["nodefences", "nodeupdategroups"] {
+    for resource in ["backuppolicies", "nodefences", "nodeupdategroups"] {
         assert!(!may("edit", "create", resource) && !may("edit", "patch", resource));
     }
 }

@@ -12,6 +12,7 @@ fn everything() -> Vec<&'static str> {
     let flags = [
         "--set=flags.volumes.claim-deletion=true",
         "--set=flags.backups.serve-velero-schedules=true",
+        "--set=flags.backups.policies=true",
         "--set=flags.volumes.usage-source=kubelet",
         "--set=flags.updates.deckhouse=true",
         "--set=rbac.cephSecrets[0].namespace=rook-ceph,rbac.cephSecrets[0].name=rbd",
@@ -60,8 +61,27 @@ fn every_option_is_off_by_default() {
         "PodDisruptionBudget/holdkeeper",
         "Service/holdkeeper-metrics",
         "ServiceAccount/holdkeeper",
+        // No option, but the limit on a right in the role holdkeeper-edit.
+        "ValidatingAdmissionPolicy/holdkeeper-holds",
+        "ValidatingAdmissionPolicyBinding/holdkeeper-holds",
     ];
     assert_eq!(Vec::from_iter(others), expected);
+}
+
+#[test]
+fn tenants_get_the_right_to_patch_snapshots_only_with_its_limit() {
+    for (option, is_granted) in [
+        ("rbac.aggregate=false", true),
+        ("rbac.tenantHolds=false", false),
+        ("rbac.tenantHolds=null", false),
+        ("flags.backups.enabled=false", false),
+    ] {
+        let objects = render(&["--set", option]);
+        let role = pick(&objects, "ClusterRole", "holdkeeper-edit").to_string();
+        let has_limit = objects.iter().any(|it| it.name() == "holdkeeper-holds");
+        let found = (role.contains("volumesnapshots"), has_limit);
+        assert_eq!(found, (is_granted, is_granted), "{option}");
+    }
 }
 
 #[test]
@@ -250,6 +270,7 @@ fn a_right_comes_only_with_its_feature() {
         ("delete persistentvolumeclaims", &[]),
         ("patch mutatingwebhookconfigurations", &[]),
         ("patch schedules", &[]),
+        ("delete backupschedules", &[]),
     ];
     for area in crate::install::support::AREAS {
         let rights = cluster_rights(&borrowed(&only(area)));

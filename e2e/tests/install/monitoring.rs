@@ -257,9 +257,9 @@ fn every_alert_and_panel_finds_its_series() {
     prometheus.wait_series(&of_objects, SignedDuration::ZERO);
     // Only the snapshot controller takes its finalizers off a deleted snapshot.
     cluster.simulate_snapshots();
-    let kinds = "holdkeeper,volumesnapshots,nodes";
+    let kinds = "holdkeeper,volumesnapshots,nodes,statefulsets,pods,pvc";
     cluster
-        .kubectl(&["delete", kinds, "--all", "--wait=false"])
+        .kubectl(&["delete", kinds, "--all", "--wait=false", "--force"])
         .success();
     prometheus.wait_none(&of_objects);
     prometheus.wait_none(r#"{node!=""} or {group!=""} or holdkeeper_resource_ready"#);

@@ -44,7 +44,7 @@ pub struct Backup {
     pub began: Option<Timestamp>,
     /// When Velero will delete it.
     pub expires: Option<Timestamp>,
-    /// What a Velero Backup covers; kept only while it is unfinished.
+    /// What a Velero Backup covers; kept only while it is unfinished or good.
     pub coverage: Option<Box<Coverage>>,
 }
 

@@ -1,9 +1,10 @@
-//! Which pods a Velero Backup covers. If a filter cannot be evaluated, the pod counts as covered.
+//! What a Velero Backup covers. If a filter cannot be evaluated, a pod counts as covered, and a
+//! claim does not.
 
 use serde::Deserialize;
 
 use crate::k8s::Pod;
-use crate::{Selector, Text, View};
+use crate::{Labels, Selector, Text, View};
 
 /// The filters in a Velero Backup's spec that pick namespaces and labels.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -20,19 +21,40 @@ impl Coverage {
     pub fn includes(&self, pod: &Pod) -> bool {
         let namespace = &pod.key().namespace;
         let included = self.included_namespaces.as_deref().unwrap_or_default();
-        let mut selectors = self
-            .label_selector
-            .iter()
-            .chain(self.or_label_selectors.iter().flatten())
-            .peekable();
         (included.is_empty() || included.iter().any(|pattern| may_match(pattern, namespace)))
             && !self
                 .excluded_namespaces
                 .iter()
                 .flatten()
                 .any(|name| name == namespace)
-            && (selectors.peek().is_none()
-                || selectors.any(|selector| pod.is_selected_by(selector)))
+            && self.passes_selectors(|selector| pod.is_selected_by(selector))
+    }
+
+    /// Whether the Backup includes `namespace`, in every release of Velero that takes its filters.
+    pub fn surely_includes_namespace(&self, namespace: &str) -> bool {
+        let included = self.included_namespaces.as_deref().unwrap_or_default();
+        let mut excluded = self.excluded_namespaces.iter().flatten();
+        (included.is_empty() || included.iter().any(|it| surely_matches(it, namespace)))
+            && !excluded.any(|pattern| may_match(pattern, namespace))
+    }
+
+    /// Whether the Backup includes an object with these labels, in a namespace that it includes.
+    pub fn includes_labels(&self, labels: &Labels) -> bool {
+        self.passes_selectors(|selector| selector.matches(labels))
+    }
+
+    fn passes_selectors(&self, matches: impl Fn(&Selector) -> bool) -> bool {
+        let alternatives = self.or_label_selectors.iter().flatten();
+        let mut selectors = self.label_selector.iter().chain(alternatives).peekable();
+        selectors.peek().is_none() || selectors.any(matches)
+    }
+}
+
+/// Whether `pattern` is `name`, or matches it with a single `*`.
+fn surely_matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|it| it.ends_with(end)),
+        None => pattern == name,
     }
 }
 

@@ -56,6 +56,12 @@ pub const DRILL: &str = "holdkeeper.dev/drill";
 pub const VERIFIES: &str = "holdkeeper.dev/verifies";
 /// Annotation on a BackupSchedule: a new token asks for a run.
 pub const RUN_REQUESTED: &str = "holdkeeper.dev/run-requested";
+/// Label on a BackupSchedule: the name of the BackupPolicy that keeps it, as a [`label_value`].
+pub const POLICY: &str = "holdkeeper.dev/policy";
+/// Annotation or label on a claim: why it needs no backup. Any value but `false` counts.
+pub const NO_BACKUP: &str = "holdkeeper.dev/no-backup";
+/// Annotation on a snapshot that another program took: `snapscheduler/NAME` or `gemini/NAME`.
+pub const ADOPTED_FROM: &str = "holdkeeper.dev/adopted-from";
 /// Annotation on a Velero Backup: the UID of the Velero Schedule that we created it for.
 pub const VELERO_SCHEDULE_UID: &str = "holdkeeper.dev/velero-schedule-uid";
 /// Annotation on such a Backup: how many slots its Schedule has missed so far.

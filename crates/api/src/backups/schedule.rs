@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::schema::{add_outlive_namespace, add_verify, complete_retention, refuse_expressions};
+use super::selection::{ClaimSelection, WithClasses};
 use super::{BackupKind, BackupScheduleDetails, keys, labelled, template};
-use crate::{
-    Column, Index, Kind, Labels, Resource, Scope, Selector, Spec, Status, Text, TimeSpan, View,
-};
+use crate::{Column, Index, Kind, Resource, Scope, Spec, Status, Text, TimeSpan, View};
 
 /// A BackupSchedule.
 pub type BackupSchedule = Resource<BackupScheduleSpec>;
@@ -83,36 +82,18 @@ pub enum ConcurrencyPolicy {
     Allow,
 }
 
-/// Which claims of the namespace to back up.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.claimSelector) != (has(self.allClaims) && self.allClaims)",
-    "message": "give either claimSelector or allClaims: true",
-}]))]
-pub struct ClaimSelection {
-    /// Selects claims of this namespace by their labels.
-    pub claim_selector: Option<Selector>,
-    /// Selects every claim of this namespace, in place of claimSelector.
-    #[serde(default)]
-    pub all_claims: bool,
-}
-
-impl ClaimSelection {
-    /// Whether a claim with these labels is selected.
-    pub fn matches(&self, labels: &Labels) -> bool {
-        let selector = self.claim_selector.as_ref();
-        selector.map_or(self.all_claims, |selector| selector.matches(labels))
-    }
-}
-
 /// A VolumeSnapshot of each selected claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = add_outlive_namespace)]
 pub struct Snapshots {
     /// Which claims.
-    #[serde(flatten)]
+    #[serde(
+        flatten,
+        deserialize_with = "WithClasses::decode",
+        serialize_with = "WithClasses::encode"
+    )]
+    #[schemars(with = "WithClasses")]
     pub claims: ClaimSelection,
     /// The VolumeSnapshotClass. Omitted: the driver's default.
     #[schemars(length(min = 1, max = 253))]

@@ -89,13 +89,13 @@ fn schema_of<T: JsonSchema>() -> Schema {
     schema
 }
 
-fn add_field(schema: &mut Schema, name: &str, field: Value) {
+pub(super) fn add_field(schema: &mut Schema, name: &str, field: Value) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         properties.insert(name.to_owned(), field);
     }
 }
 
-fn add_rule(schema: &mut Schema, rule: Value) {
+pub(super) fn add_rule(schema: &mut Schema, rule: Value) {
     let rules = schema.ensure_object().entry("x-kubernetes-validations");
     if let Value::Array(rules) = rules.or_insert(json!([])) {
         rules.push(rule);

@@ -255,9 +255,12 @@ impl WireBackup {
             group: None,
             began: status.start_timestamp,
             expires: status.expiration,
-            // If the filters cannot be decoded, the Backup counts as covering every pod.
-            coverage: (progress == Progress::Running)
-                .then(|| serde_json::from_value(spec).unwrap_or_default()),
+            // If the filters cannot be decoded, it may be capturing any pod, but protects no claim.
+            coverage: match progress {
+                Progress::Running => Some(serde_json::from_value(spec).unwrap_or_default()),
+                Progress::Good => serde_json::from_value(spec).ok(),
+                _ => None,
+            },
         }
     }
 }

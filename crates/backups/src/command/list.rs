@@ -153,7 +153,7 @@ impl<'a> Row<'a> {
 }
 
 /// In the largest unit of which at least two have passed.
-fn age(time: Timestamp, now: Timestamp) -> String {
+pub fn age(time: Timestamp, now: Timestamp) -> String {
     let seconds = now.duration_since(time).as_secs().max(0);
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let fitting = units.into_iter().find(|(unit, _)| seconds >= 2 * unit);

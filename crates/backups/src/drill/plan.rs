@@ -349,8 +349,7 @@ impl<'a> Planner<'a> {
 
     fn claim_sets(&self, run: &StoredRun) -> ClaimSets {
         let selection = self.input.schedule.spec.output().and_then(Output::claims);
-        let is_selected =
-            |claim: &&Arc<Claim>| selection.is_some_and(|it| it.matches(&claim.meta.labels));
+        let is_selected = |claim: &&Arc<Claim>| selection.is_some_and(|it| it.selects(claim));
         let selected = self.input.claims.iter().filter(is_selected);
         ClaimSets {
             backed_up: run.snapshots.iter().map(|it| it.claim.clone()).collect(),

@@ -42,7 +42,7 @@ pub fn unsupported(
     let (mut causes, mut drivers) = (BTreeMap::new(), BTreeMap::<Text, Text>::new());
     let selection = output.claims();
     for claim in claims {
-        if selection.is_some_and(|selection| selection.matches(&claim.meta.labels))
+        if selection.is_some_and(|selection| selection.selects(claim))
             && let Some(name) = &claim.volume
             && let Ok(Some(volume)) = cache.get::<Volume>(&Key::cluster(name.clone()))
         {

@@ -21,7 +21,7 @@ pub fn clear_held_since(builder: &mut PlanBuilder<'_>) {
         let mut planned = parts
             .filter(|part| part.state == PartState::Planned)
             .flat_map(|part| &part.claims);
-        selection.is_some_and(|selection| selection.matches(&claim.meta.labels))
+        selection.is_some_and(|selection| selection.selects(claim))
             || planned.any(|planned| planned.name == claim.name())
     };
     let blocks_run = |claim: &Claim| {

@@ -1,12 +1,13 @@
 //! Which claims a run covers.
 
-use holdkeeper_api::backups::{ClaimRef, Output, keys};
+use holdkeeper_api::backups::{ClaimRef, Output};
 use holdkeeper_api::k8s::ClaimPhase;
 use holdkeeper_api::{View, Wait};
 
 use super::builder::PlanBuilder;
 use super::interlock;
-use crate::{drill, reasons};
+use crate::coverage::is_scratch;
+use crate::reasons;
 
 /// The most claims in all unfinished runs together, which keeps a status under half a megabyte.
 pub const MAX_CLAIMS: usize = 1000;
@@ -33,13 +34,12 @@ pub fn select(builder: &mut PlanBuilder<'_>, output: Output<'_>) -> Result<Selec
     }
     let is_group = matches!(output, Output::Group(_));
     let claims = observed.claims.as_ref().map_err(Wait::clone)?.iter();
-    let claims = claims.filter(|claim| selection.matches(&claim.meta.labels));
+    let claims = claims.filter(|claim| selection.selects(claim));
     interlock::check_not_restoring(builder, claims.clone().map(|claim| &**claim))?;
     for claim in claims {
         let name = claim.name();
         // A group takes every claim that its selector matches, whatever is recorded here.
-        let is_scratch = drill::is_copy(claim) || claim.meta.labels.contains(keys::RESTORE);
-        if !is_group && is_scratch {
+        if !is_group && is_scratch(claim) {
             continue;
         }
         if claim.phase != ClaimPhase::Bound {

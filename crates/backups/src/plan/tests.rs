@@ -4,6 +4,7 @@ mod input;
 mod naming;
 mod retention;
 mod runs;
+mod selection;
 mod slots;
 mod velero;
 mod world;

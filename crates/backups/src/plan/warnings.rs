@@ -6,11 +6,12 @@ use holdkeeper_api::View;
 use holdkeeper_api::backups::{BackupSchedule, Output, RunResult};
 
 use super::builder::PlanBuilder;
-use super::{duration_checks, manifest};
+use super::{deselected, duration_checks, manifest};
 use crate::reasons;
 
 pub fn warn(builder: &mut PlanBuilder<'_>) {
     warn_of_spec(builder);
+    deselected::warn(builder);
     let (observed, schedule, waits) = (builder.observed, builder.schedule, &mut builder.waits);
     let (subject, spec) = (|| schedule.object_ref(), &schedule.spec);
     if let Some(last) = &builder.details.last_run

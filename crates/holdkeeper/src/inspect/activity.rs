@@ -1,6 +1,6 @@
 //! What a resource is doing, in a sentence.
 
-use holdkeeper_api::backups::{BackupSchedule, Run, VolumeRestore};
+use holdkeeper_api::backups::{BackupPolicy, BackupSchedule, Run, VolumeRestore};
 use holdkeeper_api::fencing::{Fence, FenceRemediation, NodePower};
 use holdkeeper_api::updates::{GateState, Update, UpdateGroup};
 use holdkeeper_api::volumes::{ClaimReport, ClaimStatus, Policy};
@@ -96,6 +96,22 @@ pub fn of_schedule(schedule: &BackupSchedule, now: Timestamp) -> String {
         Some(at) => format!("{next}, last success {}", relative(at, now)),
         None => format!("{next}, no success yet"),
     }
+}
+
+pub fn of_backup_policy(policy: &BackupPolicy) -> String {
+    if policy.status.standing.conditions.is_empty() {
+        return "not served yet; it needs the flag backups.policies".to_owned();
+    }
+    let details = &policy.status.details;
+    format!(
+        "{} in {}",
+        count(details.schedules, "schedule", "schedules"),
+        count(
+            details.namespaces,
+            "selected namespace",
+            "selected namespaces"
+        )
+    )
 }
 
 pub fn of_restore(restore: &VolumeRestore, now: Timestamp) -> String {

@@ -1,6 +1,6 @@
 //! Reads Holdkeeper's resources and its Lease, as far as RBAC lets the user.
 
-use holdkeeper_api::backups::{BackupSchedule, VolumeRestore};
+use holdkeeper_api::backups::{BackupPolicy, BackupSchedule, VolumeRestore};
 use holdkeeper_api::fencing::{Fence, FenceRemediation, NodePower};
 use holdkeeper_api::updates::UpdateGroup;
 use holdkeeper_api::volumes::Policy;
@@ -20,6 +20,7 @@ pub struct ClusterState {
     pub powers: Vec<NodePower>,
     pub remediations: Vec<FenceRemediation>,
     pub schedules: Vec<BackupSchedule>,
+    pub backup_policies: Vec<BackupPolicy>,
     pub restores: Vec<VolumeRestore>,
     pub groups: Vec<UpdateGroup>,
     pub leadership: LeaseState,
@@ -60,6 +61,7 @@ impl ClusterState {
         state.powers = state.list_if_served(reader).await?;
         state.remediations = state.list_if_served(reader).await?;
         state.schedules = state.list(reader, fallback).await?;
+        state.backup_policies = state.list_if_allowed(reader).await?;
         state.restores = state.list_if_installed(reader, fallback).await?;
         state.groups = state.list(reader, fallback).await?;
 
@@ -103,6 +105,7 @@ impl ClusterState {
             .chain(self.groups.iter().map(ResourceStatus::of))
             .chain(self.policies.iter().map(ResourceStatus::of))
             .chain(self.schedules.iter().map(ResourceStatus::of))
+            .chain(self.backup_policies.iter().map(ResourceStatus::of))
             .chain(self.restores.iter().map(ResourceStatus::of))
     }
 
@@ -143,14 +146,20 @@ impl ClusterState {
     }
 
     /// For a cluster-scoped kind of an optional feature. Roles that were written for an earlier
-    /// release have no right to it, and an object is not reconciled while the feature is off.
+    /// release have no right to it.
+    async fn list_if_allowed<T: View>(&mut self, reader: &Reader) -> anyhow::Result<Vec<T>> {
+        let objects = self.list_if_installed(reader, "").await?;
+        self.hidden.retain(|kind| *kind != T::KIND);
+        self.unknown.retain(|kind| *kind != T::KIND);
+        Ok(objects)
+    }
+
+    /// The same, without the objects that were never reconciled since their feature is off.
     async fn list_if_served<S: Spec>(
         &mut self,
         reader: &Reader,
     ) -> anyhow::Result<Vec<Resource<S>>> {
-        let mut objects: Vec<Resource<S>> = self.list_if_installed(reader, "").await?;
-        self.hidden.retain(|kind| *kind != S::KIND);
-        self.unknown.retain(|kind| *kind != S::KIND);
+        let mut objects: Vec<Resource<S>> = self.list_if_allowed(reader).await?;
         objects.retain(|it| {
             !it.status.standing.conditions.is_empty() || !it.meta.lifecycle.finalizers.is_empty()
         });

@@ -4,7 +4,7 @@ mod chain;
 mod subject;
 
 use anyhow::bail;
-use holdkeeper_api::k8s::Node;
+use holdkeeper_api::k8s::{Claim, Node};
 use holdkeeper_api::updates::handshake::Handshake;
 use holdkeeper_api::{Key, Kind, ObjectRef, Scope, Text, View};
 use holdkeeper_runtime::{ClusterArgs, OutputArgs, Query, Reader};
@@ -73,6 +73,10 @@ pub async fn read(options: &Options, cluster: &ClusterArgs) -> anyhow::Result<Ex
     }
 
     let mut explanation = Explanation::of(&kind.object(&key), &state);
+    if kind == Claim::KIND {
+        let coverage = holdkeeper_backups::describe_coverage(&key, &reader).await;
+        explanation.root.facts.extend(coverage);
+    }
     if kind == Node::KIND
         && let Some(node) = unless_forbidden(reader.get::<Node>(&key).await)?.flatten()
     {

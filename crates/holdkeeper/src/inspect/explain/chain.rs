@@ -1,5 +1,6 @@
 //! Follows recorded waits from an object to whatever is in its way, and on from there.
 
+use holdkeeper_api::backups::BackupPolicy;
 use holdkeeper_api::k8s::{Claim, Node, StatefulSet};
 use holdkeeper_api::{ObjectRef, View, Wait};
 use jiff::Timestamp;
@@ -263,5 +264,21 @@ fn facts_about(object: &ObjectRef, state: &ClusterState) -> Vec<String> {
             add_fact(restore.object_ref(), activity::of_restore(restore, now));
         }
     }
+    facts.extend(backup_policy_fact(object, state));
     facts
+}
+
+/// What a BackupPolicy is doing, or that it keeps a schedule.
+fn backup_policy_fact(object: &ObjectRef, state: &ClusterState) -> Option<String> {
+    let mut policies = state.backup_policies.iter();
+    if let Some(policy) = policies.find(|policy| policy.object_ref() == *object) {
+        return Some(activity::of_backup_policy(policy));
+    }
+    let mut schedules = state.schedules.iter();
+    let schedule = schedules.find(|schedule| schedule.object_ref() == *object)?;
+    let owner = schedule.meta.controller()?;
+    owner.is(&BackupPolicy::KIND).then(|| {
+        let name = &owner.name;
+        format!("the BackupPolicy {name} keeps it, and puts back any edit")
+    })
 }

@@ -1,7 +1,7 @@
 //! Reads `KIND/NAME` in the spellings that kubectl takes.
 
 use anyhow::{Context as _, bail};
-use holdkeeper_api::backups::{BackupScheduleSpec, VolumeRestoreSpec};
+use holdkeeper_api::backups::{BackupPolicySpec, BackupScheduleSpec, VolumeRestoreSpec};
 use holdkeeper_api::fencing::{FenceRemediationSpec, FenceSpec, NodePowerSpec};
 use holdkeeper_api::k8s::{Claim, Node, StatefulSet};
 use holdkeeper_api::updates::UpdateGroupSpec;
@@ -9,7 +9,7 @@ use holdkeeper_api::volumes::PolicySpec;
 use holdkeeper_api::{Kind, Spec, Text, View};
 
 /// Each kind, with its short name in kubectl and the word that people use for it.
-const KINDS: [(Kind, &str, &str); 10] = [
+const KINDS: [(Kind, &str, &str); 11] = [
     (Node::KIND, "no", "node"),
     (Claim::KIND, "pvc", "claim"),
     (StatefulSet::KIND, "sts", "statefulset"),
@@ -18,6 +18,7 @@ const KINDS: [(Kind, &str, &str); 10] = [
     own::<NodePowerSpec>("power"),
     own::<FenceRemediationSpec>("remediation"),
     own::<BackupScheduleSpec>("schedule"),
+    own::<BackupPolicySpec>("backup-policy"),
     own::<VolumeRestoreSpec>("restore"),
     own::<UpdateGroupSpec>("group"),
 ];

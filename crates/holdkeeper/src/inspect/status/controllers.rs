@@ -119,6 +119,7 @@ fn fencing(ClusterState { fences, now, .. }: &ClusterState) -> Overview {
 fn backups(
     ClusterState {
         schedules,
+        backup_policies,
         restores,
         now,
         ..
@@ -149,6 +150,11 @@ fn backups(
         counts["restoring"] = json!(restoring.len());
         items.splice(..0, restoring);
     }
+    items.extend(
+        backup_policies
+            .iter()
+            .map(|it| item(it, activity::of_backup_policy(it), &it.status.details)),
+    );
     let mut soonest: Vec<_> = schedules.iter().collect();
     soonest.sort_by_key(|schedule| schedule.status.details.next_run.unwrap_or(Timestamp::MAX));
     items.extend(soonest.into_iter().map(|schedule| {
