@@ -1,6 +1,7 @@
 //! `make bench`: measures the binary in `HOLDKEEPER_BIN`. `docs/performance.md` gives the method.
 
 mod contender;
+mod coverage;
 mod power;
 mod restores;
 mod rollout;
@@ -52,6 +53,8 @@ enum Part {
     Power,
     /// How long a restore stops its pods, and the cost of ten times the claims
     Restores,
+    /// `backup coverage -A` over 500 and then 5,000 claims
+    Coverage,
     /// An idle group with gates, and a rollout over 50 and then 500 nodes, from a simulated server
     Updates,
 }
@@ -121,6 +124,11 @@ fn main() {
         table.add_stopped_times(restores::stopped_times());
         let [small, large] = [10, 100].map(restores::cost);
         table.add_costs("A restore of 100 claims, against 10", &small, &large);
+    }
+    if options.runs(Part::Coverage) {
+        let [tenth, full] =
+            [10, 100].map(|share| coverage::run(scaled(Shape::FULL.percent(share))));
+        table.add_coverage(&tenth, &full);
     }
     if options.runs(Part::Updates) {
         rollout::measure(scaled(Shape::FULL), &mut table);

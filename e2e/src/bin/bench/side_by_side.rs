@@ -1,6 +1,6 @@
 //! Holdkeeper and kube-controller-manager on one real control plane.
 
-mod audit;
+pub mod audit;
 mod churn;
 mod fences;
 mod schedules;

@@ -8,7 +8,7 @@ use holdkeeper_e2e::tenants::{Cost, Flood, Harm};
 use crate::restores::SLOW_STAGING;
 use crate::shape::{REPLICAS, Shape};
 use crate::side_by_side::{Fences, Figures, Pair};
-use crate::{power, real, simulated};
+use crate::{coverage, power, real, simulated};
 
 /// etcd's default limit on a request, in bytes.
 const ETCD_LIMIT: usize = 1536 * 1024;
@@ -262,6 +262,19 @@ impl Table {
             "10 s or less",
             met(delay <= 10.0),
         );
+    }
+
+    pub fn add_coverage(&mut self, small: &coverage::Figures, large: &coverage::Figures) {
+        let (few, many) = (small.claims, large.claims);
+        self.heading(&format!("Coverage of {many} claims, against {few}"));
+        self.growth("Time", (small.seconds, large.seconds), 2, "s", 12.0);
+        let counts = |of: fn(&coverage::Figures) -> usize| {
+            [of(large).to_string(), of(small).to_string(), String::new()]
+        };
+        let is_fixed = met(small.lists == large.lists);
+        self.row("Lists", counts(|it| it.lists), "The same", is_fixed);
+        let figure = "Requests, with one for each page of a list";
+        self.row(figure, counts(|it| it.requests), "Counted", "");
     }
 
     pub fn add_stopped_times(&mut self, seconds: (f64, f64)) {

@@ -25,6 +25,8 @@ pub struct Call {
     pub resource: String,
     pub name: String,
     pub succeeded: bool,
+    /// Whether it asks for a later page of a list.
+    pub continues: bool,
     pub received: Timestamp,
     pub answered: Timestamp,
 }
@@ -123,6 +125,7 @@ fn parse(line: &str) -> Option<Call> {
         },
         name: event.text("/objectRef/name").to_owned(),
         succeeded: event["responseStatus"]["code"].as_u64()? < 300,
+        continues: event.text("/requestURI").contains("continue="),
         received: event.text("/requestReceivedTimestamp").parse().ok()?,
         answered: event.text("/stageTimestamp").parse().ok()?,
     })
