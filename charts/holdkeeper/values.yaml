@@ -36,6 +36,8 @@ rbac:
   hookNamespaces: []
   # Adds VolumePolicies and BackupSchedules to the built-in roles view, edit and admin.
   aggregate: true
+  # Lets edit and admin hold snapshots. It comes with an admission policy that allows no other change.
+  tenantHolds: false
 
 # One replica leads. The others keep a warm cache, ready to take over.
 replicas: 2

@@ -3,6 +3,7 @@
 mod cases;
 mod catalog;
 mod commands;
+mod coverage;
 mod crash;
 mod drills;
 mod groups;
@@ -10,6 +11,7 @@ mod hooks;
 mod input;
 mod mistakes;
 mod outlive;
+mod policies;
 mod retention;
 mod runs;
 mod snapshots;

@@ -8,4 +8,4 @@ mod getting_started;
 mod image;
 mod lifecycle;
 mod monitoring;
-mod support;
+pub mod support;

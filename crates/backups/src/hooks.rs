@@ -32,7 +32,7 @@ pub use self::hold::HoldJob;
 pub use self::hooked_pod::HookedPod;
 pub use self::live_pod::LivePod;
 pub use self::problem::Problem;
-pub use self::record::{Failure, Finding, Hold, HoldRecord, HoldStage, RunId};
+pub use self::record::{Failure, Finding, Hold, HoldRecord, HoldStage, RunId, held_pods};
 pub use self::tasks::{HoldReport, HoldTasks, Reservation, TaskState};
 pub use self::thaw::ThawJob;
 pub use self::units::{Mounts, units};

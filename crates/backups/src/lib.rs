@@ -13,6 +13,7 @@
 //! Velero's Schedules have no status field for a run. For them the Backup is created first, and
 //! `status.lastBackup` is written afterwards.
 
+mod adoption;
 mod apply;
 mod catalog;
 mod claim_spec;
@@ -20,6 +21,7 @@ mod command;
 mod consistency;
 mod content;
 mod controller;
+mod coverage;
 mod descriptor;
 mod drill;
 mod flags;
@@ -27,20 +29,23 @@ mod flaw;
 mod hooks;
 mod key;
 mod metrics;
+mod namespace;
 mod new_backup;
 mod observe;
 mod outlive;
 mod plan;
+mod policy;
 mod reasons;
 mod restore;
 mod retention;
 mod schedule_limit;
 mod step;
 
-pub use command::Command;
+pub use command::{Command, describe_coverage};
 pub use descriptor::BackupsArea;
 pub use flags::FLAGS;
 use holdkeeper_runtime::Manager;
+pub use hooks::held_pods;
 pub use metrics::METRICS;
 pub use restore::OpenSwap;
 
@@ -54,4 +59,5 @@ pub fn install(manager: &mut Manager) {
         Ok(())
     });
     manager.control(restore::Restores);
+    manager.control(policy::Policies);
 }

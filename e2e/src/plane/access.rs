@@ -68,6 +68,7 @@ fn chart_rbac() -> &'static [Value] {
         .arg(chart)
         .arg(format!("--set-json=rbac.alsoFor={features}"))
         .arg(format!("--set-json=rbac.cephSecrets={secrets}"))
+        .arg("--set=rbac.tenantHolds=true")
         .args([
             "-s",
             "templates/serviceaccount.yaml",

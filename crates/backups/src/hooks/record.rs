@@ -1,6 +1,6 @@
 //! The record of a schedule's holds.
 
-use holdkeeper_api::backups::{BackupScheduleDetails, OnHookError, Run, keys};
+use holdkeeper_api::backups::{BackupSchedule, BackupScheduleDetails, OnHookError, Run, keys};
 use holdkeeper_api::volumes::{UnknownFormat, VersionedAnnotation};
 use holdkeeper_api::{Meta, Text, Uid};
 use jiff::Timestamp;
@@ -102,6 +102,14 @@ impl HoldRecord {
     pub fn failure_of(&self, part: &Text) -> Option<&Failure> {
         self.failure.as_ref().filter(|it| it.parts.contains(part))
     }
+}
+
+/// The names of the pods that a BackupSchedule's hooks hold, or have not been seen to thaw.
+pub fn held_pods(schedule: &BackupSchedule) -> Vec<Text> {
+    let pods = HoldRecord::open_hold(&schedule.meta)
+        .into_iter()
+        .flat_map(|hold| hold.pods);
+    pods.map(|pod| pod.name).collect()
 }
 
 impl Hold {

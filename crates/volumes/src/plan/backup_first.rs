@@ -198,5 +198,5 @@ fn token(input: PlanInput<'_>, BackupWanted { since, scope }: &BackupWanted) -> 
 fn covers(schedule: &BackupSchedule, claim: &ClaimPlan<'_>) -> bool {
     // A Velero schedule has no claim selector, and is assumed to cover every claim.
     let selection = schedule.spec.output().and_then(Output::claims);
-    selection.is_none_or(|selection| selection.matches(&claim.candidate.claim.meta.labels))
+    selection.is_none_or(|selection| selection.selects(&claim.candidate.claim))
 }

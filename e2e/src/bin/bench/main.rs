@@ -1,6 +1,7 @@
 //! `make bench`: measures the binary in `HOLDKEEPER_BIN`. `docs/performance.md` gives the method.
 
 mod contender;
+mod coverage;
 mod hooks;
 mod power;
 mod restores;
@@ -53,6 +54,8 @@ enum Part {
     Power,
     /// How long a restore stops its pods, and the cost of ten times the claims
     Restores,
+    /// `backup coverage -A` over 500 and then 5,000 claims
+    Coverage,
     /// How long hooks hold a pod
     Hooks,
     /// An idle group with gates, and a rollout over 50 and then 500 nodes, from a simulated server
@@ -124,6 +127,11 @@ fn main() {
         table.add_stopped_times(restores::stopped_times());
         let [small, large] = [10, 100].map(restores::cost);
         table.add_costs("A restore of 100 claims, against 10", &small, &large);
+    }
+    if options.runs(Part::Coverage) {
+        let [tenth, full] =
+            [10, 100].map(|share| coverage::run(scaled(Shape::FULL.percent(share))));
+        table.add_coverage(&tenth, &full);
     }
     if options.runs(Part::Hooks) {
         table.add_holds(percentile(hooks::held_times(), 100));

@@ -204,6 +204,9 @@ fn two_schedules_take_turns_at_a_pod_and_sigterm_releases_it() {
     assert!(holdkeeper.terminate().success());
     assert!(frozen(&containers.log()).is_empty());
 
+    let check = cluster.cli(&["uninstall-check"]).stdout;
+    assert!(check.contains("might stay frozen: p"), "{check}");
+
     // The next leader knows of that hold only from its record.
     holdkeeper.restart();
     ask_other("four");

@@ -1,4 +1,4 @@
-//! Restores and the volumes that they keep, drills, and snapshots that outlive their namespace.
+//! Restores and the volumes that they keep, drills, held pods, and snapshots that outlive their namespace.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use holdkeeper_api::backups::{
 };
 use holdkeeper_api::k8s::{Claim, StatefulSet, Volume};
 use holdkeeper_api::{Key, Kind, Meta, View};
-use holdkeeper_backups::OpenSwap;
+use holdkeeper_backups::{OpenSwap, held_pods};
 use holdkeeper_runtime::{Error, Query, Reader};
 use serde::Deserialize;
 use serde_json::json;
@@ -48,6 +48,10 @@ pub async fn check(
     found
         .stranded
         .extend(restores(&state.restores, &swaps, &volumes));
+
+    found
+        .stranded
+        .extend(state.schedules.iter().filter_map(hold));
 
     let has_drilled = |it: &&BackupSchedule| it.meta.annotations.contains(keys::DRILL);
     for schedule in state.schedules.iter().filter(has_drilled) {
@@ -196,6 +200,20 @@ pub fn drill(schedule: &BackupSchedule, jobs: &[Meta], claims: &[Meta]) -> Optio
         fallback: Fallback::command(
             "Delete what the drill has created:",
             format!("kubectl delete -n {namespace} {}", objects.join(" ")),
+        ),
+    })
+}
+
+fn hold(schedule: &BackupSchedule) -> Option<Finding> {
+    let pods = held_pods(schedule);
+    let (namespace, names) = (&schedule.key().namespace, pods.join(" "));
+    (!pods.is_empty()).then(|| Finding {
+        object: schedule.object_ref(),
+        problem: format!("its hooks hold pods that might stay frozen: {names}"),
+        cure: "Let the hold end.".to_owned(),
+        fallback: Fallback::command(
+            "If one of them takes no writes, run its after command. This shows the commands:",
+            format!("kubectl describe pod -n {namespace} {names}"),
         ),
     })
 }
