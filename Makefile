@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)/debug
 RELEASE := $(abspath $(TARGET)/../release)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PYTHON_FILES := $(shell find scripts e2e -name '*.py')
-SHELL_FILES := .ci/run $(shell find scripts e2e -name '*.sh')
+SHELL_FILES := .ci/run $(shell find config crates e2e scripts -name '*.sh')
 
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 

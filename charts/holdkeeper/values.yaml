@@ -125,7 +125,7 @@ webhook:
   # Narrows it to some namespaces.
   namespaceSelector: {}
 
-# Serves Zincati on Fedora CoreOS; see docs/updates.md. The protocol has no authentication.
+# Serves Zincati on Fedora CoreOS; see docs/update-requests.md. The protocol has no authentication.
 fleetLock:
   enabled: false
   port: 8081
@@ -136,7 +136,7 @@ fleetLock:
     # Zincati runs outside the cluster's DNS, so it needs a fixed address.
     clusterIP: ""
 
-# Runs `holdkeeper agent` on each node; see docs/updates.md. Its pods are privileged.
+# Runs `holdkeeper agent` on each node; see docs/update-requests.md. Its pods are privileged.
 agent:
   enabled: false
   # A namespace that admits privileged pods.

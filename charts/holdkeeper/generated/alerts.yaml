@@ -173,6 +173,18 @@ groups:
           runbook: docs/runbooks.md#holdkeeperbackuptooold
           runbook_url: docs/runbooks.md#holdkeeperbackuptooold
 
+      - alert: HoldkeeperClaimsUnprotected
+        # Only where a schedule shows that backups are wanted. The alerts above cover Stale claims.
+        expr: |
+          max by (namespace, exported_namespace) (sum without (coverage) (holdkeeper_backup_claims{coverage=~"Unprotected|Unsupported"})) > 0
+          and on (namespace, exported_namespace) holdkeeper_resource_ready{kind="BackupSchedule"}
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: No schedule backs up {{ $value }} of the claims in {{ or $labels.exported_namespace $labels.namespace }}.
+          runbook: docs/runbooks.md#holdkeeperclaimsunprotected
+          runbook_url: docs/runbooks.md#holdkeeperclaimsunprotected
+
       - alert: HoldkeeperPodNotThawed
         expr: max by (kind, namespace, exported_namespace, name) (holdkeeper_waits{reason="ThawFailed", severity="Blocked"}) > 0
         for: 5m

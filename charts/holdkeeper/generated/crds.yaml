@@ -3148,8 +3148,56 @@ spec:
                     nullable: true
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
+                  hooks:
+                    description: |-
+                      Runs the commands that pods name in their annotations, before and after their snapshots are cut.
+                      The namespace must bind the ClusterRole holdkeeper-hooks.
+                    properties:
+                      maxHold:
+                        default: 1m
+                        description: |-
+                          How long a pod may be held before it thaws by itself. At least 1s, and capped by the flag
+                          backups.max-hold.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 7d
+                          rule: >-
+                            self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
+                      onError:
+                        default: Fail
+                        description: |-
+                          What follows a failed hook. Fail: the run fails. Continue: it keeps a crash-consistent
+                          snapshot.
+                        enum:
+                        - Fail
+                        - Continue
+                        type: string
+                      run:
+                        default: Never
+                        description: |-
+                          Never: no hook runs. IfAnnotated: the hooks of the pods that have some. Required: the same,
+                          and a running pod without hooks is an error.
+                        enum:
+                        - Never
+                        - IfAnnotated
+                        - Required
+                        type: string
+                      scope:
+                        default: Pod
+                        description: |-
+                          Pod: pods are held one after another, unless they share a claim. Run: all at once, as for
+                          every group snapshot.
+                        enum:
+                        - Pod
+                        - Run
+                        type: string
+                    type: object
                   retention:
-                    description: "Which backups to keep. Omitted: Holdkeeper deletes nothing, and Velero's TTL applies."
+                    description: |-
+                      Which backups to keep. A backup stays if any rule wants it, and a count of -1 means
+                      unlimited. Omitted: Holdkeeper deletes only snapshots that were never cut, and Velero's TTL
+                      applies.
                     nullable: true
                     properties:
                       daily:
@@ -3171,7 +3219,7 @@ spec:
                         default: 3
                         description: |-
                           How many failed backups to keep for inspection. They count towards no other rule. A snapshot
-                          that was never cut is not kept.
+                          that was never cut is not kept, nor is a backup that is older than every good one kept.
                         format: uint16
                         maximum: 1000
                         minimum: 0
@@ -3237,11 +3285,15 @@ spec:
                       rule: "!has(self.deletedClaims) || !self.deletedClaims.matches('M([^sS]|$)') || (oldSelf.hasValue() && has(oldSelf.value().deletedClaims) && oldSelf.value().deletedClaims == self.deletedClaims)"
                   runOnCreate:
                     default: false
-                    description: Runs once straight away, without waiting for the first slot.
+                    description: >-
+                      Runs once straight away, without waiting for the first slot, if the schedule
+                      has never run.
                     type: boolean
                   runTimeout:
                     default: 4h
-                    description: How long a run may take before it counts as failed.
+                    description: >-
+                      How long a run may take before it counts as failed. After that it blocks no
+                      other run.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -3326,7 +3378,9 @@ spec:
                             (has(self.matchExpressions) && size(self.matchExpressions) > 0)
                       maxConcurrent:
                         default: 10
-                        description: How many snapshots may be unready at once.
+                        description: |-
+                          How many snapshots may be unready at once, over all unfinished runs. If all of those report
+                          errors, one more may start, so that a failing claim blocks no other.
                         format: uint16
                         maximum: 1000
                         minimum: 1
@@ -3427,6 +3481,8 @@ spec:
                     verify needs snapshots, or a groupSnapshot with a claimSelector; a group of all
                     claims would include the drill's copies
                   rule: "!has(self.verify) || has(self.snapshots) || (has(self.groupSnapshot) && has(self.groupSnapshot.claimSelector))"
+                - message: hooks cannot stand beside velero, which runs the pods' hooks itself
+                  rule: "!has(self.hooks) || !has(self.velero)"
                 - message: "velero: a policy makes snapshots only; one BackupSchedule in Velero's namespace can cover many namespaces"
                   rule: "!has(self.velero)"
             required:
