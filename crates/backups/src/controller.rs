@@ -132,7 +132,7 @@ impl Controller for Backups {
 
     fn pause_after(observed: &Observed) -> Duration {
         match observed {
-            Observed::Schedule(observed) => plan::pause_during_runs(&observed.schedule),
+            Observed::Schedule(observed) => plan::pause_after(observed),
             _ => Duration::ZERO,
         }
     }

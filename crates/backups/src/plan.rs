@@ -27,7 +27,7 @@ use holdkeeper_api::backups::{Backup, keys};
 use holdkeeper_api::{Event, EventType, Flags, Plan};
 use jiff::Timestamp;
 
-pub use self::large_runs::pause_during_runs;
+pub use self::large_runs::pause_after;
 pub use self::manifest::{deletion_request, snapshot_patch};
 pub use self::snapshots::is_awaited;
 pub use self::timetable::Timetable;

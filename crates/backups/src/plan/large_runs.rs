@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use holdkeeper_api::TimeSpan;
-use holdkeeper_api::backups::{BackupSchedule, Run};
+use holdkeeper_api::backups::Run;
 
 use super::builder::PlanBuilder;
+use crate::observe::ObservedSchedule;
 
 /// With no more parts than this, each change is written at once.
 const MAX_PARTS_WRITTEN_AT_ONCE: usize = 32;
@@ -22,11 +23,22 @@ const PARTS_PER_SECOND: usize = 10;
 /// Up to this many backups, there is no pause between reconciles.
 const UNPAUSED_BACKUPS: usize = 100;
 const PAUSE_PER_BACKUP: Duration = Duration::from_micros(500);
+const PAUSE_PER_RESTORED_CLAIM: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// The pause after a reconcile. Each reconcile visits every claim and each snapshot changes several
-/// times, so without a pause a large run would keep a core busy.
-pub fn pause_during_runs(schedule: &BackupSchedule) -> Duration {
+/// times, so without a pause a large run would keep a core busy. A restore changes each of its
+/// claims a dozen times, and pauses a schedule that has no run to attend to.
+pub fn pause_after(observed: &ObservedSchedule) -> Duration {
+    let schedule = &observed.schedule;
+    if schedule.status.details.runs.is_empty() {
+        let restores = observed.restores.iter();
+        let claims: usize = restores.map(|it| it.status.details.claims.len()).sum();
+        let claims = u32::try_from(claims).unwrap_or(u32::MAX);
+        return PAUSE_PER_RESTORED_CLAIM
+            .saturating_mul(claims)
+            .min(LONGEST_PAUSE);
+    }
     let size = |run: &Run| run.parts.len() + run.succeeded as usize + run.failed as usize;
     let backups: usize = schedule.status.details.runs.iter().map(size).sum();
     let excess = u32::try_from(backups.saturating_sub(UNPAUSED_BACKUPS)).unwrap_or(u32::MAX);

@@ -26,16 +26,6 @@ use super::{apply, metrics, new_claims, plan, rights};
 /// with their number keeps the total work linear.
 const PAUSE_PER_CLAIM: Duration = Duration::from_millis(4);
 
-/// The restores that fill or stage a claim.
-const WITH_CLAIM: Index<VolumeRestore> = Index {
-    name: "claim",
-    keys: |restore| {
-        let names = restore.status.details.claims.iter().map(|it| &it.name);
-        let names = names.flat_map(|name| [name.clone(), new_claims::name_for(restore, name)]);
-        names.map(|name| restore.key().sibling(name)).collect()
-    },
-};
-
 /// The restores that have yet to stage their volumes, under their namespace's name and under the
 /// default key.
 const UNSTAGED: Index<VolumeRestore> = Index {
@@ -68,7 +58,7 @@ impl Controller for Restores {
     fn watch(&self, flags: &Flags, watches: &mut Watches<Key>) {
         // These need no further right, and let a swap end after its flag has been turned off.
         watches.on_change(restore_changed);
-        watches.on(|claim: &Claim, cache| find(&WITH_CLAIM, claim.key(), cache));
+        watches.on(claim_changed);
         watches.on(pod_changed);
         watches.on(|volume: &Volume, _| Vec::from_iter(keys::retaining_restore(&volume.meta)));
         if rights::allow(flags, None) {
@@ -107,7 +97,9 @@ impl Controller for Restores {
     }
 
     fn pause_after(observed: &Observed) -> Duration {
-        let is_busy = observed.journal.is_some() || !observed.snapshots.is_empty();
+        let is_busy = observed.journal.is_some()
+            || !observed.snapshots.is_empty()
+            || observed.restore.as_deref().is_some_and(follows_pods);
         let claims = if is_busy { observed.claims.len() } else { 0 };
         PAUSE_PER_CLAIM.saturating_mul(u32::try_from(claims).unwrap_or(u32::MAX))
     }
@@ -196,16 +188,25 @@ fn restore_changed(
     keys
 }
 
+fn claim_changed(claim: &Claim, cache: &Cache) -> Vec<Key> {
+    let sets = new_claims::possible_sets(claim.name()).map(|set| claim.key().sibling(set));
+    sets.flat_map(|set| find(&OF_STATEFUL_SET, &set, cache))
+        .collect()
+}
+
 fn pod_changed(pod: &Pod, cache: &Cache) -> Vec<Key> {
     let Some((set, _)) = StatefulSet::split_ordinal(pod.name()) else {
         return Vec::new();
     };
     let restores = readable(cache.find(&OF_STATEFUL_SET, &pod.key().sibling(set)));
-    let unsettled = restores.iter().filter(|restore| {
-        let details = &restore.status.details;
-        details.method == Some(RestoreMethod::Swap) && details.ready_at.is_none()
-    });
+    let unsettled = restores.iter().filter(|restore| follows_pods(restore));
     unsettled.map(|restore| restore.key().clone()).collect()
+}
+
+/// Whether it is a restore in place whose pods have yet to be Ready on their new volumes.
+fn follows_pods(restore: &VolumeRestore) -> bool {
+    let details = &restore.status.details;
+    details.method == Some(RestoreMethod::Swap) && details.ready_at.is_none()
 }
 
 fn backup_changed<T: BackupView>(backup: &T, cache: &Cache) -> Vec<Key> {

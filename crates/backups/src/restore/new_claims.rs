@@ -11,6 +11,10 @@ use crate::claim_spec::{ClaimSpec, SELECTED_NODE};
 /// Annotation on a claim that a restore created from a snapshot: the restore's UID.
 pub const CREATED_BY: &str = "backups.holdkeeper.dev/created-by";
 
+/// A scratch claim's name ends in this and a digest of the restore's UID.
+const SCRATCH_INFIX: &str = "-restore";
+const SCRATCH_DIGITS: usize = 8;
+
 /// One claim that is to be filled from a snapshot.
 pub struct WantedClaim<'a> {
     pub entry: &'a RestoredClaim,
@@ -27,11 +31,22 @@ pub struct WantedClaim<'a> {
 pub fn name_for(restore: &VolumeRestore, claim: &Text) -> Text {
     match restore.status.details.method {
         Some(RestoreMethod::Swap) => {
-            let suffix = digest(&restore.meta.uid.to_string(), 8);
-            format!("{claim}-restore{suffix}").into()
+            let suffix = digest(&restore.meta.uid.to_string(), SCRATCH_DIGITS);
+            format!("{claim}{SCRATCH_INFIX}{suffix}").into()
         }
         _ => claim.clone(),
     }
+}
+
+/// The StatefulSets whose claim or scratch claim could have this name. There may be several, since
+/// a template's name can have dashes too.
+pub fn possible_sets(claim: &str) -> impl Iterator<Item = &str> {
+    let filled = match claim.rsplit_once(SCRATCH_INFIX) {
+        Some((filled, suffix)) if suffix.len() == SCRATCH_DIGITS && !suffix.contains('-') => filled,
+        _ => claim,
+    };
+    let stem = StatefulSet::split_ordinal(filled).map_or("", |(stem, _)| stem);
+    stem.match_indices('-').map(|(dash, _)| &stem[dash + 1..])
 }
 
 /// The claim whose snapshot fills `claim`.
@@ -146,4 +161,31 @@ pub fn scratch_labels(restore: &VolumeRestore) -> Labels {
     [(keys::RESTORE, &*name), (Meta::EXCLUDE_FROM_BACKUP, "true")]
         .into_iter()
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_and_its_scratch_claim_lead_to_the_same_sets() {
+        let restore = serde_json::json!({
+            "metadata": {"uid": "a"},
+            "spec": {"statefulSetName": "db", "from": {"scheduleName": "db"}},
+            "status": {"method": "Swap"},
+        });
+        let restore = serde_json::from_value(restore).unwrap();
+        for (claim, sets) in [
+            ("data-db-0", vec!["db"]),
+            ("wal-log-my-db-12", vec!["log-my-db", "my-db", "db"]),
+            ("data-restore-db-1234", vec!["restore-db", "db"]),
+            ("data-db", vec![]),
+        ] {
+            let scratch = name_for(&restore, &claim.into());
+            assert_ne!(scratch, claim);
+            for name in [claim, &scratch] {
+                assert_eq!(possible_sets(name).collect::<Vec<_>>(), sets, "{name}");
+            }
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! A journal beside the objects that it names.
 
+use std::collections::BTreeMap;
+
 use holdkeeper_api::backups::{RestorePhase, RestoredClaimState, VolumeRestore};
 use holdkeeper_api::k8s::{Claim, Pod};
 use holdkeeper_api::{View, Wait};
@@ -25,11 +27,15 @@ impl<'a> Swap<'_, 'a> {
             return;
         }
         let journal = self.journal;
-        let done: Vec<_> = journal
-            .claims
-            .iter()
-            .map(|it| self.is_swapped(it))
-            .collect();
+        let state_of = |swap| match journal.direction {
+            _ if journal.phase != Phase::Starting && !self.is_swapped(swap) => {
+                RestoredClaimState::Swapping
+            }
+            Direction::Undo => RestoredClaimState::Undone,
+            Direction::Restore | Direction::Redo => RestoredClaimState::Restored,
+        };
+        let swaps = journal.claims.iter();
+        let states: BTreeMap<_, _> = swaps.map(|it| (&it.name, state_of(it))).collect();
         let details = &mut self.planner.details;
         details.phase = match (journal.direction, &journal.phase) {
             (Direction::Undo, _) => RestorePhase::Undoing,
@@ -39,17 +45,8 @@ impl<'a> Swap<'_, 'a> {
         };
         details.ready_at = None;
         if matches!(journal.phase, Phase::Swapping | Phase::Starting) {
-            for (swap, is_done) in journal.claims.iter().zip(done) {
-                for entry in details.claims.iter_mut().filter(|it| it.name == swap.name) {
-                    entry.state = match (
-                        is_done || journal.phase == Phase::Starting,
-                        journal.direction,
-                    ) {
-                        (false, _) => RestoredClaimState::Swapping,
-                        (true, Direction::Undo) => RestoredClaimState::Undone,
-                        (true, _) => RestoredClaimState::Restored,
-                    };
-                }
+            for entry in &mut details.claims {
+                entry.state = states.get(&entry.name).copied().unwrap_or(entry.state);
             }
         }
     }
