@@ -4,6 +4,7 @@
 //! so a server sees only the [`Credential`] that its caller put on the request.
 
 mod pin;
+mod sessions;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,11 +21,13 @@ use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use kube::client::ConfigExt;
+use tokio_rustls::rustls::client::Resumption;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 pub use self::pin::Fingerprint;
 use self::pin::PinVerifier;
+use self::sessions::Sessions;
 use crate::Reader;
 use crate::error::root_cause;
 
@@ -150,11 +153,16 @@ type Sent = BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>;
 pub struct HttpClient(Box<dyn Fn(Request<Full<Bytes>>) -> Sent + Send + Sync>);
 
 impl HttpClient {
-    /// A client that accepts these certificates.
+    /// A client that accepts these certificates. For an hour after it has checked a server's, it
+    /// resumes that TLS session.
     pub fn new(trust: &Trust) -> Result<Self, HttpError> {
-        let connector = trust.0.rustls_https_connector();
-        let connector = connector.map_err(|error| HttpError::Trust(root_cause(&error)))?;
-        Ok(Self::with_connector(connector))
+        let config = trust.0.rustls_client_config();
+        let mut config = config.map_err(|error| HttpError::Trust(root_cause(&error)))?;
+        config.resumption = Resumption::store(Arc::new(Sessions::default()));
+        let builder = HttpsConnectorBuilder::new().with_tls_config(config);
+        Ok(Self::with_connector(
+            builder.https_or_http().enable_http1().build(),
+        ))
     }
 
     /// A client that speaks only TLS, and accepts only these certificates, whatever their names

@@ -1,5 +1,8 @@
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::{HandshakeKind, ServerConfig, crypto};
 
 use super::*;
 
@@ -43,6 +46,47 @@ async fn the_deadline_covers_the_head_and_the_body() {
     let short = Duration::from_millis(50);
     for head in ["", "HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nab"] {
         assert_eq!(ask(head, "", short).await, Err(HttpError::TimedOut(short)));
+    }
+}
+
+#[tokio::test]
+async fn a_session_is_resumed_until_its_certificate_is_due_to_be_checked_again() {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
+    #[expect(deprecated, reason = "it is the provider that the binary has")]
+    let provider = Arc::new(crypto::ring::default_provider());
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], key);
+    let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}/", listener.local_addr().unwrap());
+    let trust = Trust::authorities(identity.cert.pem().as_bytes()).unwrap();
+    let client = HttpClient::new(&trust).unwrap();
+
+    let is_resumed_after = async |pause| {
+        tokio::time::pause();
+        tokio::time::advance(pause).await;
+        tokio::time::resume();
+        let serve = async {
+            let (socket, _) = listener.accept().await.unwrap();
+            let mut socket = tls.accept(socket).await.unwrap();
+            assert!(socket.read(&mut [0; 1024]).await.unwrap() > 0);
+            let head = b"HTTP/1.1 204 No Content\r\n\r\n";
+            socket.write_all(head).await.unwrap();
+            socket.flush().await.unwrap();
+            socket
+        };
+        let request = Request::get(&url).body(Bytes::new()).unwrap();
+        let (socket, response) = tokio::join!(serve, client.send(request, Limits::new(LONG, 0)));
+        response.unwrap();
+        socket.get_ref().1.handshake_kind() == Some(HandshakeKind::Resumed)
+    };
+    let pause = sessions::LIFETIME * 2 / 5;
+    for expected in [false, true, true, false, true] {
+        assert_eq!(is_resumed_after(pause).await, expected);
     }
 }
 
