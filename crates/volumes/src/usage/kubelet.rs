@@ -302,6 +302,20 @@ mod tests {
     }
 
     #[test]
+    fn statistics_past_the_cap_are_refused_before_they_are_decoded() {
+        let with_empty_volumes = |count: usize| {
+            let volumes = format!("[{}{}]", "{},".repeat(count), volume());
+            let volumes = RawValue::from_string(volumes).unwrap();
+            reading(&volumes, &Key::new("ns", "data"), &"a".into()).unwrap()
+        };
+        let most = (MAX_POD_BYTES - format!("[{}]", volume()).len()) / "{},".len();
+        assert!(matches!(with_empty_volumes(most), Reading::Measured(..)));
+        assert!(
+            matches!(with_empty_volumes(most + 1), Reading::Invalid(cause) if cause.contains("too many"))
+        );
+    }
+
+    #[test]
     fn a_missing_or_negative_figure_is_never_zero() {
         let with = |field: &str, value: Value| {
             let mut volume = volume();

@@ -3,6 +3,7 @@
 
 mod properties;
 mod rules;
+mod tracker;
 
 use holdkeeper_api::k8s::Claim;
 use holdkeeper_api::volumes::{AutoGrow, VersionedAnnotation};
