@@ -122,6 +122,18 @@ impl Journal {
         claims.flat_map(|claim| claim.outgoing.iter().chain([&claim.incoming]))
     }
 
+    /// The restore's phase once the journal is closed, if it is in its last phase.
+    pub fn outcome(&self) -> Option<RestorePhase> {
+        match (&self.phase, self.direction) {
+            (Phase::Starting, direction) => Some(direction.result()),
+            (Phase::RollingBack { failure: Some(_) }, Direction::Restore) => {
+                Some(RestorePhase::Failed)
+            }
+            (Phase::RollingBack { .. }, direction) => Some(direction.origin()),
+            _ => None,
+        }
+    }
+
     /// The journal in its next phase.
     pub fn entering(&self, phase: Phase, now: Timestamp) -> Self {
         Self {

@@ -1,6 +1,5 @@
 //! Puts back what a swap has changed, and closes its journal.
 
-use holdkeeper_api::backups::RestorePhase;
 use holdkeeper_api::k8s::{Claim, Pod};
 use holdkeeper_api::{Event, View, Wait};
 
@@ -9,7 +8,7 @@ use super::{claims, scale, volumes};
 use crate::restore::journal::{ClaimSwap, Direction, Journal};
 use crate::restore::reasons;
 use crate::restore::record::Record;
-use crate::restore::step::Step;
+use crate::restore::step::{Check, Step};
 
 pub fn plan(
     planner: &mut Planner,
@@ -39,34 +38,28 @@ pub fn plan(
     if !planner.is_idle() {
         return Ok(());
     }
-    let mut phase = journal.direction.origin();
     if journal.direction == Direction::Restore
         && planner.restore_with(&journal.restore_uid).is_some()
     {
         planner.details.staging_since = None;
         if let Some(failure) = failure {
             planner.fail(failure);
-            phase = RestorePhase::Failed;
         }
     }
-    close(planner, record, journal, phase);
+    close(planner, record, journal);
     Ok(())
 }
 
-/// Reports `phase`, and deletes the journal once the status has it. Without that order, a restore
-/// that lost its journal could begin again.
-pub fn close(
-    planner: &mut Planner,
-    record: &Record<Journal>,
-    journal: &Journal,
-    phase: RestorePhase,
-) {
+/// Reports the journal's outcome, and deletes it once a live read shows that in the status. Without
+/// that order, a restore that lost its journal could begin again, or stay in a phase of the swap.
+pub fn close(planner: &mut Planner, record: &Record<Journal>, journal: &Journal) {
     let restore = planner.restore_with(&journal.restore_uid);
-    if restore.is_some() {
+    if let Some(phase) = restore.and(journal.outcome()) {
         planner.details.phase = phase;
     }
     if restore.is_none_or(|it| it.status.details == planner.details) {
-        planner.take(Step::delete(record, "close the journal"));
+        let unchanged = restore.map(|it| Check::Unchanged(it.target()));
+        planner.take(Step::delete(record, "close the journal").only_if(unchanged));
     }
 }
 

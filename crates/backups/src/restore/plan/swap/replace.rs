@@ -161,12 +161,7 @@ impl Swap<'_, '_> {
                 .extend(give_back.into_iter().chain(tidy));
         }
         if self.planner.is_idle() && keeping::ensure_recorded(self.planner, self.record, journal)? {
-            rollback::close(
-                self.planner,
-                self.record,
-                journal,
-                journal.direction.result(),
-            );
+            rollback::close(self.planner, self.record, journal);
         }
         Ok(())
     }

@@ -38,6 +38,8 @@ impl<'a> Swap<'_, 'a> {
         let states: BTreeMap<_, _> = swaps.map(|it| (&it.name, state_of(it))).collect();
         let details = &mut self.planner.details;
         details.phase = match (journal.direction, &journal.phase) {
+            // Another leader may be closing the journal, on the strength of this phase.
+            _ if journal.outcome() == Some(details.phase) => details.phase,
             (Direction::Undo, _) => RestorePhase::Undoing,
             (_, Phase::Swapping) => RestorePhase::Swapping,
             (_, Phase::Starting) => RestorePhase::Starting,

@@ -1,11 +1,13 @@
 //! One history each, for what the seeded ones leave out: time, lost objects and other namespaces.
 
 use holdkeeper_api::backups::{VolumeRestore, VolumeSnapshot};
+use holdkeeper_api::interlock::Restoring;
 use holdkeeper_api::k8s::{Claim, Pod, SECRET, StatefulSet, Volume};
+use holdkeeper_api::volumes::VersionedAnnotation;
 use holdkeeper_api::{Key, View};
 use serde_json::json;
 
-use super::cluster::{EMPTY, text};
+use super::cluster::{Cluster, EMPTY, text};
 use super::world::{CLAIMS, OLD, RESTORED, World};
 use crate::restore::journal::Phase;
 
@@ -21,6 +23,22 @@ fn in_phase(phase: &Phase) -> World {
     world.run_until(|world| world.journal().is_some_and(|it| it.phase == *phase));
     assert_eq!(world.journal().unwrap().phase, *phase);
     world
+}
+
+/// A rollback whose outcome is in the status, and whose journal is next to be deleted.
+fn about_to_close() -> World {
+    let mut world = in_phase(&Phase::Reserving);
+    world.set_spec(&json!({"suspend": true}));
+    world.run_until(|world| world.phase() == "Pending");
+    assert!(world.journal().is_some());
+    world
+}
+
+fn reconcile_from(world: &mut World, cache: &Cluster) {
+    let mut requests = world.reconcile(cache);
+    while !requests.is_empty() {
+        world.send_next(&mut requests);
+    }
 }
 
 fn volume_with(world: &World, data: &str) -> String {
@@ -64,10 +82,7 @@ fn a_stale_cache_does_not_expire_volumes_that_are_now_kept_longer() {
     let stale = world.cluster.clone();
     world.set_spec(&json!({"keepPrevious": "20d"}));
     world.advance(8 * 24);
-    let mut requests = world.reconcile(&stale);
-    while !requests.is_empty() {
-        world.send_next(&mut requests);
-    }
+    reconcile_from(&mut world, &stale);
     world.settle();
     assert_eq!(world.retained(), OLD);
 }
@@ -358,4 +373,25 @@ fn a_swap_that_is_stopped_again_while_it_starts_still_finishes() {
     world.cluster.delete(Claim::KIND, CLAIMS[1]);
     world.settle();
     assert_eq!((world.phase(), world.data()), ("Restored", RESTORED));
+}
+
+#[test]
+fn a_journal_is_not_closed_on_a_status_that_only_the_cache_has() {
+    let mut world = about_to_close();
+    let stale = world.cluster.clone();
+    let stopping = json!({"status": {"phase": "Stopping"}});
+    world.cluster.patch(VolumeRestore::KIND, "r", &stopping);
+    reconcile_from(&mut world, &stale);
+    world.settle();
+    assert_eq!(world.reasons(), ["Suspended"]);
+}
+
+#[test]
+fn a_stale_cache_does_not_take_back_the_outcome_of_a_journal() {
+    let mut world = about_to_close();
+    let mut stale = world.cluster.clone();
+    let marked = json!({"metadata": {"annotations": {Restoring::ANNOTATION: "{}"}}});
+    stale.patch(Claim::KIND, CLAIMS[0], &marked);
+    reconcile_from(&mut world, &stale);
+    assert_eq!(world.phase(), "Pending");
 }
