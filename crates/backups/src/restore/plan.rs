@@ -38,6 +38,7 @@ pub fn plan(observed: &Observed, flags: &Flags, now: Timestamp) -> Plan<Step> {
             planner.wait_on(result);
         }
         keeping::plan(&mut planner);
+        claims::remove_stray_marks(&mut planner);
     }
     planner.finish()
 }

@@ -10,7 +10,7 @@ use super::planner::Planner;
 use crate::restore::journal::{ClaimMetadata, ClaimSwap, VolumeRecord};
 use crate::restore::live::LiveVolume;
 use crate::restore::new_claims::CREATED_BY;
-use crate::restore::step::Step;
+use crate::restore::step::{Check, Step};
 
 const MARK_LIFETIME: TimeSpan = TimeSpan::from_secs(3600);
 /// A mark is renewed when it has less than this left.
@@ -108,6 +108,29 @@ pub fn unmark(object: &impl View) -> Option<Step> {
     let patch = json!({"metadata": {"annotations": {Restoring::ANNOTATION: null}}});
     let is_marked = object.meta().annotations.contains(Restoring::ANNOTATION);
     is_marked.then(|| Step::patch(object, patch, "remove the restore's mark"))
+}
+
+/// For a restore without a journal. A former leader's mark can arrive after a rollback, and would
+/// hold up runs and expansions until it expires.
+pub fn remove_stray_marks(planner: &mut Planner) {
+    let (observed, now) = (planner.observed, planner.now);
+    let Some(restore) = observed
+        .restore
+        .as_deref()
+        .filter(|_| observed.unreadable.is_none())
+    else {
+        return;
+    };
+    let is_ours = |mark: Option<Restoring>| mark.is_some_and(|it| it.restore == restore.name());
+    let claims = observed.claims.values().map(AsRef::<Claim>::as_ref);
+    let claims = claims.filter(|it| is_ours(Restoring::of(*it, now)));
+    let set = observed.cached_set.as_deref();
+    let set = set.filter(|it| is_ours(Restoring::of(*it, now)));
+    let steps = claims.filter_map(unmark).chain(set.and_then(unmark));
+    // The journal is looked for only if the cached restore has its finalizer. These steps come first,
+    // since a later one may change the restore.
+    let steps = steps.map(|step| step.only_if([Check::Unchanged(restore.target())]));
+    planner.plan.steps.splice(..0, steps);
 }
 
 /// Adds those of `labels` whose keys the claim lacks.

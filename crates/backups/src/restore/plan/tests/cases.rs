@@ -1,10 +1,11 @@
 //! One history each, for what the seeded ones leave out: time, lost objects and other namespaces.
 
 use holdkeeper_api::backups::{VolumeRestore, VolumeSnapshot};
-use holdkeeper_api::interlock::Restoring;
+use holdkeeper_api::interlock::{Restoring, Stage};
 use holdkeeper_api::k8s::{Claim, Pod, SECRET, StatefulSet, Volume};
 use holdkeeper_api::volumes::VersionedAnnotation;
 use holdkeeper_api::{Key, View};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::cluster::{Cluster, EMPTY, text};
@@ -394,4 +395,21 @@ fn a_stale_cache_does_not_take_back_the_outcome_of_a_journal() {
     stale.patch(Claim::KIND, CLAIMS[0], &marked);
     reconcile_from(&mut world, &stale);
     assert_eq!(world.phase(), "Pending");
+}
+
+#[test]
+fn a_mark_that_arrives_after_a_rollback_is_removed_unless_it_is_another_restores() {
+    let mut world = about_to_close();
+    world.settle();
+    for (claim, restore) in CLAIMS.into_iter().zip(["r", "other"]) {
+        let mark = Restoring::new(restore.into(), Stage::Starting, Timestamp::MAX).encode();
+        let marked = json!({"metadata": {"annotations": {Restoring::ANNOTATION: mark}}});
+        world.cluster.patch(Claim::KIND, claim, &marked);
+    }
+    world.settle();
+    let is_marked = |name| {
+        let claim = world.cluster.view::<Claim>(Claim::KIND, name).unwrap();
+        Restoring::of(&claim, world.now).is_some()
+    };
+    assert_eq!(CLAIMS.map(is_marked), [false, true]);
 }
