@@ -126,6 +126,9 @@ impl Adopter<'_> {
         if !snapshot.is_held() {
             if snapshot.meta.annotations.contains(GEMINI_RESTORE) {
                 annotations[keys::HOLD] = "Gemini took it before a restore".into();
+            } else if claim.is_none() {
+                // No selector can say whether it is this schedule's to expire.
+                annotations[keys::HOLD] = "its claim was gone when it was adopted".into();
             } else if self.hold {
                 annotations[keys::HOLD] = format!("adopted from {source}").into();
             }
@@ -205,7 +208,7 @@ mod tests {
     fn adopt(
         source: &str,
         mut snapshot: Value,
-        claim: &Claim,
+        claim: Option<&Claim>,
     ) -> Result<Arc<Backup>, &'static str> {
         let decode = |it: &Value| VolumeSnapshot::deserialize(it).unwrap().backup().clone();
         let (source, schedule) = (source.parse::<Source>().unwrap(), schedule());
@@ -215,7 +218,7 @@ mod tests {
             hold: false,
         };
         assert!(source.took(&decode(&snapshot)));
-        let patch = adopter.patch(&source, &decode(&snapshot), Some(claim))?;
+        let patch = adopter.patch(&source, &decode(&snapshot), claim)?;
         json_patch::merge(&mut snapshot, &patch);
         let patched = decode(&snapshot);
         assert!(!source.took(&patched) && source.gave_up(&patched));
@@ -229,7 +232,7 @@ mod tests {
             (" Gemini / old", by_gemini()),
         ] {
             for (claim, is_another) in [(claim("db", 1), false), (claim("db", 4), true)] {
-                let adopted = adopt(source, snapshot.clone(), &claim).unwrap();
+                let adopted = adopt(source, snapshot.clone(), Some(&claim)).unwrap();
                 assert!(ownership::owner(&adopted, &[schedule()]).is_some());
                 assert!(adopted.meta.lifecycle.owners.is_empty() && !adopted.is_held());
                 assert_eq!(adopted.slot(), Some(hour(2)));
@@ -240,10 +243,11 @@ mod tests {
     }
 
     #[test]
-    fn what_gemini_would_have_kept_is_held() {
+    fn what_gemini_would_have_kept_or_has_no_claim_is_held() {
+        assert!(adopt("gemini/old", by_gemini(), None).unwrap().is_held());
         let snapshot = annotated(by_gemini(), GEMINI_RESTORE, "1");
         assert!(
-            adopt("gemini/old", snapshot, &claim("db", 1))
+            adopt("gemini/old", snapshot, Some(&claim("db", 1)))
                 .unwrap()
                 .is_held()
         );
@@ -280,7 +284,11 @@ mod tests {
                 "does not select",
             ),
         ] {
-            let refusal = adopt("gemini/old", with(by_gemini(), path, value), &claim(app, 1));
+            let refusal = adopt(
+                "gemini/old",
+                with(by_gemini(), path, value),
+                Some(&claim(app, 1)),
+            );
             assert!(refusal.unwrap_err().contains(cause), "{cause}");
         }
     }

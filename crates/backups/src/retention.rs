@@ -74,6 +74,10 @@ pub fn evaluate(
         let is_velero = backup.kind == BackupKind::VeleroBackup;
         match backup.progress {
             Progress::Good => match Flaw::of(backup, schedule, &history.related) {
+                // Another tool's snapshot ran no hooks, and must not take the place of one of ours.
+                None if backup.meta.annotations.contains(keys::ADOPTED_FROM) => {
+                    series.flawed.push((slot, backup));
+                }
                 None => series.good.push((slot, backup)),
                 // It may be of the old or of the new volume, so the rules never delete it.
                 Some(Flaw::ClaimReplaced) => {}
@@ -206,7 +210,7 @@ fn exclude_synced(prunable: &mut Vec<(&Arc<Backup>, DeletionCause)>, waits: &mut
 }
 
 /// Whether a Velero Backup began before its object existed, and so was synced from a bucket.
-fn is_synced(backup: &Backup) -> bool {
+pub fn is_synced(backup: &Backup) -> bool {
     let (BackupKind::VeleroBackup, Some(began)) = (backup.kind, backup.began) else {
         return false;
     };

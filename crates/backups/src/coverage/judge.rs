@@ -49,7 +49,7 @@ impl<'a> Judge<'a> {
         velero: &Velero,
         limit: AgeLimit,
     ) -> Self {
-        let mut snapshots = BTreeMap::<_, Vec<_>>::new();
+        let mut snapshots = BTreeMap::<_, Vec<&Arc<Backup>>>::new();
         for snapshot in objects.snapshots.iter().flatten().map(|it| it.backup()) {
             if let Some(claim) = &snapshot.claim {
                 snapshots.entry(claim.as_str()).or_default().push(snapshot);
@@ -58,11 +58,21 @@ impl<'a> Judge<'a> {
         for series in snapshots.values_mut() {
             series.sort_by_key(|snapshot| Reverse(snapshot.meta.created));
         }
-        let groups = objects.groups.iter().flatten();
+        let mut members = BTreeMap::<_, usize>::new();
+        for snapshot in snapshots.values().flatten().filter(|it| is_good(it)) {
+            *members.entry(snapshot.group.as_deref()).or_default() += 1;
+        }
+        // A group that has lost a member cannot be restored whole.
+        let is_whole = |group: &&Arc<VolumeGroupSnapshot>| {
+            let size = group.meta().annotations.get(keys::RUN_SIZE);
+            members.get(&Some(group.name())).copied() >= size.and_then(|size| size.parse().ok())
+        };
+        let groups = objects.groups.iter().flatten().filter(is_whole);
+        let groups = groups.map(|it| (it.name(), it.backup())).collect();
         Self {
             objects,
             snapshots,
-            groups: groups.map(|it| (it.name(), it.backup())).collect(),
+            groups,
             velero: velero.narrowed_to(namespace),
             recency: Recency::new(limit, objects.schedules.as_deref().unwrap_or_default()),
         }

@@ -249,3 +249,20 @@ fn a_claim_that_no_class_can_snapshot_is_unsupported() {
         assert_eq!(verdict.coverage(), expected, "{csi}");
     }
 }
+
+#[test]
+fn a_group_that_lacks_a_member_or_another_clusters_backup_protects_nothing() {
+    let of_size = |size| vec![member(20), annotated(group(20), keys::RUN_SIZE, size)];
+    let own = backup(20, &json!({}));
+    let synced = with(
+        own.clone(),
+        &["metadata", "creationTimestamp"],
+        "2026-04-20T03:00:00Z",
+    );
+    check([
+        (of_size("1"), Protected),
+        (of_size("2"), Unprotected),
+        (vec![own], Assumed),
+        (vec![synced], Unprotected),
+    ]);
+}

@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::listed::Listed;
 use super::recency::{AgeLimit, Recency};
+use crate::retention::is_synced;
 
 #[derive(Clone)]
 pub struct Completed {
@@ -34,7 +35,8 @@ impl Velero {
         limit: AgeLimit,
     ) -> Self {
         let mut good: Vec<_> = backups.iter().flatten().map(|it| it.backup()).collect();
-        good.retain(|backup| backup.progress == Progress::Good);
+        // One that was synced from the bucket may be of another cluster.
+        good.retain(|backup| backup.progress == Progress::Good && !is_synced(backup));
         good.sort_by_key(|backup| Reverse(began(backup)));
 
         let (mut recency, mut kept) = (Recency::new(limit, schedules), Vec::<Completed>::new());

@@ -6,12 +6,15 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use crate::hooks::HoldRecord;
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct StoredSchedule {
     meta: Meta,
     /// The spec without `velero`, as [`canonical`] JSON. Empty unless a policy owns the schedule.
     pub spec: Box<str>,
+    /// Also while a pod has yet to thaw after its run.
     pub has_unfinished_runs: bool,
 }
 
@@ -62,10 +65,11 @@ struct WireStatus {
 
 impl From<Wire> for StoredSchedule {
     fn from(wire: Wire) -> Self {
+        let may_hold = !HoldRecord::of(&wire.metadata).is_ok_and(|record| record.hold.is_none());
         let mut schedule = Self {
             meta: wire.metadata,
             spec: Box::default(),
-            has_unfinished_runs: !wire.status.runs.is_empty(),
+            has_unfinished_runs: !wire.status.runs.is_empty() || may_hold,
         };
         // Requests for runs and the records of drills do not concern a policy.
         schedule.meta.annotations = Labels::default();
@@ -73,5 +77,29 @@ impl From<Wire> for StoredSchedule {
             schedule.spec = canonical(wire.spec.rest.into());
         }
         schedule
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use holdkeeper_api::backups::keys;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_schedule_is_busy_until_its_pods_have_thawed() {
+        let time = "2026-04-01T12:00:00Z";
+        let hold = json!({"began": time, "deadline": time, "run": {"slot": time}, "parts": [], "pods": [], "stage": "Thawing"});
+        for (format, hold, is_busy) in [
+            (1, Value::Null, false),
+            (1, hold, true),
+            (2, Value::Null, true),
+        ] {
+            let record = json!({"format": format, "schedule": "u", "hold": hold}).to_string();
+            let schedule = json!({"metadata": {"uid": "u", "annotations": {keys::HOLDS: record}}});
+            let schedule = StoredSchedule::deserialize(schedule).unwrap();
+            assert_eq!(schedule.has_unfinished_runs, is_busy, "{record}");
+        }
     }
 }

@@ -23,7 +23,7 @@ type Prunable<'a> = Vec<(&'a Arc<Backup>, DeletionCause)>;
 #[derive(Default)]
 pub struct BackupSeries<'a> {
     pub good: Vec<SlotAndBackup<'a>>,
-    /// Ready, but with a [`Flaw`](crate::flaw::Flaw).
+    /// Ready, but with a [`Flaw`](crate::flaw::Flaw), or adopted from another tool.
     pub flawed: Vec<SlotAndBackup<'a>>,
     pub failed: Vec<SlotAndBackup<'a>>,
 }

@@ -30,23 +30,17 @@ struct Session {
 }
 
 impl Sessions {
-    fn edit(&self, server: ServerName<'static>, edit: impl FnOnce(&mut Session)) {
-        let (mut sessions, now) = (self.0.lock(), Instant::now());
-        // Servers that have gone make room before the table grows.
-        if sessions.len() == sessions.capacity() && !sessions.contains_key(&server) {
-            sessions.retain(|_, session| now < session.expires);
+    /// Changes only an entry that exists, so that a resumed handshake never starts a new lifetime.
+    fn edit(&self, server: &ServerName<'static>, edit: impl FnOnce(&mut Session)) {
+        if let Some(session) = self.0.lock().get_mut(server) {
+            edit(session);
         }
-        edit(sessions.entry(server).or_insert(Session {
-            expires: now + LIFETIME,
-            group: None,
-            ticket: None,
-        }));
     }
 }
 
 impl ClientSessionStore for Sessions {
     fn set_kx_hint(&self, server: ServerName<'static>, group: NamedGroup) {
-        self.edit(server, |session| session.group = Some(group));
+        self.edit(&server, |session| session.group = Some(group));
     }
 
     fn kx_hint(&self, server: &ServerName<'_>) -> Option<NamedGroup> {
@@ -54,15 +48,26 @@ impl ClientSessionStore for Sessions {
     }
 
     fn insert_tls13_ticket(&self, server: ServerName<'static>, ticket: Tls13ClientSessionValue) {
-        self.edit(server, |session| session.ticket = Some(ticket));
+        self.edit(&server, |session| session.ticket = Some(ticket));
     }
 
     fn take_tls13_ticket(&self, server: &ServerName<'static>) -> Option<Tls13ClientSessionValue> {
-        let mut sessions = self.0.lock();
-        if sessions.get(server)?.expires <= Instant::now() {
-            sessions.remove(server);
+        let (mut sessions, now) = (self.0.lock(), Instant::now());
+        if let Some(session) = sessions.get_mut(server).filter(|it| now < it.expires) {
+            return session.ticket.take();
         }
-        sessions.get_mut(server)?.ticket.take()
+        // Servers that have gone make room before the table grows.
+        if sessions.len() == sessions.capacity() {
+            sessions.retain(|_, session| now < session.expires);
+        }
+        // A full handshake follows, and the lifetime counts from it.
+        let session = Session {
+            expires: now + LIFETIME,
+            group: None,
+            ticket: None,
+        };
+        sessions.insert(server.clone(), session);
+        None
     }
 
     fn set_tls12_session(&self, _: ServerName<'static>, _: Tls12ClientSessionValue) {}

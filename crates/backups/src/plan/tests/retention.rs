@@ -526,3 +526,20 @@ fn the_newest_verified_run_stays_for_as_long_as_the_schedule_has_drills() {
         assert_eq!(world.settle().names(), kept);
     }
 }
+
+#[test]
+fn an_adopted_snapshot_never_takes_the_place_of_one_of_ours() {
+    let mut world = World::new(json!({"retention": {"last": 1}}));
+    world.seed("ours", at("2026-03-01T02:00:00Z"), Progress::Good);
+    for (name, slot) in [
+        ("older", "2026-02-01T02:00:00Z"),
+        ("newer", "2026-03-01T23:00:00Z"),
+    ] {
+        let annotations = &mut world.seed(name, at(slot), Progress::Good).meta.annotations;
+        *annotations = annotations
+            .iter()
+            .chain([(keys::ADOPTED_FROM, "gemini/old")])
+            .collect();
+    }
+    assert_eq!(world.settle().names(), ["ours", "newer"]);
+}
