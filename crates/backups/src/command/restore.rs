@@ -137,9 +137,10 @@ async fn create(
     if let Ok(Some(source)) = client.get::<FlagSource>(&config_map).await
         && let (flags, _) = Flags::read(&config_map.namespace, FLAGS, &source.data)
         && let Err(wait) = rights::check(&key, &flags, Some(preview.chosen.method))
-        && !options.dry_run
     {
-        bail!("{}: {}. {}", wait.reason, wait.message, wait.remedy);
+        let refusal = format!("{}: {}. {}", wait.reason, wait.message, wait.remedy);
+        anyhow::ensure!(options.dry_run, refusal);
+        print_line(&format!("a real restore would be refused. {refusal}"))?;
     }
     preview.print()?;
     if options.dry_run {

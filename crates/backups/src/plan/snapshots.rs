@@ -219,7 +219,14 @@ fn report_deleted_claim(
         }
         Some(span) => format!("they are kept for {span}"),
     };
-    let message = format!("the deleted claim {name} has {count} snapshots; {expiry}");
+    // As after a restore in place, which re-creates each claim.
+    let message = if builder.observed.claim(name).is_some() {
+        format!(
+            "the claim {name} was re-created, and the earlier one has {count} snapshots; {expiry}"
+        )
+    } else {
+        format!("the deleted claim {name} has {count} snapshots; {expiry}")
+    };
     let wait = reasons::DELETED_CLAIM
         .wait(builder.schedule.object_ref(), message)
         .behind(newest.object_ref());
