@@ -88,6 +88,15 @@ impl Default for CrashTest {
     }
 }
 
+/// `HOLDKEEPER_CRASH_SHARD`, such as `2/4`, lets several processes share the points.
+fn shard() -> (usize, usize) {
+    let text = setting("HOLDKEEPER_CRASH_SHARD").unwrap_or_else(|| "1/1".to_owned());
+    let numbers = text.split_once('/');
+    let numbers = numbers.and_then(|(shard, of)| Some((shard.parse().ok()?, of.parse().ok()?)));
+    let numbers = numbers.filter(|(shard, of)| (1..=*of).contains(shard));
+    numbers.unwrap_or_else(|| panic!("HOLDKEEPER_CRASH_SHARD cannot be {text:?}"))
+}
+
 /// The first eight hex digits of HEAD's hash, so that each commit tries other points and a second run
 /// tries the same. `None` without git, or outside a checkout.
 fn commit_seed() -> Option<u64> {
@@ -130,6 +139,8 @@ impl CrashTest {
         let mut random = fastrand::Rng::with_seed(self.seed);
         let [crashes, lost_replies] = [Sort::Crash, Sort::LostReply].map(|sort| {
             let mut order: Vec<_> = (1..=points).collect();
+            let (shard, shards) = shard();
+            order.retain(|point| point % shards == shard % shards);
             random.shuffle(&mut order);
             // A run may need fewer writes than the clean one. Then its fault never strikes, and the next point stands in.
             let struck = order.into_iter().filter(|&point| {

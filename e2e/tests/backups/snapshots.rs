@@ -1,6 +1,8 @@
 //! Snapshots that are cut late, from another volume, or never.
 
-use holdkeeper_e2e::{Cluster, Object, Snapshotter, Value, eventually_eq, fixtures, json};
+use holdkeeper_e2e::{
+    Cluster, Object, Snapshotter, Value, eventually, eventually_eq, fixtures, json,
+};
 
 use crate::backups::support::*;
 
@@ -57,6 +59,11 @@ fn failed_runs_do_not_displace_real_backups_when_the_driver_recovers() {
     for token in ["1", "2", "3", "4"] {
         assert_eq!(run_now(&cluster, token).text(RESULT), "Failed");
     }
+    // A run's result is written before its snapshot is deleted. A cut in between would be a late one.
+    eventually("the last snapshot is given up", || {
+        let snapshots = cluster.list(SNAPSHOTS);
+        snapshots.iter().filter(|it| !it.is_terminating()).count() == real.len()
+    });
 
     snapshotter.recover("*");
     eventually_eq("only the real ones are left", real.join(" "), || {

@@ -128,6 +128,7 @@ fn make_trouble(cluster: &Cluster) {
         "metadata": {"name": "failing"},
         "spec": {"historyID": "failing", "runTimeout": "1s"},
     })));
+    lose_a_hold(cluster);
 
     cluster.add_node_with("b", json!({"metadata": {"labels": {"pool": "db"}}}));
     cluster.apply(sample("updates"));
@@ -301,4 +302,22 @@ fn the_dashboard_has_a_row_for_each_controller() {
     let rows = panels.iter().filter(|panel| panel["type"] == "row");
     let titles: Vec<_> = rows.map(|row| row.text("/title").to_lowercase()).collect();
     assert_eq!(titles[1..], crate::install::support::AREAS);
+}
+
+/// Leaves a pod that has not been seen to thaw. It needs the snapshot controller to be stopped.
+fn lose_a_hold(cluster: &Cluster) {
+    let labels = json!({"app": "held"});
+    cluster.apply(fixtures::claim("held", "1Gi").with(json!({"metadata": {"labels": labels}})));
+    let hook = json!({"metadata": {"annotations": {"hooks.holdkeeper.dev/after": r#"["true"]"#}}});
+    cluster.apply(fixtures::pod("held", "worker-3", &["held"]).with(hook));
+    cluster.wait_ready("pod/held");
+    let containers = cluster.simulate_containers();
+    cluster.bind_to_holdkeeper("holdkeeper-hooks");
+    let snapshots = json!({"claimSelector": {"matchLabels": labels}});
+    let spec = json!({"runOnCreate": true, "snapshots": snapshots, "hooks": {"maxHold": "10m"}});
+    cluster.apply(sample("backups-hooks").with(json!({"spec": spec})));
+    let schedule = "backupschedule/db-consistent";
+    cluster.wait_field(schedule, "/status/runs/0/parts/0/state", "Created");
+    containers.drop_streams();
+    cluster.wait_blocked(schedule, "ThawFailed");
 }

@@ -74,6 +74,11 @@ fn as_makes_a_clone_without_asking_and_wait_fails_with_the_restore() {
     assert_eq!(cluster.storage().read("data-copy-0"), "backed up data-db-0");
     db.assert_holds(LATER);
 
+    cluster.set_flags(&[("backups.restore-in-place", "false")]);
+    let preview = cluster.cli(&words("restore db --from db --replace --dry-run"));
+    assert_says(&preview.success(), &["would be refused", "data-db-0"]);
+    cluster.set_flags(&[("backups.restore-in-place", "true")]);
+
     cluster.csi().pause("*");
     cluster.set_flags(&[("backups.restore-timeout", "2s")]);
     let failed = cluster.cli(&words("restore db --from db --replace --yes --wait"));
