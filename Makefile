@@ -12,7 +12,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo playground playground-nodes test test-unit test-full test-nodes soak bench lint generate check-generated check-compat build tools lab check-lab image image-ceph release
+.PHONY: help demo playground playground-nodes test test-unit test-full test-nodes game-day soak bench lint generate check-generated check-compat build tools lab check-lab image image-ceph release
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -38,6 +38,10 @@ test-full: test ## Run every test, with every crash point
 
 test-nodes: lab ## Play the stories on real nodes in virtual machines, or only STORY; needs root
 	@$(TARGET)/lab $(STORY)
+
+game-day: STORY := game-day
+game-day: lab ## Play growth, backups, a hang, reboots and a restore against one database, with SEED (1); needs root
+	@$(TARGET)/lab --game-day $(or $(SEED),1)
 
 playground-nodes: lab ## Keep that cluster running, and print how to reach it
 	@$(TARGET)/lab --playground

@@ -11,7 +11,7 @@ needed=(
 if [[ ${1:-fence} == fence ]]; then
   needed+=(ceph:ceph-common ceph-mds:ceph-mds ceph-mon:ceph-mon ceph-osd:ceph-osd)
 fi
-if [[ ${1:-growth} =~ ^(growth|gates)$ ]]; then
+if [[ ${1:-growth} =~ ^(growth|gates|game-day)$ ]]; then
   needed+=(prometheus:prometheus)
 fi
 

@@ -67,8 +67,13 @@ impl Database {
     #[track_caller]
     pub fn query(&self, statement: &str) -> Vec<Row> {
         eventually(&format!("{} answers {statement:?}", self.pod), || {
-            self.connect()?.query(statement)
+            self.try_query(statement)
         })
+    }
+
+    /// Runs a statement if the server answers now.
+    pub fn try_query(&self, statement: &str) -> Result<Vec<Row>, Error> {
+        self.connect()?.query(statement)
     }
 
     pub(super) fn connect(&self) -> Result<Connection, Error> {

@@ -168,7 +168,19 @@ impl Record {
     /// Compares the record with the table in `database`. Fails if that has a row which was never written.
     #[track_caller]
     pub fn compare(&self, database: &Database) -> Comparison {
-        let rows = database.query(&format!("SELECT key, value FROM {}", self.table));
+        self.compare_rows(database, "true")
+    }
+
+    /// [`Self::compare`] for a writer that has not stopped. Rows of later attempts are ignored.
+    #[track_caller]
+    pub fn compare_so_far(&self, database: &Database) -> Comparison {
+        self.compare_rows(database, &format!("key < {}", self.attempts.len()))
+    }
+
+    #[track_caller]
+    fn compare_rows(&self, database: &Database, condition: &str) -> Comparison {
+        let table = self.table;
+        let rows = database.query(&format!("SELECT key, value FROM {table} WHERE {condition}"));
         let mut rows: HashMap<i64, i64> = rows.iter().map(|row| (row.get(0), row.get(1))).collect();
         let mut comparison = Comparison::default();
         for (key, attempt) in (0..).zip(&self.attempts) {

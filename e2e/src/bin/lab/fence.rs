@@ -5,7 +5,7 @@ use std::time::Instant;
 use holdkeeper_e2e::lab::{Database, Lab, Machine, Writer, postgres};
 use holdkeeper_e2e::{Object, eventually, json};
 
-use crate::support::{assert_nothing_lost, boot_id, installed, prefer, say};
+use crate::support::{assert_nothing_lost, boot_id, installed, leader, prefer, say};
 
 /// Goes past the page cache to the device's first sector, which ext4 does not use.
 const RAW_WRITE: &str = "dd if=/dev/zero of=/dev/rbd0 bs=512 count=1 oflag=direct";
@@ -17,7 +17,7 @@ pub fn play() {
     let ceph = lab.add_ceph("rbd");
     lab.simulate_ceph_csi(ceph.clone());
     // On the leader's node, so that the standby has to take over before it can fence.
-    let victim = leader(&lab);
+    let (_, victim) = eventually("a replica leads", || leader(&lab));
     let address = victim.address().to_string();
     prefer(&lab, victim);
     lab.apply(postgres("db", 1, "rbd"));
@@ -78,18 +78,6 @@ pub fn play() {
     say("The pod takes writes on it again");
     assert_nothing_lost(&old, &database);
     assert_nothing_lost(&new.stop(), &database);
-}
-
-/// The machine of the replica that holds the Lease.
-fn leader(lab: &Lab) -> &Machine {
-    eventually("a replica leads", || {
-        let lease = lab.system().find("lease/holdkeeper")?;
-        let holder = lease.text("/spec/holderIdentity");
-        let pods = lab.system().list("pods");
-        let pod = pods.iter().find(|pod| holder.starts_with(pod.name()))?;
-        let mut machines = lab.machines().iter();
-        machines.find(|machine| machine.name() == pod.text("/spec/nodeName"))
-    })
 }
 
 fn uncordon_all(lab: &Lab) {

@@ -3,30 +3,18 @@
 
 use std::time::Duration;
 
-use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres, prometheus};
+use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{Object, Value, eventually_within, fixtures, json};
 
+use crate::alert::Alert;
 use crate::support::{GRANTED, assert_nothing_lost, boot_id, installed, is_cordoned, say};
 
 const GROUP: &str = "nodeupdategroup/all";
 const CANARY: &str = "node-1";
 const OTHER: &str = "node-2";
 const HOSTNAME: &str = "kubernetes.io/hostname";
-const RULES: &str = "
-groups:
-- name: story
-  rules:
-  - {alert: ReplicationBroken, expr: 'last_over_time(replication_broken[5m]) == 1', labels: {severity: critical}}
-";
-const FIRING: &str = r#"ALERTS{alertstate="firing",severity="critical"}"#;
-
 pub fn play() {
-    let prometheus = prometheus(RULES);
-    prometheus.expose("replication_broken 1");
-    eventually_within(Duration::from_secs(30), "the alert fires", || {
-        !prometheus.query(FIRING).is_empty()
-    });
-    say("Prometheus has a critical alert");
+    let alert = Alert::fire();
 
     // One replica, on the node that stays up, saves the time of a change of leader.
     let lab = installed(
@@ -36,7 +24,7 @@ pub fn play() {
             "agent.extraArgs={--poll=3s}",
             "replicas=1",
             &format!(r"nodeSelector.kubernetes\.io/hostname={OTHER}"),
-            &format!("flags.prometheus.url={}", prometheus.url()),
+            &format!("flags.prometheus.url={}", alert.url()),
             "flags.updates.gate-interval=3s",
         ],
     );
@@ -58,7 +46,7 @@ pub fn play() {
         90,
         "both nodes wait, and the alert is named",
         |group| {
-            let names_alert = |wait: &Value| wait.text("/message").contains("ReplicationBroken");
+            let names_alert = |wait: &Value| wait.text("/message").contains(Alert::NAME);
             group["status"]["waiting"] == 2 && group.waits().iter().any(names_alert)
         },
     );
@@ -67,15 +55,14 @@ pub fn play() {
     say(format!("PostgreSQL takes writes on {OTHER}"));
     let check = lab.cli(&["update", "check", "all"]);
     assert!(
-        !check.status.success() && check.stdout.contains("ReplicationBroken"),
+        !check.status.success() && check.stdout.contains(Alert::NAME),
         "{}{}",
         check.stdout,
         check.stderr
     );
     assert!(!is_cordoned(&lab.get(&canary.id())));
 
-    prometheus.expose("replication_broken 0");
-    say("The alert has cleared");
+    alert.clear();
     wait_for(&lab, 90, "the canary is granted", |_| {
         lab.get(&canary.id()).annotation(GRANTED).is_some()
     });
@@ -120,7 +107,7 @@ fn group() -> Value {
         "spec": {
             "allNodes": true,
             "settle": "10s",
-            "gates": [{"name": "alerts", "prometheus": {"query": FIRING}}],
+            "gates": [Alert::gate()],
             "canary": {"nodeSelector": {"matchLabels": {HOSTNAME: CANARY}}, "soak": "30m"},
         },
     })

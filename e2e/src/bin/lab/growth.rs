@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{
     CONTROLLER_NAMESPACE, Object, Process, Prometheus, Value, bytes, eventually_within, fixtures,
-    json, tool, workspace,
+    tool, workspace,
 };
 
-use crate::support::{assert_nothing_lost, say};
+use crate::support::{assert_nothing_lost, prompt_kubelet, say};
 
 const POLICY: &str = "volumepolicy/db";
 const TEMPLATE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
@@ -22,11 +22,7 @@ done";
 
 pub fn play() {
     say("Starting a machine");
-    // At the defaults, a kubelet takes over a minute for a sample, and up to one to see a resize.
-    let lab = Lab::start_with(
-        1,
-        &json!({"volumeStatsAggPeriod": "5s", "syncFrequency": "10s"}),
-    );
+    let lab = Lab::start_with(1, &prompt_kubelet());
     say("It is Ready; installing the chart");
     lab.apply(postgres("db", 1, fixtures::CLASS));
     lab.install(&[

@@ -12,7 +12,7 @@ use crate::support::{
 };
 
 const SCHEDULE: &str = "backupschedule/db";
-const CONSISTENCY: &str = "holdkeeper.dev/consistency";
+pub const CONSISTENCY: &str = "holdkeeper.dev/consistency";
 /// The recipe of `docs/hooks.md`.
 const BEFORE: &str = "fsfreeze -f /data && exec fsfreeze -f /wal";
 const AFTER: &str = "fsfreeze -u /wal; wal=$?; fsfreeze -u /data && exit $wal";

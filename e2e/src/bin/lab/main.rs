@@ -1,9 +1,13 @@
-//! `make test-nodes` and `make playground-nodes`: Holdkeeper on real nodes, beside a real PostgreSQL.
+//! `make test-nodes`, `make game-day` and `make playground-nodes`: Holdkeeper on real nodes, beside a
+//! real PostgreSQL.
 //!
 //! Each story has a new cluster. One that does not happen panics, as a scenario does.
 
+mod alert;
 mod dead_kubelet;
+mod drill;
 mod fence;
+mod game_day;
 mod gates;
 mod growth;
 mod hooks;
@@ -29,6 +33,9 @@ struct Options {
     /// Keep a cluster running instead
     #[arg(long, conflicts_with = "stories")]
     playground: bool,
+    /// Play the game day instead. The seed picks the moments at which the leader is killed
+    #[arg(long, value_name = "SEED", conflicts_with_all = ["stories", "playground"])]
+    game_day: Option<u64>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -85,6 +92,9 @@ fn main() -> ExitCode {
     lab::isolate();
     if options.playground {
         playground::run();
+    }
+    if let Some(seed) = options.game_day {
+        return game_day::play(seed);
     }
     let stories = match &options.stories[..] {
         [] => Story::value_variants(),

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
-use holdkeeper_e2e::{Bmc, Object, eventually, eventually_within, fixtures, json};
+use holdkeeper_e2e::{Object, eventually, eventually_within, fixtures};
 use jiff::Timestamp;
 
-use crate::support::{assert_nothing_lost, boot_id, installed, prefer, say};
+use crate::support::{
+    OUT_OF_SERVICE, add_bmc, assert_nothing_lost, boot_id, installed, prefer, say,
+};
 
 /// For a step that takes seconds, so that a story that is stuck fails early.
 const SOON: Duration = Duration::from_secs(150);
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 pub fn play() {
     let lab = installed(
@@ -21,16 +22,7 @@ pub fn play() {
         ],
     );
     lab.apply(postgres("db", 1, fixtures::CLASS));
-    let bmc = lab.start_bmc();
-    lab.system().apply(Bmc::secret());
-    for machine in lab.machines() {
-        let power = lab.apply(bmc.add_system(machine.name(), &machine.uuid()));
-        eventually_within(SOON, "the BMC passes its check", || {
-            let power = lab.get(&format!("nodepower/{}", power.name()));
-            power.is("Ready").then_some(()).ok_or(json!(power.waits()))
-        });
-    }
-    say("Both BMCs have passed their check");
+    let bmc = add_bmc(&lab);
     let database = Database::in_pod(&lab, "db-0");
     let writer = Writer::start(&database, "orders");
     let victim = lab.machine_of("db-0");

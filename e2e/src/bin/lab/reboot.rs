@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{Object, Value, eventually, fixtures};
 
-use crate::support::{
-    GRANTED, REQUESTED, assert_nothing_lost, boot_id, installed, is_cordoned, say,
-};
+use crate::support::{GRANTED, assert_nothing_lost, installed, is_cordoned, is_updated, say};
 
 pub fn play() {
     // On two nodes, every pod has to move to the other one, Holdkeeper's own too.
@@ -92,12 +90,4 @@ fn state_invariants(lab: &Lab) {
             })
         },
     );
-}
-
-fn is_updated(lab: &Lab, before: &Value) -> bool {
-    let node = lab.get(&format!("node/{}", before.name()));
-    boot_id(&node) != boot_id(before)
-        && node.is("Ready")
-        && !is_cordoned(&node)
-        && node.annotation(REQUESTED).is_none()
 }

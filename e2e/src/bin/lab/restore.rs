@@ -1,20 +1,13 @@
 //! A dropped table is restored, the restore is undone, and drills judge a good and a corrupt backup.
 
-use std::collections::HashSet;
-
+use holdkeeper_e2e::fixtures;
 use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
-use holdkeeper_e2e::{Object, Value, eventually_within, fixtures, json};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use crate::drill::{Verdict, add_accounts, add_check, drill};
 use crate::support::{
-    RESTORES, STEP, add_schedule, assert_nothing_lost, back_up, installed, run, say,
+    RESTORES, add_schedule, assert_nothing_lost, back_up, installed, run, say, tables,
 };
-
-const SCHEDULE: &str = "backupschedule/db";
-/// Recovers the copy and reads a table. The lock file is that of the server which was backed up.
-const CHECK: &str = "rm -f /data/pg/postmaster.pid; echo 'SELECT count(*) FROM accounts' | \
-    postgres --single -D /data/pg -c exit_on_error=on -c shared_buffers=16MB postgres \
-    2>/dev/termination-log";
 
 pub fn play() {
     let lab = installed(2, &RESTORES);
@@ -25,10 +18,7 @@ pub fn play() {
     let mut mark = Timestamp::now();
     let database = Database::in_pod(&lab, "db-0");
     let orders = Writer::start(&database, "orders").stop();
-    database.query(
-        "CREATE TABLE IF NOT EXISTS accounts WITH (autovacuum_enabled = false) \
-         AS SELECT generate_series(1, 500) AS id",
-    );
+    add_accounts(&database);
     say("PostgreSQL has the tables orders and accounts");
     back_up(&lab);
     let log = drill(&lab, &mut mark, Verdict::Passed);
@@ -54,11 +44,6 @@ pub fn play() {
     assert!(log.contains("invalid page"), "another failure: {log}");
 }
 
-fn tables(database: &Database) -> Vec<String> {
-    let query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' ORDER BY 1";
-    database.query(query).iter().map(|row| row.get(0)).collect()
-}
-
 /// Overwrites the first page of `accounts` on disk. The server has it in memory, and does not notice.
 fn corrupt(lab: &Lab, database: &Database) {
     // The read sets hint bits. After the checkpoint neither the server nor a recovery writes the page again.
@@ -70,82 +55,4 @@ fn corrupt(lab: &Lab, database: &Database) {
     );
     lab.kubectl(&dd.split(' ').collect::<Vec<_>>()).success();
     say("A page of the table accounts is overwritten");
-}
-
-/// Adds the suspended CronJob `db-check`, and lets Holdkeeper create Jobs in this namespace.
-fn add_check(lab: &Lab) {
-    let mut pod = postgres("db", 1, fixtures::CLASS)["spec"]["template"]["spec"].take();
-    let check =
-        json!({"name": "check", "command": ["/bin/sh", "-c", CHECK], "readinessProbe": null});
-    let data = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}});
-    pod = pod.with(json!({
-        "restartPolicy": "Never",
-        "containers": [pod["containers"][0].with(check)],
-        "volumes": [pod["volumes"][0], data],
-    }));
-    let template = json!({"metadata": {"labels": {"app": "db-check"}}, "spec": pod});
-    lab.create(json!({
-        "apiVersion": "batch/v1",
-        "kind": "CronJob",
-        "metadata": {"name": "db-check", "annotations": {"holdkeeper.dev/verifies": "db"}},
-        "spec": {"schedule": "@yearly", "suspend": true, "jobTemplate": {"spec": {"backoffLimit": 0, "template": template}}},
-    }));
-    lab.bind_to_holdkeeper("holdkeeper-verify");
-}
-
-#[derive(Debug, PartialEq)]
-enum Verdict {
-    Passed,
-    Failed,
-}
-
-/// Has the latest run drilled, waits until the copy is gone, and returns what PostgreSQL logged.
-fn drill(lab: &Lab, mark: &mut Timestamp, expected: Verdict) -> String {
-    say("Drilling the latest backup");
-    let pods = lab.record(&["pods"]);
-    let slot = lab.get(SCHEDULE)["status"]["lastRun"]["slot"].clone();
-    let verify = json!({"schedule": once_soon(mark), "cronJobName": "db-check", "timeout": "150s"});
-    lab.patch(SCHEDULE, json!({"spec": {"verify": verify}}));
-    let is_verified = |snapshot: &Value| {
-        snapshot.annotation("holdkeeper.dev/slot") == slot.as_str()
-            && snapshot.annotation("holdkeeper.dev/verified").is_some()
-    };
-    let mut said = HashSet::new();
-    let verdict = eventually_within(STEP, "the drill has a verdict", || {
-        let schedule = lab.get(SCHEDULE);
-        for wait in schedule.waits() {
-            let (reason, message) = (wait.text("/reason"), wait.text("/message"));
-            if said.insert(message.to_owned()) {
-                say(format!("  {reason}: {message}"));
-            }
-            assert_ne!(reason, "VerificationBlocked");
-            if reason == "VerificationFailed" {
-                return Some(Verdict::Failed);
-            }
-        }
-        let verified = lab.list("volumesnapshots").iter().any(is_verified);
-        verified.then_some(Verdict::Passed)
-    });
-    let log = pods.changes().iter().rev().find_map(|change| {
-        let end = &change.object["status"]["containerStatuses"][0]["state"]["terminated"];
-        let is_check = change.object.label("app") == Some("db-check");
-        end["message"]
-            .as_str()
-            .filter(|_| is_check)
-            .map(str::to_owned)
-    });
-    let log = log.unwrap_or_default();
-    assert_eq!(verdict, expected, "{log}");
-    eventually_within(STEP, "the copy is gone", || {
-        lab.names("pvc") == ["data-db-0"]
-    });
-    run(lab, "backup list db");
-    log
-}
-
-/// A schedule with one slot this year, which is due now or within a minute. A slot counts only if
-/// it follows `mark`, which is moved to it.
-fn once_soon(mark: &mut Timestamp) -> String {
-    *mark = Timestamp::now().max(*mark + SignedDuration::from_mins(1));
-    mark.strftime("%-M %-H %-d %-m *").to_string()
 }

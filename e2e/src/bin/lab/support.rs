@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use holdkeeper_e2e::lab::{Database, Lab, Machine, Record};
-use holdkeeper_e2e::{Object, Value, eventually_within, json, now};
+use holdkeeper_e2e::{Bmc, Object, Output, Value, eventually_within, json, now};
 
 pub const GRANTED: &str = "update.holdkeeper.dev/granted";
 pub const REQUESTED: &str = "update.holdkeeper.dev/requested";
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+pub const SCHEDULE: &str = "backupschedule/db";
 /// The chart's values that allow restores in place.
 pub const RESTORES: [&str; 2] = [
     "flags.backups.restore=true",
@@ -32,9 +34,47 @@ pub fn installed(nodes: u8, values: &[&str]) -> Lab {
     lab
 }
 
+/// A patch for a kubelet's configuration. At the defaults, it takes over a minute for a sample of a
+/// volume's usage, and up to one to see a resize.
+pub fn prompt_kubelet() -> Value {
+    json!({"volumeStatsAggPeriod": "5s", "syncFrequency": "10s"})
+}
+
+/// Gives each machine a BMC and a NodePower, and waits until Holdkeeper has checked them.
+pub fn add_bmc(lab: &Lab) -> Bmc {
+    let bmc = lab.start_bmc();
+    lab.system().apply(Bmc::secret());
+    for machine in lab.machines() {
+        let power = lab.apply(bmc.add_system(machine.name(), &machine.uuid()));
+        eventually_within(STEP, "the BMC passes its check", || {
+            let power = lab.get(&format!("nodepower/{}", power.name()));
+            power.is("Ready").then_some(()).ok_or(json!(power.waits()))
+        });
+    }
+    say("Each BMC has passed its check");
+    bmc
+}
+
+/// The pod that holds the Lease, and its machine.
+pub fn leader(lab: &Lab) -> Option<(Value, &Machine)> {
+    let lease = lab.system().find("lease/holdkeeper")?;
+    let holder = lease.text("/spec/holderIdentity");
+    let mut pods = lab.system().list("pods").into_iter();
+    let pod = pods.find(|pod| holder.starts_with(pod.name()))?;
+    let mut machines = lab.machines().iter();
+    let machine = machines.find(|machine| machine.name() == pod.text("/spec/nodeName"))?;
+    Some((pod, machine))
+}
+
 /// Runs `holdkeeper`, and shows its output as it comes. Fails unless it succeeds within [`STEP`].
 #[track_caller]
 pub fn run(lab: &Lab, command: &str) {
+    try_run(lab, command).success();
+}
+
+/// [`run`], for a command that may fail.
+#[track_caller]
+pub fn try_run(lab: &Lab, command: &str) -> Output {
     say(format!("$ holdkeeper {command}"));
     let process = lab.spawn_cli(&command.split(' ').collect::<Vec<_>>());
     let mut shown = 0;
@@ -48,7 +88,7 @@ pub fn run(lab: &Lab, command: &str) {
         shown = whole_lines;
         has_ended.then_some(()).ok_or_else(|| process.stderr())
     });
-    process.wait().success();
+    process.wait()
 }
 
 /// Adds the schedule `db`, which runs only when asked.
@@ -64,7 +104,7 @@ pub fn add_schedule(lab: &Lab) {
           retention: {last: 3}
         ",
     );
-    lab.wait_ready("backupschedule/db");
+    lab.wait_ready(SCHEDULE);
 }
 
 /// Returns the time within which the snapshot was cut.
@@ -108,12 +148,26 @@ pub fn assert_as_of(backup: &Range<Instant>, record: &Record, database: &Databas
     ));
 }
 
+pub fn tables(database: &Database) -> Vec<String> {
+    let query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' ORDER BY 1";
+    database.query(query).iter().map(|row| row.get(0)).collect()
+}
+
 pub fn is_cordoned(node: &Value) -> bool {
     node["spec"]["unschedulable"] == true
 }
 
 pub fn boot_id(node: &Value) -> String {
     node.text("/status/nodeInfo/bootID").to_owned()
+}
+
+/// Whether a Node has rebooted since it was `before`, and has settled.
+pub fn is_updated(lab: &Lab, before: &Value) -> bool {
+    let node = lab.get(&format!("node/{}", before.name()));
+    boot_id(&node) != boot_id(before)
+        && node.is("Ready")
+        && !is_cordoned(&node)
+        && node.annotation(REQUESTED).is_none()
 }
 
 /// Cordons the other nodes, so that the next pod goes to this one.
