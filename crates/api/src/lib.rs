@@ -30,7 +30,8 @@ pub use holdkeeper_core::{
     AnyFlag, Area, Effect, Event, EventType, Flag, FlagProblem, FlagValue, Flags, Freshness, Index,
     Key, Kind, Labels, Lifecycle, Meta, Mode, Moment, Name, ObjectRef, Operator, Owner, Quantity,
     QuantityError, Reason, Requirement, Scope, Selector, Severity, Shared, Step, Target, Text,
-    TimeSpan, Uid, Version, View, Wait, WaitFields, WatchScope, digest, truncate, whole_second,
+    TimeSpan, Uid, Version, View, Wait, WaitFields, WatchScope, counted, digest, truncate,
+    whole_second,
 };
 pub use plan::Plan;
 pub use report::Report;

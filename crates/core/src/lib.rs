@@ -36,7 +36,7 @@ pub use name::Name;
 pub use quantity::{Quantity, QuantityError};
 pub use selector::{LABEL_KEY, LABEL_VALUE, Operator, Requirement, Selector, selector_matches};
 pub use step::{Effect, Step};
-pub use text::{Shared, Text, digest, pooled, truncate};
+pub use text::{Shared, Text, counted, digest, pooled, truncate};
 pub use uid::Uid;
 pub use view::{Freshness, Index, Target, View, WatchScope};
 pub use wait::{Reason, Severity, Wait, WaitFields};

@@ -91,6 +91,11 @@ pub fn truncate(mut text: String, limit: usize) -> String {
     text
 }
 
+/// `number` with the words that agree with it, such as `1 claim is` or `2 claims are`.
+pub fn counted(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// The first `digits` hexadecimal digits of the SHA-256 of `text`, for deriving names.
 pub fn digest(text: &str, digits: usize) -> String {
     let mut hex = String::new();

@@ -180,7 +180,7 @@ fn the_snapshots_of_snapscheduler_and_gemini_are_adopted_and_pruned() {
     ];
     eventually_eq("the older is pruned", kept, || cluster.names(SNAPSHOTS));
     let text = adopt(&["snapscheduler/old"]).success();
-    assert!(text.contains("1 were adopted before"), "{text}");
+    assert!(text.contains("1 was adopted before"), "{text}");
     let text = cluster.cli(&["backup", "list", "db"]).success();
     for slot in ["2015-01-01T02:00:00Z", "2015-02-02T02:00:00Z"] {
         assert!(text.contains(slot), "{text}");

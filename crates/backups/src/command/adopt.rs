@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context as _, ensure};
-use holdkeeper_api::View;
 use holdkeeper_api::backups::{BackupSchedule, BackupView, VolumeSnapshot};
 use holdkeeper_api::k8s::Claim;
+use holdkeeper_api::{View, counted};
 use holdkeeper_runtime::{ClusterArgs, Query, Write};
 
 use super::args::ScheduleArgs;
@@ -88,8 +88,9 @@ pub async fn adopt(options: &Options, cluster: &ClusterArgs) -> anyhow::Result<(
             Err(cause) => print_line(&format!("left {name} alone: {cause}"))?,
         }
     }
-    let left = snapshots.len() - count;
+    let [left, before] = [snapshots.len() - count, before].map(|it| counted(it, "was", "were"));
+    let taken = counted(count, "snapshot", "snapshots");
     print_line(&format!(
-        "{key} {verb} {count} snapshots; {left} were left alone, and {before} were adopted before"
+        "{key} {verb} {taken}; {left} left alone, and {before} adopted before"
     ))
 }

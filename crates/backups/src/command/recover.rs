@@ -1,9 +1,9 @@
 //! `holdkeeper backup recover`.
 
 use anyhow::{Context as _, anyhow, ensure};
-use holdkeeper_api::View;
 use holdkeeper_api::backups::keys;
 use holdkeeper_api::volumes::VersionedAnnotation;
+use holdkeeper_api::{View, counted};
 use holdkeeper_runtime::{ApiError, Client, ClusterArgs, Query};
 
 use super::args::clean;
@@ -71,10 +71,10 @@ pub async fn recover(options: &Options, cluster: &ClusterArgs) -> anyhow::Result
         "no VolumeSnapshotContent was kept for {}the namespace {namespace}; only snapshots.outliveNamespace keeps them",
         label.map_or_else(String::new, |label| format!("the schedule {label} in ")),
     );
-    print_line(&format!(
-        "recovered {created} snapshots; {present} were there already"
-    ))?;
-    ensure!(failed == 0, "{failed} snapshots could not be recovered");
+    let [recovered, lost] = [created, failed].map(|it| counted(it, "snapshot", "snapshots"));
+    let present = counted(present, "was", "were");
+    print_line(&format!("recovered {recovered}; {present} there already"))?;
+    ensure!(failed == 0, "{lost} could not be recovered");
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdkeeper_api::backups::{Backup, BackupKind, BackupSchedule, Progress, keys};
-use holdkeeper_api::{TimeSpan, View, whole_second};
+use holdkeeper_api::{TimeSpan, View, counted, whole_second};
 
 use super::builder::PlanBuilder;
 use super::duration_checks;
@@ -219,13 +219,12 @@ fn report_deleted_claim(
         }
         Some(span) => format!("they are kept for {span}"),
     };
+    let snapshots = counted(count, "snapshot", "snapshots");
     // As after a restore in place, which re-creates each claim.
     let message = if builder.observed.claim(name).is_some() {
-        format!(
-            "the claim {name} was re-created, and the earlier one has {count} snapshots; {expiry}"
-        )
+        format!("the claim {name} was re-created, and the earlier one has {snapshots}; {expiry}")
     } else {
-        format!("the deleted claim {name} has {count} snapshots; {expiry}")
+        format!("the deleted claim {name} has {snapshots}; {expiry}")
     };
     let wait = reasons::DELETED_CLAIM
         .wait(builder.schedule.object_ref(), message)

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use holdkeeper_api::View;
 use holdkeeper_api::backups::{BackupSchedule, HookPolicy, Output, RunResult};
+use holdkeeper_api::{View, counted};
 
 use super::builder::PlanBuilder;
 use super::{deselected, duration_checks, manifest};
@@ -57,10 +57,9 @@ pub fn warn(builder: &mut PlanBuilder<'_>) {
         waits.push(wait.behind(other.object_ref()));
     }
     if observed.unowned > 0 {
-        let message = format!(
-            "{} backups come from another schedule of this name, and are not pruned",
-            observed.unowned
-        );
+        let backups = counted(observed.unowned, "backup comes", "backups come");
+        let message =
+            format!("{backups} from another schedule of this name, and will not be pruned");
         waits.push(reasons::UNOWNED.wait(subject(), message));
     }
 }

@@ -1,7 +1,7 @@
 //! The decision for one BackupPolicy, as a pure function.
 
 use holdkeeper_api::backups::{BackupPolicy, BackupPolicyDetails};
-use holdkeeper_api::{Flags, Key, Plan, Report, View, Wait};
+use holdkeeper_api::{Flags, Key, Plan, Report, View, Wait, counted};
 use jiff::Timestamp;
 
 use super::observe::{Demand, ObservedNamespace, ObservedPolicy};
@@ -49,7 +49,8 @@ pub fn plan(observed: &ObservedPolicy, flags: &Flags, now: Timestamp) -> Plan<St
     }
     let pending = plan.steps.len() + leaving;
     if pending > 0 {
-        let message = format!("{pending} schedules have yet to be created, changed or deleted");
+        let schedules = counted(pending, "schedule has", "schedules have");
+        let message = format!("{schedules} yet to be created, changed or deleted");
         waits.push(reasons::PENDING.wait(policy.object_ref(), message));
     }
     let report = Report::new(policy, &details).with_waits(waits);

@@ -2,8 +2,9 @@
 
 use holdkeeper_api::backups::{BackupPolicy, BackupSchedule, Run, VolumeRestore};
 use holdkeeper_api::fencing::{Fence, FenceRemediation, NodePower};
-use holdkeeper_api::updates::{GateState, Update, UpdateGroup};
+use holdkeeper_api::updates::{Failure, GateState, Update, UpdateGroup};
 use holdkeeper_api::volumes::{ClaimReport, ClaimStatus, Policy};
+use holdkeeper_api::{View, counted};
 use jiff::Timestamp;
 
 pub fn of_policy(policy: &Policy) -> String {
@@ -12,7 +13,7 @@ pub fn of_policy(policy: &Policy) -> String {
     let states: Vec<_> = states
         .map(|(state, count)| format!("{count} {state}"))
         .collect();
-    let claims = count(details.claim_count, "claim", "claims");
+    let claims = counted(details.claim_count, "claim", "claims");
     if states.is_empty() {
         claims
     } else {
@@ -77,7 +78,7 @@ pub fn of_remediation(remediation: &FenceRemediation) -> String {
 }
 
 pub fn of_run(run: &Run, now: Timestamp) -> String {
-    let left = count(run.parts.len(), "backup", "backups");
+    let left = counted(run.parts.len(), "backup", "backups");
     format!(
         "a run started {}, with {left} to go",
         relative(run.started, now)
@@ -105,8 +106,8 @@ pub fn of_backup_policy(policy: &BackupPolicy) -> String {
     let details = &policy.status.details;
     format!(
         "{} in {}",
-        count(details.schedules, "schedule", "schedules"),
-        count(
+        counted(details.schedules, "schedule", "schedules"),
+        counted(
             details.namespaces,
             "selected namespace",
             "selected namespaces"
@@ -133,7 +134,7 @@ pub fn of_group(group: &UpdateGroup, now: Timestamp) -> String {
     let details = &group.status.details;
     let mut budget = format!(
         "{}, {} unavailable of {} allowed, {} waiting",
-        count(details.nodes.unwrap_or_default(), "node", "nodes"),
+        counted(details.nodes.unwrap_or_default(), "node", "nodes"),
         details.unavailable.unwrap_or_default(),
         details.max_unavailable.unwrap_or_default(),
         details.waiting.unwrap_or_default(),
@@ -165,8 +166,18 @@ pub fn of_update(update: &Update, now: Timestamp) -> String {
     format!("{} for {}", update.phase.name(), span(update.since, now))
 }
 
-pub fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
+pub fn of_failure(failure: &Failure, group: &UpdateGroup, now: Timestamp) -> String {
+    let (what, when) = (failure.reason.describe(), relative(failure.at, now));
+    let is_halted = group.status.details.rollout.halted_at.is_some();
+    let halt = is_halted.then(|| {
+        let name = group.name();
+        format!("; the group is halted until `holdkeeper update resume {name}`")
+    });
+    format!(
+        "{} {what}, {when}{}",
+        failure.node,
+        halt.unwrap_or_default()
+    )
 }
 
 /// Such as `2026-01-02T02:30:00Z (in 9m20s)`.

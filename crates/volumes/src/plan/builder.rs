@@ -1,7 +1,7 @@
 //! Collects the steps, waits and status that the parts of the planner produce.
 
 use holdkeeper_api::volumes::{ClaimReport, ClaimStatus, Policy, PolicyDetails};
-use holdkeeper_api::{Plan, Report, View, Wait, whole_second};
+use holdkeeper_api::{Plan, Report, View, Wait, counted, whole_second};
 
 use super::claim_plan::ClaimPlan;
 use crate::step::Step;
@@ -54,10 +54,8 @@ impl PlanBuilder {
 
     /// Returns the plan, with the policy's status report.
     pub fn build(mut self, policy: &Policy) -> Plan<Step> {
-        let message = match self.details.claim_count {
-            1 => "1 claim is in sync".to_owned(),
-            count => format!("{count} claims are in sync"),
-        };
+        let claims = counted(self.details.claim_count, "claim is", "claims are");
+        let message = format!("{claims} in sync");
         let report = Report::new(policy, &self.details).when_ready("InSync", message);
         self.plan.reports.push(report.with_waits(self.waits));
         self.plan

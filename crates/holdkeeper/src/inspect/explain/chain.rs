@@ -228,6 +228,14 @@ fn facts_about(object: &ObjectRef, state: &ClusterState) -> Vec<String> {
                 add_fact(group.object_ref(), activity::of_update(update, now));
             }
         }
+        for failure in &group.status.details.rollout.failures {
+            if object.kind == Node::KIND.name && failure.node == object.name {
+                add_fact(
+                    group.object_ref(),
+                    activity::of_failure(failure, group, now),
+                );
+            }
+        }
     }
     for policy in &state.policies {
         if owners.contains(&policy.object_ref()) {

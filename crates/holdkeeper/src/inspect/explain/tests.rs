@@ -133,6 +133,22 @@ fn a_stateful_set_and_a_node_answer_with_their_resources_waits() {
 }
 
 #[test]
+fn a_node_whose_update_failed_names_the_halt() {
+    let at = "2026-01-02T02:00:30Z";
+    let failure = json!({"node": "a", "reason": "NodeFenced", "at": at, "ticket": "7"});
+    let status = json!({"failures": [failure], "haltedAt": at});
+    let state = ClusterState {
+        groups: vec![resource("db", &json!({}), status)],
+        ..state()
+    };
+    let fact = "NodeUpdateGroup db: a was fenced, 10s ago; \
+        the group is halted until `holdkeeper update resume db`";
+    let failed = text(&object("Node", "a"), &state);
+    assert!(failed.contains(fact), "{failed}");
+    assert!(!text(&object("Node", "b"), &state).contains("halted"));
+}
+
+#[test]
 fn what_cannot_be_known_is_said() {
     let mut group: holdkeeper_api::updates::UpdateGroup =
         resource("db", &json!({}), json!({"omittedWaits": 400}));

@@ -5,12 +5,12 @@ use holdkeeper_api::fencing::Fence;
 use holdkeeper_api::k8s::Node;
 use holdkeeper_api::updates::{Ledger, UpdateGroup};
 use holdkeeper_api::volumes::Policy;
-use holdkeeper_api::{Area, Flags, Key, Kind, Mode, ObjectRef, View};
+use holdkeeper_api::{Area, Flags, Key, Kind, Mode, ObjectRef, View, counted};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::inspect::activity::{self, count};
+use crate::inspect::activity;
 use crate::inspect::cluster_state::ClusterState;
 
 pub const ACTIVE: &str = "active";
@@ -83,8 +83,8 @@ fn volumes(ClusterState { policies, .. }: &ClusterState) -> Overview {
     (
         format!(
             "{}, {}",
-            count(policies.len(), "policy", "policies"),
-            count(claims, "claim", "claims")
+            counted(policies.len(), "policy", "policies"),
+            counted(claims, "claim", "claims")
         ),
         json!({"policies": policies.len(), "claims": claims}),
         busy.map(|policy| item(policy, activity::of_policy(policy), &policy.status.details))
@@ -109,7 +109,7 @@ fn fencing(ClusterState { fences, now, .. }: &ClusterState) -> Overview {
     (
         format!(
             "{}, {released} released",
-            count(items.len(), "open fence", "open fences")
+            counted(items.len(), "open fence", "open fences")
         ),
         json!({"open": items.len(), "released": released}),
         items,
@@ -132,7 +132,7 @@ fn backups(
     }
     let mut summary = format!(
         "{}, {} running",
-        count(schedules.len(), "schedule", "schedules"),
+        counted(schedules.len(), "schedule", "schedules"),
         items.len()
     );
     let mut counts = json!({"schedules": schedules.len(), "running": items.len()});
@@ -145,7 +145,7 @@ fn backups(
     if !restoring.is_empty() {
         summary = format!(
             "{summary}, {} under way",
-            count(restoring.len(), "restore", "restores")
+            counted(restoring.len(), "restore", "restores")
         );
         counts["restoring"] = json!(restoring.len());
         items.splice(..0, restoring);
@@ -183,8 +183,8 @@ fn updates(ClusterState { groups, now, .. }: &ClusterState, ledger: &Ledger) -> 
     let counts = json!({"groups": groups.len(), "updating": nodes});
     let summary = format!(
         "{}, {} being updated",
-        count(groups.len(), "group", "groups"),
-        count(nodes, "node", "nodes")
+        counted(groups.len(), "group", "groups"),
+        counted(nodes, "node", "nodes")
     );
 
     // The groups go first: each line sums up many nodes, and names the next window.
