@@ -1,7 +1,7 @@
 //! The cluster's contents. A real API server stores one sample of each sort, and the rest are copies.
 
 use holdkeeper_e2e::fixtures::{RBD_DRIVER, ceph_storage_class};
-use holdkeeper_e2e::{Api, Manifest, Object, Rig, Value, json, now};
+use holdkeeper_e2e::{Api, CONTROLLER_NAMESPACE, Manifest, Object, Rig, Value, json, now};
 
 use crate::shape::{self, REPLICAS, SETS_PER_NAMESPACE, Shape};
 use crate::stamp::{Stamp, Token, hex, uuid};
@@ -212,4 +212,24 @@ fn tokens(shape: Shape, stride: usize) -> Vec<Token> {
         })
     }));
     tokens
+}
+
+/// The ConfigMap that turns on each capability, and has one more flag.
+pub fn flags(name: &str, value: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"namespace": CONTROLLER_NAMESPACE, "name": "holdkeeper"},
+        "data": {
+            "volumes.claim-deletion": "true",
+            "volumes.usage-source": "kubelet",
+            "fencing.power": "if-needed",
+            "fencing.medik8s": "true",
+            "backups.policies": "true",
+            "backups.restore": "true",
+            "backups.restore-in-place": "true",
+            "backups.retain-contents": "true",
+            name: value,
+        },
+    })
 }

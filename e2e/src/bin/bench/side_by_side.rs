@@ -9,9 +9,7 @@ mod writes;
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use holdkeeper_e2e::{
-    Api, CONTROLLER_NAMESPACE, Rig, Signal, eventually_within, json, scratch_dir,
-};
+use holdkeeper_e2e::{Api, Rig, Signal, eventually_within, scratch_dir};
 use jiff::{SignedDuration, Timestamp};
 use tempfile::TempDir;
 
@@ -91,12 +89,7 @@ impl Bench {
         let mut rig = Rig::start();
         let api = rig.api().clone();
         let (ours, theirs) = (rig.holdkeeper_kubeconfig(), rig.admin_kubeconfig("peer"));
-        api.within(CONTROLLER_NAMESPACE).create(json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": "holdkeeper"},
-            "data": {"backups.min-interval": "1s"},
-        }));
+        api.create(samples::flags("backups.min-interval", "1s"));
         samples::create_singletons(&api);
         let samples = samples::create(&api, shape);
         rig.restart_api_server(&audit.flags(), |rig| {

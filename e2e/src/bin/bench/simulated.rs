@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use holdkeeper_e2e::{CONTROLLER_NAMESPACE, Object, Rig, Value, eventually_within, json};
+use holdkeeper_e2e::{Object, Rig, Value, eventually_within, json};
 
 use self::server::Server;
 use self::store::Store;
@@ -187,10 +187,7 @@ fn generate(shape: Shape) -> Store {
         store.put(plural, object);
     }
     // The spare node takes the largest group one past the default limit.
-    let flags = json!({
-        "metadata": {"namespace": CONTROLLER_NAMESPACE, "name": "holdkeeper"},
-        "data": {"updates.max-nodes": (shape.nodes + 1).to_string()},
-    });
+    let flags = samples::flags("updates.max-nodes", &(shape.nodes + 1).to_string());
     store.put("configmaps", flags);
     store
 }

@@ -1,6 +1,6 @@
 //! How late scheduled objects are created, and how quiet the wait for them is.
 
-use holdkeeper_e2e::{Object, VELERO_NAMESPACE, Value, eventually, json};
+use holdkeeper_e2e::{Object, Signal, VELERO_NAMESPACE, Value, eventually, json};
 use jiff::{SignedDuration, Timestamp};
 
 use super::audit::Sender;
@@ -64,38 +64,51 @@ impl Bench {
         lateness.fold(0.0, f64::max)
     }
 
-    /// BackupSchedules and as many CronJobs, all due in the same minute.
+    /// BackupSchedules that are all due in one minute, and as many CronJobs in the next.
     pub(super) fn burst(&mut self) -> Burst {
-        let count = self.shape.schedules();
         let minute = (Timestamp::now() + LEAD).as_second() / 60 + 1;
-        let slot = Timestamp::from_second(minute * 60).expect("a time near now");
-        let daily = slot.strftime("%-M %-H * * *").to_string();
-        in_parallel(count, |n| {
+        let [our_slot, peer_slot] = [minute, minute + 1]
+            .map(|minute| Timestamp::from_second(minute * 60).expect("a time near now"));
+        let daily = |slot: Timestamp| slot.strftime("%-M %-H * * *").to_string();
+        in_parallel(self.shape.schedules(), |n| {
             let name = format!("nightly-{n}");
-            self.api.create(backup_schedule(&name, &daily));
-            self.api.create(cron_job(&name, &daily));
+            self.api.create(backup_schedule(&name, &daily(our_slot)));
+            self.api.create(cron_job(&name, &daily(peer_slot)));
         });
         self.settle();
         let converged = Timestamp::now();
-        assert!(converged < slot, "the slot came before convergence");
 
-        // Reading the log would take CPU time from the contest.
-        sleep_until(slot + SignedDuration::from_secs(5));
-        self.settle();
-        let [ours, peer] =
-            [(Sender::Holdkeeper, "backups"), (Sender::Peer, "jobs")].map(|(sender, resource)| {
-                let last = eventually(&format!("{count} {resource} exist"), || {
-                    let calls = self.audit.since(converged);
-                    let mut creates = calls.filter(|call| call.is(sender, "create", resource));
-                    creates.nth(count - 1).map(|call| call.answered)
-                });
-                milliseconds(slot, last) / 1000.0
-            });
+        let ours = self.lateness_alone(our_slot, Sender::Holdkeeper, "backups");
+        let peer = self.lateness_alone(peer_slot, Sender::Peer, "jobs");
         let work = self.audit.work_since(converged);
         Burst {
             lateness: Pair { ours, peer },
-            silent_for: milliseconds(converged, slot) / 1000.0,
-            requests: work.filter(|call| call.received < slot).count(),
+            silent_for: milliseconds(converged, our_slot) / 1000.0,
+            requests: work.filter(|call| call.received < our_slot).count(),
         }
+    }
+
+    /// Seconds from `slot` until `sender` has created its last object. The other program is stopped
+    /// meanwhile, since the two would slow each other.
+    fn lateness_alone(&mut self, slot: Timestamp, sender: Sender, resource: &str) -> f64 {
+        let start = Timestamp::now();
+        assert!(start < slot, "the slot came before convergence");
+        let other = if sender == Sender::Peer {
+            &self.holdkeeper.contender
+        } else {
+            &self.peer
+        };
+        other.process.signal(Signal::STOP);
+        // Reading the log would take CPU time from the contest.
+        sleep_until(slot + SignedDuration::from_secs(5));
+        let count = self.shape.schedules();
+        let last = eventually(&format!("{count} {resource} exist"), || {
+            let calls = self.audit.since(start);
+            let mut creates = calls.filter(|call| call.is(sender, "create", resource));
+            creates.nth(count - 1).map(|call| call.answered)
+        });
+        other.process.signal(Signal::CONT);
+        self.settle();
+        milliseconds(slot, last) / 1000.0
     }
 }
