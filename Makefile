@@ -37,6 +37,7 @@ test-full: export HOLDKEEPER_CRASH_POINTS := all
 test-full: test ## Run every test, with every crash point
 
 test-nodes: lab ## Play the stories on real nodes in virtual machines, or only STORY; needs root
+	$(if $(filter upgrade,$(or $(STORY),upgrade)),scripts/build-released.sh)
 	@$(TARGET)/lab $(STORY)
 
 game-day: STORY := game-day

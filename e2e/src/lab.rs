@@ -21,7 +21,7 @@ mod writer;
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, thread};
 
@@ -46,12 +46,14 @@ use crate::simulation::Snapshotter;
 use crate::tools::{tool, workspace};
 use crate::wait::{deadline, eventually};
 
-/// A file that `scripts/build-lab.sh` has built.
+const CHART: &str = "charts/holdkeeper";
+
+/// A file that a script has built for the lab.
 fn built(name: &str) -> PathBuf {
     let path = workspace().join(".tools/lab").join(name);
     assert!(
         path.is_file(),
-        "{} is missing: run `make lab`",
+        "{} is missing: run `make test-nodes`",
         path.display()
     );
     path
@@ -181,20 +183,38 @@ impl Lab {
     /// as for Helm's `--set`.
     #[track_caller]
     pub fn install(&self, values: &[&str]) {
-        let image = ["image.repository=localhost/holdkeeper", "image.tag=lab"];
+        self.helm_release("install", Path::new(CHART), "lab", values);
+    }
+
+    /// [`Self::install`] for the chart and the image that `scripts/build-released.sh` has built.
+    #[track_caller]
+    pub fn install_released(&self, values: &[&str]) {
+        for machine in &self.machines {
+            machine.copy_in(&built("released/image.tar"), "/root/released.tar");
+            let import = "ctr --namespace k8s.io images import /root/released.tar && sync";
+            machine.ssh(import).success();
+        }
+        self.helm_release("install", &built("released/chart.tgz"), "released", values);
+    }
+
+    /// Upgrades to this checkout's chart and image, as `docs/install.md` says to.
+    #[track_caller]
+    pub fn upgrade(&self, values: &[&str]) {
+        let command = "upgrade --reset-then-reuse-values";
+        self.helm_release(command, Path::new(CHART), "lab", values);
+    }
+
+    #[track_caller]
+    fn helm_release(&self, command: &str, chart: &Path, tag: &str, values: &[&str]) {
+        let image = format!("image.repository=localhost/holdkeeper,image.tag={tag}");
+        let timeout = format!("--timeout={}s", deadline().as_secs() / 2);
         let mut helm = self.command(tool("helm"));
-        helm.args(["install", "holdkeeper", "charts/holdkeeper"])
+        helm.args(command.split(' '))
+            .arg("holdkeeper")
+            .arg(chart)
             .args(["--namespace", CONTROLLER_NAMESPACE, "--create-namespace"])
-            .args([
-                "--wait",
-                &format!("--timeout={}s", deadline().as_secs() / 2),
-            ])
-            .args(
-                image
-                    .iter()
-                    .chain(values)
-                    .flat_map(|value| ["--set", value]),
-            );
+            .args(["--wait", &timeout, "--set", &image])
+            .args(values.iter().flat_map(|value| ["--set", value]));
         Process::run(&mut helm).success();
     }
 

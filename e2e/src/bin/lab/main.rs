@@ -17,6 +17,7 @@ mod reboot;
 mod restore;
 mod smoke;
 mod support;
+mod upgrade;
 
 use std::panic;
 use std::process::ExitCode;
@@ -58,6 +59,8 @@ enum Story {
     Power,
     /// Reboots wait for a firing alert, and an update that breaks the canary halts the rest
     Gates,
+    /// The chart is upgraded from the last release during an update, a backup and an expansion
+    Upgrade,
 }
 
 impl Story {
@@ -80,6 +83,7 @@ impl Story {
             Self::Fence => fence::play,
             Self::Power => power::play,
             Self::Gates => gates::play,
+            Self::Upgrade => upgrade::play,
         });
         let verdict = if outcome.is_ok() { "passed" } else { "FAILED" };
         println!("{name} {verdict} in {} s", start.elapsed().as_secs());
