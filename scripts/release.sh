@@ -52,6 +52,7 @@ mkdir "$out"
 install -m 755 "$binary" "$name-$platform"
 install -m 644 LICENSE "$out"
 "${PYTHON:-python3}" scripts/sbom.py "$triple" "$name-$platform" >"$name-$platform.cdx.json"
+"${PYTHON:-python3}" scripts/notices.py "$triple" "$name-$platform.cdx.json" >"$out/NOTICES.txt"
 helm package charts/holdkeeper --destination "$out" >/dev/null
 kustomize build config/base >"$name.yaml"
 
