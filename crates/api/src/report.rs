@@ -202,11 +202,7 @@ impl Report {
 
     /// A wait's message, with its subject unless that is the resource itself.
     pub fn describe(&self, wait: &Wait) -> String {
-        if wait.subject == self.kind.object(&self.meta.key) {
-            wait.message.clone()
-        } else {
-            wait.to_string()
-        }
+        wait.shown_under(&self.kind.object(&self.meta.key))
     }
 }
 

@@ -202,6 +202,15 @@ impl Wait {
         self.reason == reason.name
     }
 
+    /// The message as it is shown under `object`: with its subject, unless that is `object`.
+    pub fn shown_under(&self, object: &ObjectRef) -> String {
+        if self.subject == *object {
+            self.message.clone()
+        } else {
+            self.to_string()
+        }
+    }
+
     /// Sets [`WaitFields::since`]. The runtime calls this; a planner must not.
     pub fn set_since(&mut self, since: Timestamp) {
         self.0.since = Some(since);

@@ -103,9 +103,10 @@ async fn wait_for_run(client: &Client, key: &Key, token: &str) -> anyhow::Result
             },
             Some(RequestState::Waiting | RequestState::Running(_)) => {}
         }
+        let object = schedule.object_ref();
         let waits = schedule.status.standing.waits;
         for wait in waits.iter().filter(|wait| !printed.contains(*wait)) {
-            print_line(&format!("{}: {}", wait.reason, wait.message))?;
+            print_line(&format!("{}: {}", wait.reason, wait.shown_under(&object)))?;
         }
         printed = waits;
         tokio::time::sleep(POLL).await;

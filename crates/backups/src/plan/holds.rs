@@ -3,7 +3,7 @@
 use holdkeeper_api::backups::{Backup, Hooks, OnHookError, Output, Part, PartState, Progress, Run};
 use holdkeeper_api::interlock::{RUN_FOR_EXPANSION, against_snapshot};
 use holdkeeper_api::k8s::Pod;
-use holdkeeper_api::{Text, TimeSpan, View, Wait};
+use holdkeeper_api::{Text, TimeSpan, View, Wait, counted};
 
 use super::builder::PlanBuilder;
 use super::{interlock, manifest};
@@ -112,7 +112,9 @@ fn follow(builder: &mut PlanBuilder<'_>, record: &HoldRecord, hold: &Hold) {
         (Some(TaskState::Thawed(failed)), _) => {
             if let (Some(failure), Some((pod, code))) = (&mut next.failure, failed.first()) {
                 let message = &mut failure.finding.problem.message;
-                *message = format!("{message}; run once more in {pod}, after exited with {code}");
+                *message = format!(
+                    "{message}; the command `after` was repeated in {pod}, and exited with {code}"
+                );
             }
         }
     }
@@ -166,7 +168,7 @@ fn report(builder: &mut PlanBuilder<'_>, hold: &Hold, obstacle: Option<&Problem>
     let pod = Pod::KIND.object(&builder.schedule.key().sibling(name.clone()));
     let others = match hold.pods.len() {
         1 => String::new(),
-        count => format!(", with {} other pods", count - 1),
+        count => format!(", with {}", counted(count - 1, "other pod", "other pods")),
     };
     builder.waits.push(match (hold.stage, obstacle) {
         (HoldStage::Holding, _) => reasons::HOLDING

@@ -183,7 +183,7 @@ fn warn_of_stuck_deletions(builder: &mut PlanBuilder<'_>, history: &History) {
     if let Some(oldest) = stuck.iter().min_by_key(|it| it.meta.lifecycle.deleted) {
         let others = match stuck.len() {
             1 => String::new(),
-            count => format!(", like {} others", count - 1),
+            count => format!(", like {}", counted(count - 1, "other", "others")),
         };
         let message = format!("has been terminating for over {STUCK_AFTER}{others}");
         let wait = reasons::DELETION_STUCK.wait(oldest.object_ref(), message);
@@ -195,7 +195,7 @@ fn warn_of_flaw(builder: &mut PlanBuilder<'_>, flaw: Flaw, backups: &[&Arc<Backu
     if let Some(newest) = backups.iter().max_by_key(|backup| backup.slot()) {
         let others = match backups.len() {
             1 => String::new(),
-            count => format!(", like {} older ones", count - 1),
+            count => format!(", like {}", counted(count - 1, "older one", "older ones")),
         };
         let message = format!("{flaw}{others}, and does not count as good");
         let wait = flaw.reason().wait(newest.object_ref(), message);

@@ -88,7 +88,7 @@ fn a_mistake_fails_the_run_with_its_cause() {
     fails(
         "after",
         "ThawFailed",
-        "run once more in p, after exited with 4",
+        "`after` was repeated in p, and exited with 4",
     );
     set_hooks(&cluster, "p", json!({AFTER: shell(THAW)}));
 

@@ -101,11 +101,7 @@ impl Link {
             behind,
         } in &self.waits
         {
-            let text = if wait.subject == self.object {
-                wait.message.clone()
-            } else {
-                wait.to_string()
-            };
+            let text = wait.shown_under(&self.object);
             screen.line(
                 depth,
                 style_of(wait.severity),
