@@ -25,6 +25,8 @@ const LEASE: &str = "lease/holdkeeper";
 const APPROVED: &str = "update.holdkeeper.dev/approved";
 /// For a step that waits for several pods or for a boot, and perhaps for a new leader as well.
 const LONG_STEP: Duration = Duration::from_mins(4);
+/// The group's `drain.timeout`. Four pods may have to start on one emulated CPU, one after another.
+const DRAIN: Duration = Duration::from_mins(10);
 const NOTHING_SET_ASIDE: Range<Duration> = Duration::ZERO..Duration::ZERO;
 
 /// What the seed decides. Each counts from the start of its act.
@@ -292,19 +294,21 @@ fn hang(day: &Day, machine: &Machine) {
 
 fn follow_reboot(day: &Day, machine: &Machine) {
     let (name, before) = (machine.name(), day.lab.get(&machine.id()));
-    let reach = |what: &str, is_reached: &dyn Fn(&Value) -> bool| {
-        eventually_within(LONG_STEP, &format!("{name} {what}"), || {
+    let reach = |patience: Duration, what: &str, is_reached: &dyn Fn(&Value) -> bool| {
+        eventually_within(patience, &format!("{name} {what}"), || {
             let is_reached = is_reached(&day.lab.get(&machine.id()));
             let waits = json!(day.lab.get(GROUP).waits());
             is_reached.then_some(()).ok_or(waits)
         });
     };
-    reach("is cordoned", &is_cordoned);
+    reach(LONG_STEP, "is cordoned", &is_cordoned);
     day.during(Kind::Work, format!("{name} is drained"), || {
-        reach("is granted", &|node| node.annotation(GRANTED).is_some());
+        reach(DRAIN, "is granted", &|node| {
+            node.annotation(GRANTED).is_some()
+        });
     });
     day.during(Kind::Work, format!("{name} reboots and settles"), || {
-        reach("has settled", &|_| is_updated(&day.lab, &before));
+        reach(LONG_STEP, "has settled", &|_| is_updated(&day.lab, &before));
     });
 }
 
