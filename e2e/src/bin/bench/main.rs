@@ -134,7 +134,7 @@ fn main() {
         table.add_coverage(&tenth, &full);
     }
     if options.runs(Part::Hooks) {
-        table.add_holds(percentile(hooks::held_times(), 100));
+        table.add_holds(&hooks::holds());
     }
     if options.runs(Part::Updates) {
         rollout::measure(scaled(Shape::FULL), &mut table);

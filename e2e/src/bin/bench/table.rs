@@ -283,10 +283,12 @@ impl Table {
         self.growth(&figure, seconds, 2, "s", NOISE);
     }
 
-    pub fn add_holds(&mut self, worst: f64) {
+    pub fn add_holds(&mut self, holds: &[hooks::Hold]) {
+        let worst = |part: fn(&hooks::Hold) -> f64| holds.iter().map(part).fold(0.0, f64::max);
+        let (whole, worst) = (worst(|it| it.whole), worst(|it| it.whole - it.cut));
         self.heading("Hooks");
         let figure = format!(
-            "A hold of two claims, beyond its commands, at worst of {}",
+            "A hold of two claims, beyond its commands and its cuts, at worst of {}",
             hooks::RUNS
         );
         self.row(
@@ -295,6 +297,8 @@ impl Table {
             "Under 250 ms",
             met(worst < 250.0),
         );
+        let whole = alone(format!("{whole:.0} ms"));
+        self.row("The same with the simulated cuts", whole, "", "");
     }
 
     /// A count whose goal is zero.

@@ -51,6 +51,9 @@ pub fn run(shape: Shape) -> UsageFigures {
     for set in 0..shape.sets() {
         store.patch("volumepolicies", &policy_key(set), &rule);
     }
+    let config_map = format!("{CONTROLLER_NAMESPACE}/holdkeeper");
+    let off = json!({"data": {"volumes.usage-source": "off"}});
+    store.patch("configmaps", &config_map, &off);
     let simulation = Simulation::start(shape, store);
     simulation.wait("the last policy has a status", || {
         let policy = simulation
@@ -80,11 +83,7 @@ pub fn run(shape: Shape) -> UsageFigures {
     let flags = json!({"data": {
         "volumes.usage-source": "kubelet", "volumes.usage-interval": "2s", "volumes.forecast-window": "50s",
     }});
-    simulation.patch(
-        "configmaps",
-        &format!("{CONTROLLER_NAMESPACE}/holdkeeper"),
-        &flags,
-    );
+    simulation.patch("configmaps", &config_map, &flags);
     // Meanwhile each policy reports that it has a source.
     wait_rounds(3, &mut memory);
     note("sampling");
