@@ -4,7 +4,8 @@ use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{Object, bytes, fixtures};
 
 use crate::support::{
-    RESTORES, add_schedule, assert_as_of, assert_nothing_lost, back_up, installed, run, say,
+    RESTORES, add_schedule, ask_for_2gi, assert_as_of, assert_nothing_lost, back_up, installed,
+    run, say,
 };
 
 pub fn play() {
@@ -50,17 +51,7 @@ fn grow(lab: &Lab, database: &Database) {
     };
     let before = identity();
     assert!(file_system_size(lab) < bytes("1Gi"));
-    lab.apply(
-        "
-        apiVersion: holdkeeper.dev/v1alpha1
-        kind: VolumePolicy
-        metadata: {name: db}
-        spec:
-          statefulSetName: db
-          templateUpdate: Recreate
-          claims: [{templateName: data, size: 2Gi}]
-        ",
-    );
+    ask_for_2gi(lab);
     lab.wait_ready("volumepolicy/db");
     let size = file_system_size(lab);
     assert!(size > bytes("1.8Gi"), "the file system has {size} bytes");

@@ -107,6 +107,21 @@ pub fn add_schedule(lab: &Lab) {
     lab.wait_ready(SCHEDULE);
 }
 
+/// Adds the policy `db`, which grows the claims and their template to 2Gi.
+pub fn ask_for_2gi(lab: &Lab) {
+    lab.apply(
+        "
+        apiVersion: holdkeeper.dev/v1alpha1
+        kind: VolumePolicy
+        metadata: {name: db}
+        spec:
+          statefulSetName: db
+          templateUpdate: Recreate
+          claims: [{templateName: data, size: 2Gi}]
+        ",
+    );
+}
+
 /// Returns the time within which the snapshot was cut.
 pub fn back_up(lab: &Lab) -> Range<Instant> {
     let asked = Instant::now();

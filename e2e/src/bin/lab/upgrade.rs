@@ -7,8 +7,8 @@ use holdkeeper_e2e::lab::{Database, Lab, Machine, Writer, postgres};
 use holdkeeper_e2e::{Object, Value, bytes, eventually_within, fixtures, json};
 
 use crate::support::{
-    GRANTED, REQUESTED, RESTORES, SCHEDULE, STEP, add_schedule, assert_as_of, assert_nothing_lost,
-    boot_id, is_cordoned, leader, run, say,
+    GRANTED, REQUESTED, RESTORES, SCHEDULE, STEP, add_schedule, ask_for_2gi, assert_as_of,
+    assert_nothing_lost, boot_id, is_cordoned, leader, run, say,
 };
 
 const GROUP: &str = "nodeupdategroup/all";
@@ -101,17 +101,7 @@ fn begin_work(lab: &Lab, spare: &Machine, busy: &Machine) {
     eventually_within(STEP, "the second snapshot exists", || {
         lab.names("volumesnapshots").len() == 2
     });
-    lab.apply(
-        "
-        apiVersion: holdkeeper.dev/v1alpha1
-        kind: VolumePolicy
-        metadata: {name: db}
-        spec:
-          statefulSetName: db
-          templateUpdate: Recreate
-          claims: [{templateName: data, size: 2Gi}]
-        ",
-    );
+    ask_for_2gi(lab);
     lab.wait_blocked(POLICY, "AwaitingSnapshot");
     say("The release has granted a node, begun a backup, and put an expansion behind that");
 }
