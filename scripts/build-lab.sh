@@ -14,10 +14,8 @@ rm -rf "$work"
 mkdir "$work"
 trap 'rm -rf "$work"' EXIT
 
-# Keeps these images out of the user's own store.
-export CONTAINERS_STORAGE_CONF=$work/storage.conf
-printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$work/store" "$work/run" \
-  >"$CONTAINERS_STORAGE_CONF"
+source scripts/private-store.sh
+use_private_store "$work"
 
 # export_image NAME FOLDER: writes the image as containerd imports it.
 export_image() {

@@ -14,10 +14,8 @@ git archive "$release" | tar -x -C "$work"
 rm -rf "$out"
 mkdir -p "$out"
 
-# Keeps the image out of the user's own store.
-export CONTAINERS_STORAGE_CONF=$work/storage.conf
-printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$work/store" "$work/run" \
-  >"$CONTAINERS_STORAGE_CONF"
+source scripts/private-store.sh
+use_private_store "$work"
 image=localhost/holdkeeper:released
 # In one build folder, cargo could take this checkout's crates for the release's.
 CARGO_TARGET_DIR=$work/target BUILDER=buildah "$work/scripts/image.sh" Containerfile "$image" >/dev/null

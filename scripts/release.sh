@@ -56,10 +56,8 @@ install -m 644 LICENSE "$out"
 helm package charts/holdkeeper --destination "$out" >/dev/null
 kustomize build config/base >"$name.yaml"
 
-# Keeps the image out of the user's own store.
-export CONTAINERS_STORAGE_CONF=$work/storage.conf
-printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$work/store" "$work/run" \
-  >"$CONTAINERS_STORAGE_CONF"
+source scripts/private-store.sh
+use_private_store "$work"
 image=holdkeeper:$version
 BINARY=$name-$platform BUILDER=buildah TRIPLE=$triple scripts/image.sh Containerfile "$image" >/dev/null
 buildah push --quiet "$image" "oci-archive:$name-$platform.oci.tar:$image"

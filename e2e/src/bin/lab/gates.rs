@@ -7,9 +7,8 @@ use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{Object, Value, eventually_within, fixtures, json};
 
 use crate::alert::Alert;
-use crate::support::{GRANTED, assert_nothing_lost, boot_id, installed, is_cordoned, say};
+use crate::support::{GRANTED, GROUP, assert_nothing_lost, boot_id, installed, is_cordoned, say};
 
-const GROUP: &str = "nodeupdategroup/all";
 const CANARY: &str = "node-1";
 const OTHER: &str = "node-2";
 const HOSTNAME: &str = "kubernetes.io/hostname";

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{
     CONTROLLER_NAMESPACE, Object, Process, Prometheus, Value, bytes, eventually_within, fixtures,
-    tool, workspace,
+    json, tool, workspace,
 };
 
-use crate::support::{assert_nothing_lost, prompt_kubelet, say};
+use crate::support::{add_policy, assert_nothing_lost, prompt_kubelet, say};
 
 const POLICY: &str = "volumepolicy/db";
 const TEMPLATE: &str = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
@@ -43,17 +43,8 @@ pub fn play() {
     say("PostgreSQL takes writes");
 
     // The threshold is low, since the volume fills in two minutes.
-    lab.apply(
-        "
-        apiVersion: holdkeeper.dev/v1alpha1
-        kind: VolumePolicy
-        metadata: {name: db}
-        spec:
-          statefulSetName: db
-          templateUpdate: Recreate
-          claims: [{templateName: data, autoGrow: {maxSize: 4Gi, usedPercent: 25, step: 100%}}]
-        ",
-    );
+    let rule = json!({"maxSize": "4Gi", "usedPercent": 25, "step": "100%"});
+    add_policy(&lab, &json!({"autoGrow": rule}));
     eventually_within(
         Duration::from_mins(3),
         "the kubelet's figures arrive",

@@ -8,10 +8,10 @@ use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
 use holdkeeper_e2e::{Object, Value, eventually, fixtures, json};
 
 use crate::support::{
-    RESTORES, add_schedule, assert_as_of, assert_nothing_lost, back_up, installed, run, say,
+    RESTORES, SCHEDULE, add_schedule, assert_as_of, assert_nothing_lost, back_up, freezer,
+    installed, run, say,
 };
 
-const SCHEDULE: &str = "backupschedule/db";
 pub const CONSISTENCY: &str = "holdkeeper.dev/consistency";
 /// The recipe of `docs/hooks.md`.
 const BEFORE: &str = "fsfreeze -f /data && exec fsfreeze -f /wal";
@@ -138,13 +138,7 @@ fn with_log_volume_and_hooks(mut set: Value) -> Value {
         &mut server["volumeMounts"],
         json!({"name": "wal", "mountPath": "/wal"}),
     );
-    let sidecar = server.with(json!({
-        "name": "freeze",
-        "command": ["sh", "-c", "trap exit INT; sleep infinity & wait"],
-        "env": [{"name": "PATH", "value": "/usr/sbin:/usr/bin"}],
-        "readinessProbe": null,
-        "securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}},
-    }));
+    let sidecar = freezer(server);
     server["env"] = json!([{"name": "WAL_DIR", "value": "/wal/pg"}]);
     push(&mut template["spec"]["containers"], sidecar);
     let shell = |script| json!(["sh", "-c", script]).to_string();

@@ -1,11 +1,11 @@
 //! A database's volume grows, is backed up, is damaged, and is restored.
 
 use holdkeeper_e2e::lab::{Database, Lab, Writer, postgres};
-use holdkeeper_e2e::{Object, bytes, fixtures};
+use holdkeeper_e2e::{Object, bytes, fixtures, json};
 
 use crate::support::{
-    RESTORES, add_schedule, ask_for_2gi, assert_as_of, assert_nothing_lost, back_up, installed,
-    run, say,
+    RESTORES, add_policy, add_schedule, assert_as_of, assert_nothing_lost, back_up, installed, run,
+    say,
 };
 
 pub fn play() {
@@ -51,7 +51,7 @@ fn grow(lab: &Lab, database: &Database) {
     };
     let before = identity();
     assert!(file_system_size(lab) < bytes("1Gi"));
-    ask_for_2gi(lab);
+    add_policy(lab, &json!({"size": "2Gi"}));
     lab.wait_ready("volumepolicy/db");
     let size = file_system_size(lab);
     assert!(size > bytes("1.8Gi"), "the file system has {size} bytes");

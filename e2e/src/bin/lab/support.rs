@@ -10,6 +10,7 @@ use holdkeeper_e2e::{Bmc, Object, Output, Value, eventually_within, json, now};
 pub const GRANTED: &str = "update.holdkeeper.dev/granted";
 pub const REQUESTED: &str = "update.holdkeeper.dev/requested";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+pub const GROUP: &str = "nodeupdategroup/all";
 pub const SCHEDULE: &str = "backupschedule/db";
 /// The chart's values that allow restores in place.
 pub const RESTORES: [&str; 2] = [
@@ -107,19 +108,26 @@ pub fn add_schedule(lab: &Lab) {
     lab.wait_ready(SCHEDULE);
 }
 
-/// Adds the policy `db`, which grows the claims and their template to 2Gi.
-pub fn ask_for_2gi(lab: &Lab) {
-    lab.apply(
-        "
-        apiVersion: holdkeeper.dev/v1alpha1
-        kind: VolumePolicy
-        metadata: {name: db}
-        spec:
-          statefulSetName: db
-          templateUpdate: Recreate
-          claims: [{templateName: data, size: 2Gi}]
-        ",
-    );
+/// Adds the policy `db`, with this rule for the claims of `data`. Their template follows.
+pub fn add_policy(lab: &Lab, rule: &Value) {
+    let claims = [rule.with(json!({"templateName": "data"}))];
+    lab.apply(json!({
+        "apiVersion": "holdkeeper.dev/v1alpha1",
+        "kind": "VolumePolicy",
+        "metadata": {"name": "db"},
+        "spec": {"statefulSetName": "db", "templateUpdate": "Recreate", "claims": claims},
+    }));
+}
+
+/// A sidecar that may freeze the volumes of the container `server`.
+pub fn freezer(server: &Value) -> Value {
+    server.with(json!({
+        "name": "freeze",
+        "command": ["/bin/sh", "-c", "trap exit INT; sleep infinity & wait"],
+        "env": [{"name": "PATH", "value": "/usr/sbin:/usr/bin"}],
+        "readinessProbe": null,
+        "securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}},
+    }))
 }
 
 /// Returns the time within which the snapshot was cut.

@@ -7,11 +7,10 @@ use holdkeeper_e2e::lab::{Database, Lab, Machine, Writer, postgres};
 use holdkeeper_e2e::{Object, Value, bytes, eventually_within, fixtures, json};
 
 use crate::support::{
-    GRANTED, REQUESTED, RESTORES, SCHEDULE, STEP, add_schedule, ask_for_2gi, assert_as_of,
+    GRANTED, GROUP, REQUESTED, RESTORES, SCHEDULE, STEP, add_policy, add_schedule, assert_as_of,
     assert_nothing_lost, boot_id, is_cordoned, leader, run, say,
 };
 
-const GROUP: &str = "nodeupdategroup/all";
 const POLICY: &str = "volumepolicy/db";
 const TOKEN: &str = "kernel";
 
@@ -101,7 +100,7 @@ fn begin_work(lab: &Lab, spare: &Machine, busy: &Machine) {
     eventually_within(STEP, "the second snapshot exists", || {
         lab.names("volumesnapshots").len() == 2
     });
-    ask_for_2gi(lab);
+    add_policy(lab, &json!({"size": "2Gi"}));
     lab.wait_blocked(POLICY, "AwaitingSnapshot");
     say("The release has granted a node, begun a backup, and put an expansion behind that");
 }

@@ -16,11 +16,10 @@ use crate::alert::Alert;
 use crate::drill::{Verdict, drill};
 use crate::hooks::CONSISTENCY;
 use crate::support::{
-    GRANTED, REQUESTED, SCHEDULE, STEP, boot_id, is_cordoned, is_updated, leader, run, say, tables,
-    try_run,
+    GRANTED, GROUP, REQUESTED, SCHEDULE, STEP, boot_id, is_cordoned, is_updated, leader, run, say,
+    tables, try_run,
 };
 
-const GROUP: &str = "nodeupdategroup/all";
 const LEASE: &str = "lease/holdkeeper";
 const APPROVED: &str = "update.holdkeeper.dev/approved";
 /// For a step that waits for several pods or for a boot, and perhaps for a new leader as well.

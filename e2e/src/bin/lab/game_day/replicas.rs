@@ -3,7 +3,7 @@
 use holdkeeper_e2e::lab::{Database, Lab, postgres};
 use holdkeeper_e2e::{Object, Value, eventually_within, fixtures, json};
 
-use crate::support::STEP;
+use crate::support::{STEP, freezer};
 
 pub const PRIMARY: &str = "db-0";
 pub const STANDBY: &str = "db-1";
@@ -44,13 +44,6 @@ fn stateful_set(primary_address: &str) -> Value {
             {"name": "PRIMARY", "value": primary_address},
         ],
     }));
-    let freezer = container.with(json!({
-        "name": "freeze",
-        "command": ["/bin/sh", "-c", "trap exit INT; sleep infinity & wait"],
-        "env": [{"name": "PATH", "value": "/usr/sbin:/usr/bin"}],
-        "readinessProbe": null,
-        "securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_ADMIN"]}},
-    }));
     let hooks = json!({
         "hooks.holdkeeper.dev/container": "freeze",
         "hooks.holdkeeper.dev/before": r#"["fsfreeze", "-f", "/data"]"#,
@@ -63,7 +56,7 @@ fn stateful_set(primary_address: &str) -> Value {
     }]}});
     set.with(json!({"spec": {"template": {
         "metadata": {"annotations": hooks},
-        "spec": {"affinity": apart, "containers": [server, freezer]},
+        "spec": {"affinity": apart, "containers": [server, freezer(container)]},
     }}}))
 }
 
