@@ -21,7 +21,9 @@ use crate::content::Content;
 use crate::coverage::needs_backup;
 use crate::hooks::{HoldRecord, HoldTasks};
 use crate::key::ReconcileKey;
-use crate::observe::{self, ClaimLists, Observed, RawSchedule, VeleroBackupCrd, ownership};
+use crate::observe::{
+    self, BackupLister, ClaimLists, Observed, RawSchedule, VeleroBackupCrd, ownership,
+};
 use crate::step::Step;
 use crate::{apply, drill, flags, metrics, outlive, plan, schedule_limit};
 
@@ -123,7 +125,7 @@ impl Controller for Backups {
     fn lane(&self, key: &ReconcileKey, cache: &Cache) -> Lane {
         match key {
             ReconcileKey::Schedule(key) => match cache.get(key) {
-                Ok(Some(schedule)) if has_recorded_work(&schedule) => {
+                Ok(Some(schedule)) if has_urgent_work(&schedule, cache) => {
                     Lane::Finishing(key.namespace.clone())
                 }
                 _ => Lane::Namespace(key.namespace.clone()),
@@ -176,6 +178,17 @@ fn has_recorded_work(schedule: &BackupSchedule) -> bool {
     let mut parts = schedule.being_cut();
     parts.any(|(_, part)| part.state == PartState::Planned)
         || HoldRecord::open_hold(&schedule.meta).is_some()
+}
+
+/// As [`has_recorded_work`], but not if only the status lacks a backup that exists. That write can
+/// wait until the other schedules of the slot have started.
+fn has_urgent_work(schedule: &BackupSchedule, cache: &Cache) -> bool {
+    let mut parts = schedule.being_cut();
+    parts.any(|(run, part)| {
+        let key = schedule.key().sibling(part.name.clone());
+        part.state == PartState::Planned
+            && !matches!(BackupLister(run.kind).get(cache, &key), Ok(Some(_)))
+    }) || HoldRecord::open_hold(&schedule.meta).is_some()
 }
 
 fn on_schedule(

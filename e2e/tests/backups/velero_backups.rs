@@ -19,6 +19,29 @@ fn add_synced(velero: &Api, metadata: &Value, phase: &str) {
 }
 
 #[test]
+fn schedules_that_are_due_together_all_start_before_their_progress_is_written() {
+    const DUE: usize = 80;
+    /// How many of one namespace are reconciled at once, and so may still be starting.
+    const WORKERS: usize = 32;
+    let cluster = cluster();
+    let velero = cluster.velero();
+    for n in 0..DUE {
+        let schedule = backup_schedule(json!({"runOnCreate": true}));
+        velero.create(named(&format!("db-{n}"), schedule));
+    }
+    let history = cluster.record(&[BACKUPS, "backupschedules"]);
+    cluster.start_holdkeeper().settle();
+
+    let changes = history.changes();
+    let objects = changes.iter().map(|change| &change.object);
+    let is_progress = |it: &Value| it.text("/status/runs/0/parts/0/state") == "Created";
+    assert_eq!(objects.clone().filter(|it| is_progress(it)).count(), DUE);
+    let before = objects.take_while(|it| !is_progress(it));
+    let started = before.filter(|it| it["kind"] == "Backup").count();
+    assert!(started >= DUE - WORKERS, "only {started} had started");
+}
+
+#[test]
 fn the_rules_apply_among_partial_backups_when_none_is_complete() {
     let cluster = cluster();
     let velero = cluster.velero();
