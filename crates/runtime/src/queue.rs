@@ -43,7 +43,7 @@ pub enum Lane {
 }
 
 pub(crate) struct Queue<K> {
-    requests: mpsc::UnboundedSender<ScheduleRequest<Request<K>>>,
+    requests: mpsc::UnboundedSender<ScheduleRequest<Message<K>>>,
     sequence: AtomicU64,
     state: Mutex<State<K>>,
     backoff: Backoff,
@@ -52,10 +52,12 @@ pub(crate) struct Queue<K> {
     extra_worker_limit: usize,
 }
 
-type Requests<K> = mpsc::UnboundedReceiver<ScheduleRequest<Request<K>>>;
+/// Boxed, since the scheduler's tables keep the size that they had when every key was due.
+type Message<K> = Box<Request<K>>;
+type Requests<K> = mpsc::UnboundedReceiver<ScheduleRequest<Message<K>>>;
 
 struct State<K> {
-    scheduler: Pin<Box<Scheduler<Request<K>, Requests<K>>>>,
+    scheduler: Pin<Box<Scheduler<Message<K>, Requests<K>>>>,
     /// Due requests. They get their lanes once a worker is free, when the cache has synced.
     unassigned: Vec<Request<K>>,
     lanes: FairQueue<Lane, Request<K>>,
@@ -125,7 +127,7 @@ impl<K> Queue<K> {
 
     fn schedule(&self, key: K, due: Instant) {
         let sequence = self.sequence.fetch_add(1, Ordering::Relaxed);
-        let message = Request { key, due, sequence };
+        let message = Box::new(Request { key, due, sequence });
         // The receiver is ours, so the channel cannot close.
         let _ = self.requests.unbounded_send(ScheduleRequest {
             message,
@@ -205,7 +207,7 @@ impl<K: Clone + Ord + Display> Queue<K> {
 
     /// Takes every due key that is not being reconciled out of the scheduler.
     fn take_due(&self, state: &mut State<K>, context: &mut Context<'_>) {
-        let is_idle = |request: &Request<K>| !state.active.contains_key(&request.key);
+        let is_idle = |request: &Message<K>| !state.active.contains_key(&request.key);
         let mut requests = state.scheduler.as_mut().hold_unless(is_idle);
         while let Poll::Ready(Some(mut request)) = requests.poll_next_unpin(context) {
             let failures = state.failures.get(&request.key);
@@ -216,7 +218,7 @@ impl<K: Clone + Ord + Display> Queue<K> {
                 if state.just_finished.contains(&request.key) {
                     request.due = Instant::now();
                 }
-                state.unassigned.push(request);
+                state.unassigned.push(*request);
             }
         }
         state.just_finished.clear();

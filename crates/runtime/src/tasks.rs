@@ -46,11 +46,9 @@ impl Tasks {
         stop: CancellationToken,
         task: impl Future<Output = ()> + Send + 'static,
     ) {
-        self.spawn(
-            name,
-            stop.clone(),
-            stop.run_until_cancelled_owned(task).map(|_| Ok(())),
-        );
+        // Boxed, since each future that wraps it would otherwise hold room for a copy.
+        let task = stop.clone().run_until_cancelled_owned(task.boxed());
+        self.spawn(name, stop, task.map(|_| Ok(())));
     }
 }
 
