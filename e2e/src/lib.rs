@@ -51,7 +51,7 @@ pub use simulation::{
     CephCsi, CsiAddons, CsiCall, CsiDriver, Destroyed, Expansion, GrpcCode, Kubelets, Mount, Node,
     Snapshotter, Stage, StandIn, StorageSystem,
 };
-pub use tools::{find_tool, holdkeeper_binary, setting, skip, tool, workspace};
+pub use tools::{allocator_settings, find_tool, holdkeeper_binary, setting, skip, tool, workspace};
 pub use transport::post_over_tls;
 pub use usage::{KubeletReply, KubeletServer, Usage};
 pub use wait::{Outcome, eventually, eventually_eq, eventually_within};

@@ -48,6 +48,13 @@ pub(crate) fn announce(line: &str) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// The variable with which the images tune the allocator, and its value.
+pub fn allocator_settings() -> (&'static str, &'static str) {
+    let mut lines = include_str!("../../Containerfile").lines();
+    let value = lines.find_map(|line| line.strip_prefix("ENV GLIBC_TUNABLES="));
+    ("GLIBC_TUNABLES", value.expect("the image sets it"))
+}
+
 /// The binary under test: `HOLDKEEPER_BIN`, or else the one in cargo's target directory.
 pub fn holdkeeper_binary() -> PathBuf {
     static CHECKED: Once = Once::new();

@@ -11,7 +11,7 @@ use crate::cluster::{CONTROLLER_NAMESPACE, Cluster};
 use crate::plane::write_kubeconfig;
 use crate::process::Process;
 use crate::proxy::Proxy;
-use crate::tools::holdkeeper_binary;
+use crate::tools::{allocator_settings, holdkeeper_binary};
 
 /// The Lease outlasts any stall of a loaded machine, and retries come quickly.
 const DEFAULTS: [[&str; 2]; 7] = [
@@ -112,6 +112,7 @@ impl<'a> Launch<'a> {
         command
             .env("KUBECONFIG", &kubeconfig)
             .env("NO_COLOR", "1")
+            .envs([allocator_settings()])
             .envs(self.env);
 
         let holdkeeper = Holdkeeper::new(self.cluster.system(), self.proxy, command);

@@ -8,8 +8,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use holdkeeper_e2e::{
-    CONTROLLER_NAMESPACE, Metrics, Process, Signal, eventually, eventually_within, free_port,
-    holdkeeper_binary, tool,
+    CONTROLLER_NAMESPACE, Metrics, Process, Signal, allocator_settings, eventually,
+    eventually_within, free_port, holdkeeper_binary, tool,
 };
 
 /// The peer's controllers, which watch about the same kinds as Holdkeeper.
@@ -102,6 +102,7 @@ impl Holdkeeper {
         let mut command = Command::new(holdkeeper_binary());
         command
             .env_clear()
+            .envs([allocator_settings()])
             .args(["run", "--controller-namespace", CONTROLLER_NAMESPACE])
             .arg("--kubeconfig")
             .arg(kubeconfig)
