@@ -85,10 +85,7 @@ fn main() -> ExitCode {
             if output.is_json() {
                 let _ = OutputArgs::print_json(&json!({"error": format!("{error:#}")}));
             }
-            eprintln!(
-                "error: {}",
-                format!("{error:#}").replace(char::is_control, " ")
-            );
+            eprintln!("error: {}", OutputArgs::plain_line(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

@@ -51,6 +51,11 @@ impl OutputArgs {
         writeln!(io::stdout(), "{json}")
     }
 
+    /// `text` as one line, with a space for each character that would steer a terminal.
+    pub fn plain_line(text: &str) -> String {
+        text.replace(Self::steers_terminal, " ")
+    }
+
     /// Control characters, and those that break a line or reverse the text around them.
     pub fn steers_terminal(c: char) -> bool {
         c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -73,6 +78,12 @@ fn escape(json: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_plain_line_cannot_be_broken_or_reversed() {
+        let hostile = "a\x1b[2Jb\nc\u{2028}d\u{202e}é";
+        assert_eq!(OutputArgs::plain_line(hostile), "a [2Jb c d é");
+    }
 
     #[test]
     fn json_keeps_text_from_the_cluster_but_escapes_it() {

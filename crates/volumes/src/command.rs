@@ -92,7 +92,7 @@ impl Command {
             }
         };
         for line in lines {
-            writeln!(io::stdout(), "{}", line.replace(char::is_control, " "))?;
+            writeln!(io::stdout(), "{}", OutputArgs::plain_line(&line))?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -5,7 +5,7 @@ use std::io::Write as _;
 use holdkeeper_runtime::OutputArgs;
 
 pub fn print_line(line: &str) -> anyhow::Result<()> {
-    let line = line.replace(OutputArgs::steers_terminal, " ");
+    let line = OutputArgs::plain_line(line);
     Ok(writeln!(std::io::stdout(), "{line}")?)
 }
 

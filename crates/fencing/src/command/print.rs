@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
+use holdkeeper_runtime::OutputArgs;
+
 /// Prints one line. A closed pipe is ignored, so that it does not change the exit code.
 pub fn print_line(line: &str) {
-    let _ = writeln!(io::stdout(), "{}", line.replace(char::is_control, " "));
+    let _ = writeln!(io::stdout(), "{}", OutputArgs::plain_line(line));
 }

@@ -41,7 +41,7 @@ impl Screen {
     /// Adds one line, indented by `depth` steps.
     pub fn line(&mut self, depth: usize, style: Style, text: impl Display) {
         let style = if self.colour { style } else { PLAIN };
-        let text = text.to_string().replace(OutputArgs::steers_terminal, " ");
+        let text = OutputArgs::plain_line(&text.to_string());
         let _ = writeln!(self.text, "{:1$}{style}{text}{style:#}", "", 2 * depth);
     }
 

@@ -76,6 +76,5 @@ pub async fn read_flags(client: &Client) -> anyhow::Result<Flags> {
 /// Prints lines that hold text from the cluster.
 pub fn print_lines(lines: impl IntoIterator<Item = String>) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    (lines.into_iter())
-        .try_for_each(|line| writeln!(out, "{}", line.replace(OutputArgs::steers_terminal, " ")))
+    (lines.into_iter()).try_for_each(|line| writeln!(out, "{}", OutputArgs::plain_line(&line)))
 }

@@ -2,7 +2,7 @@
 
 use std::io::Write as _;
 
-use holdkeeper_runtime::Error;
+use holdkeeper_runtime::{Error, OutputArgs};
 
 /// Prints a status line to standard error, unless it equals the last one.
 #[derive(Default)]
@@ -12,11 +12,7 @@ impl StatusPrinter {
     pub fn print(&mut self, status: &str) {
         if self.0 != status {
             // A closed pipe must not end an update half way.
-            let _ = writeln!(
-                std::io::stderr(),
-                "{}",
-                status.replace(char::is_control, " ")
-            );
+            let _ = writeln!(std::io::stderr(), "{}", OutputArgs::plain_line(status));
             status.clone_into(&mut self.0);
         }
     }

@@ -76,11 +76,7 @@ impl UsageArgs {
             writeln!(io::stdout(), "No bound claim{place} has autoGrow.")?;
         } else {
             for line in table(&rows, self.all_namespaces) {
-                writeln!(
-                    io::stdout(),
-                    "{}",
-                    line.replace(OutputArgs::steers_terminal, " ")
-                )?;
+                writeln!(io::stdout(), "{}", OutputArgs::plain_line(&line))?;
             }
         }
         Ok(ExitCode::SUCCESS)
