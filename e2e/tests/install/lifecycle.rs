@@ -121,6 +121,15 @@ fn the_kustomize_base_applies() {
         ])
         .success();
     wait_spread(&cluster);
+    let crd = cluster.get("crd/nodefences.holdkeeper.dev");
+    let marks = [
+        "argocd.argoproj.io/sync-options",
+        "kustomize.toolkit.fluxcd.io/prune",
+    ];
+    assert_eq!(
+        marks.map(|key| crd.annotation(key)),
+        [Some("Delete=false,Prune=false"), Some("disabled")]
+    );
 
     let holdkeeper = run_as_deployed(&cluster, &holdkeeper_binary());
     cluster.apply(sample("updates"));
