@@ -13,6 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PREFIXES = ("license", "licence", "copying", "copyright", "notice")
+# Cargo does not know of glibc. Debian and its descendants keep its licence here.
+GLIBC_LICENCE = Path("/usr/share/common-licenses/LGPL-2.1")
 
 
 def source_folders(triple: str) -> dict[str, Path]:
@@ -47,6 +49,8 @@ def main() -> None:
         if name in folders:
             for text in licence_texts(folders[name]):
                 users[text].append(name)
+        elif component["name"] == "glibc":
+            users[GLIBC_LICENCE.read_text(encoding="utf-8").strip()].append(name)
     for text, names in users.items():
         print(f"\n{'=' * 80}\nFrom {', '.join(names)}:\n\n{text}")
 
