@@ -252,6 +252,8 @@ impl Lab {
     fn report(&self) -> String {
         let queries = [
             "get nodes,pods,pvc,volumeattachments --all-namespaces --output=wide",
+            // Renews kubectl's cached discovery, which the category below would not do.
+            "api-resources --api-group=holdkeeper.dev",
             "get holdkeeper --all-namespaces --output=yaml",
             "events --all-namespaces",
             "logs --namespace=holdkeeper-system --selector=app.kubernetes.io/name=holdkeeper --prefix --tail=60",

@@ -14,6 +14,8 @@ const ROW: u32 = 20;
 const TOP: u32 = 76;
 /// A shorter interruption has no room for its length, which is then only in its tooltip.
 const LABELLED: Duration = Duration::from_secs(8);
+/// More labels on the time axis would overlap.
+const AXIS_LABELS: u64 = 12;
 
 pub fn svg(title: &str, spans: &[Span]) -> String {
     let end = spans.iter().map(|it| it.time.end).max().unwrap_or_default();
@@ -70,10 +72,13 @@ pub fn svg(title: &str, spans: &[Span]) -> String {
             escape(title)
         ),
     ];
-    for minute in 0..=end.as_secs() / 60 {
+    let minutes = end.as_secs() / 60;
+    for minute in 0..=minutes {
         let x = x(Duration::from_mins(minute));
         parts.push(format!(r##"<path d="M{x:.1} 56V{y}" stroke="#e1e4e8"/>"##));
-        parts.push(text(x, 52, "middle", &format!("{minute}:00")));
+        if minute % minutes.div_ceil(AXIS_LABELS) == 0 {
+            parts.push(text(x, 52, "middle", &format!("{minute}:00")));
+        }
     }
     parts.extend(rows);
     parts.push("</svg>\n".to_owned());
