@@ -5,7 +5,7 @@ use holdkeeper_e2e::{Cluster, Holdkeeper, Object, Requests, fixtures, json};
 use crate::runtime::{ask_for_label, label, wait_for_label};
 
 /// With the claim `data`, one more than a page of the first list.
-const SPARES: u32 = 250;
+const SPARES: u32 = 500;
 const CLAIMS: &[(&str, &str)] = &[("kind", "PersistentVolumeClaim")];
 
 /// The claim that Holdkeeper is to label comes last, after the first page.
@@ -56,10 +56,8 @@ fn every_list_is_a_consistent_read_in_pages_and_a_bad_object_spoils_no_other() {
     cluster.create(fixtures::claim("late", "1Gi"));
     holdkeeper.proxy().expire_watches("persistentvolumeclaims");
     holdkeeper.wait_metric("holdkeeper_cache_objects", CLAIMS, SPARES + 1);
-    assert_eq!(
-        pages_listed(&holdkeeper)[2..],
-        ["first page", "next page", "next page"]
-    );
+    let relist = pages_listed(&holdkeeper).split_off(2);
+    assert_eq!(relist, [&["first page"][..], &["next page"; 5]].concat());
 }
 
 #[test]

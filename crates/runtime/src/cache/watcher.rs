@@ -22,7 +22,7 @@ use crate::error::{ApiError, Error};
 use crate::settings::Settings;
 
 /// Fewer pages make the start faster. A relist has smaller ones, since the cache is full by then.
-const FIRST_LIST_PAGE_SIZE: u32 = 250;
+const FIRST_LIST_PAGE_SIZE: u32 = 500;
 
 pub(super) struct Watcher {
     informer: Arc<dyn AnyInformer>,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::OnceLock;
 
 use holdkeeper_api::{Key, Kind, Target, Text, Version};
 use kube::Resource;
@@ -18,11 +19,14 @@ use crate::error::{Error, decode};
 /// Views are decoded from it one by one, so an undecodable object does not fail its whole list.
 /// kube's generic code is also compiled once, and not for each of some thirty kinds.
 #[derive(Clone, Deserialize)]
-#[serde(try_from = "Box<RawValue>")]
+#[serde(from = "Box<RawValue>")]
 pub(crate) struct RawObject {
     json: Box<RawValue>,
-    /// Only the namespace, name, UID and `resourceVersion`.
-    metadata: ObjectMeta,
+    /// Only the namespace, name, UID and `resourceVersion`. Parsed on first use, since the items of
+    /// a list seldom need it.
+    metadata: OnceLock<Box<ObjectMeta>>,
+    /// What `Resource::meta_mut` returns, since a `OnceLock` cannot fill itself and lend `&mut`.
+    edited: Option<Box<ObjectMeta>>,
 }
 
 impl RawObject {
@@ -34,7 +38,7 @@ impl RawObject {
     }
 
     pub fn encode(object: &impl Serialize) -> kube::Result<Self> {
-        let raw = to_raw_value(object).and_then(Self::try_from);
+        let raw = to_raw_value(object).map(Self::from);
         raw.map_err(kube::Error::SerdeError)
     }
 
@@ -44,12 +48,13 @@ impl RawObject {
 
     /// Identifies the object, even if its view cannot be decoded.
     pub fn target(&self, kind: Kind) -> Result<Target, Error> {
+        let metadata = self.meta();
         let text = |field: &Option<String>| Text::from(field.as_deref().unwrap_or_default());
-        let version = Version::try_from(text(&self.metadata.resource_version));
+        let version = Version::try_from(text(&metadata.resource_version));
         Ok(Target {
             kind,
-            key: Key::new(text(&self.metadata.namespace), text(&self.metadata.name)),
-            uid: text(&self.metadata.uid).as_str().into(),
+            key: Key::new(text(&metadata.namespace), text(&metadata.name)),
+            uid: text(&metadata.uid).as_str().into(),
             version: version.map_err(|_| Error::Decode {
                 kind: kind.name,
                 cause: "its resourceVersion is not a number".to_owned(),
@@ -58,34 +63,39 @@ impl RawObject {
     }
 }
 
-impl TryFrom<Box<RawValue>> for RawObject {
-    type Error = serde_json::Error;
-
-    fn try_from(json: Box<RawValue>) -> Result<Self, Self::Error> {
-        #[derive(Deserialize)]
-        struct Object {
-            #[serde(default)]
-            metadata: Identity,
+impl From<Box<RawValue>> for RawObject {
+    fn from(json: Box<RawValue>) -> Self {
+        Self {
+            json,
+            metadata: OnceLock::new(),
+            edited: None,
         }
-        // A whole `ObjectMeta` would copy every annotation and `managedFields`.
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Identity {
-            namespace: Option<String>,
-            name: Option<String>,
-            uid: Option<String>,
-            resource_version: Option<String>,
-        }
-        let identity = serde_json::from_str::<Object>(json.get())?.metadata;
-        let metadata = ObjectMeta {
-            namespace: identity.namespace,
-            name: identity.name,
-            uid: identity.uid,
-            resource_version: identity.resource_version,
-            ..ObjectMeta::default()
-        };
-        Ok(Self { json, metadata })
     }
+}
+
+/// Empty if the metadata is malformed. Such an object has no `resourceVersion`, so it is refused.
+fn identity_of(json: &RawValue) -> Box<ObjectMeta> {
+    #[derive(Default, Deserialize)]
+    struct Object {
+        metadata: Identity,
+    }
+    // A whole `ObjectMeta` would copy every annotation and `managedFields`.
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Identity {
+        namespace: Option<String>,
+        name: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+    }
+    let Object { metadata } = serde_json::from_str(json.get()).unwrap_or_default();
+    Box::new(ObjectMeta {
+        namespace: metadata.namespace,
+        name: metadata.name,
+        uid: metadata.uid,
+        resource_version: metadata.resource_version,
+        ..ObjectMeta::default()
+    })
 }
 
 impl Serialize for RawObject {
@@ -97,7 +107,7 @@ impl Serialize for RawObject {
 /// Leaves out the JSON, since the object may be a Secret.
 impl fmt::Debug for RawObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.metadata.fmt(f)
+        self.meta().fmt(f)
     }
 }
 
@@ -122,14 +132,35 @@ impl Resource for RawObject {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        &self.metadata
+        let parsed = || self.metadata.get_or_init(|| identity_of(&self.json));
+        self.edited.as_ref().unwrap_or_else(parsed)
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+        self.edited.get_or_insert_with(|| identity_of(&self.json))
     }
 }
 
 impl Evict for RawObject {}
 
 impl Execute for RawObject {}
+
+#[cfg(test)]
+mod tests {
+    use holdkeeper_api::k8s::SECRET;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_an_object_with_sound_metadata_is_identified() {
+        let target = |object| RawObject::encode(&object).unwrap().target(SECRET);
+        let metadata = json!({"namespace": "ns", "name": "a", "resourceVersion": "7"});
+        let sound = target(json!({"metadata": metadata, "data": 5})).unwrap();
+        assert_eq!((sound.key, sound.version), (Key::new("ns", "a"), 7.into()));
+        let misnamed = json!({"metadata": {"name": 5, "resourceVersion": "7"}});
+        for object in [misnamed, json!({"metadata": 5}), json!({}), json!(5)] {
+            assert!(matches!(target(object), Err(Error::Decode { .. })));
+        }
+    }
+}
