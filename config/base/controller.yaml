@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -20,7 +20,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 spec:
   replicas: 2
   strategy:
@@ -37,7 +37,7 @@ spec:
         app.kubernetes.io/component: controller
         app.kubernetes.io/instance: holdkeeper
         app.kubernetes.io/name: holdkeeper
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.1.1
     spec:
       serviceAccountName: holdkeeper
       enableServiceLinks: false
@@ -69,7 +69,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: holdkeeper
-          image: "holdkeeper:0.1.0"
+          image: "holdkeeper:0.1.1"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -137,7 +137,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 spec:
   # With minAvailable, a single replica could never drain its own node.
   maxUnavailable: 1
@@ -156,7 +156,7 @@ metadata:
     app.kubernetes.io/component: metrics
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 spec:
   clusterIP: None
   selector:

@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -19,7 +19,7 @@ metadata:
     app.kubernetes.io/component: access
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 rules:
   - apiGroups:
     - holdkeeper.dev
@@ -44,7 +44,7 @@ metadata:
     app.kubernetes.io/component: access
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 rules:
   - apiGroups:
     - holdkeeper.dev
@@ -71,7 +71,7 @@ metadata:
     app.kubernetes.io/component: access
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups:
@@ -97,7 +97,7 @@ metadata:
     app.kubernetes.io/component: access
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 rules:
   - apiGroups:
     - ""
@@ -127,7 +127,7 @@ metadata:
     app.kubernetes.io/component: access
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 rules:
   - apiGroups:
     - batch
@@ -152,7 +152,7 @@ metadata:
     app.kubernetes.io/component: access
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups:
@@ -190,7 +190,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 rules:
   - apiGroups:
     - events.k8s.io
@@ -541,7 +541,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels:
@@ -555,7 +555,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -573,7 +573,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -592,7 +592,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 rules:
   - apiGroups:
     - ""
@@ -681,7 +681,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 rules:
   - apiGroups:
     - coordination.k8s.io
@@ -699,7 +699,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -718,7 +718,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: holdkeeper
     app.kubernetes.io/name: holdkeeper
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.1.1
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
