@@ -103,6 +103,19 @@ fn helm_installs_upgrades_and_uninstalls_it() {
     cluster.wait_gone("crd/nodefences.holdkeeper.dev");
 }
 
+#[track_caller]
+fn assert_never_pruned(cluster: &Cluster, object: &str) {
+    let object = cluster.get(object);
+    let marks = [
+        "argocd.argoproj.io/sync-options",
+        "kustomize.toolkit.fluxcd.io/prune",
+    ];
+    assert_eq!(
+        marks.map(|key| object.annotation(key)),
+        [Some("Delete=false,Prune=false"), Some("disabled")]
+    );
+}
+
 #[test]
 fn the_kustomize_base_applies() {
     let cluster = two_nodes();
@@ -121,15 +134,8 @@ fn the_kustomize_base_applies() {
         ])
         .success();
     wait_spread(&cluster);
-    let crd = cluster.get("crd/nodefences.holdkeeper.dev");
-    let marks = [
-        "argocd.argoproj.io/sync-options",
-        "kustomize.toolkit.fluxcd.io/prune",
-    ];
-    assert_eq!(
-        marks.map(|key| crd.annotation(key)),
-        [Some("Delete=false,Prune=false"), Some("disabled")]
-    );
+    assert_never_pruned(&cluster, "crd/nodefences.holdkeeper.dev");
+    assert_never_pruned(&cluster, "namespace/holdkeeper-system");
 
     let holdkeeper = run_as_deployed(&cluster, &holdkeeper_binary());
     cluster.apply(sample("updates"));
@@ -141,6 +147,7 @@ fn the_kustomize_base_applies() {
 fn the_replicas_are_spread_again_after_a_node_has_been_updated() {
     let cluster = two_nodes();
     helm(&cluster, &["install", "holdkeeper", CHART]);
+    assert_never_pruned(&cluster, "crd/nodefences.holdkeeper.dev");
     wait_spread(&cluster);
     let pods = || cluster.system().list("pods");
     let leader = pods()
