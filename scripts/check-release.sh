@@ -28,6 +28,7 @@ grep -qE "$image" "$name.yaml" || complain "the manifest does not run the image 
 
 mkdir "$work/image" "$work/root"
 tar -xf "$name.tgz" -C "$work"
+tar -xf "$name-config.tar.gz" -C "$work"
 tar -xf "$binary.oci.tar" -C "$work/image"
 for blob in "$work"/image/blobs/sha256/*; do
   if gzip --test "$blob" 2>/dev/null; then tar -xzf "$blob" -C "$work/root"; fi

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints the licences of what is linked into the binary, which most of them require.
 
-Usage: notices.py TRIPLE SBOM
+Usage: notices.py TRIPLE SBOM GLIBC_LICENSE
 """
 
 import json
@@ -13,8 +13,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PREFIXES = ("license", "licence", "copying", "copyright", "notice")
-# Cargo does not know of glibc. Debian and its descendants keep its licence here.
-GLIBC_LICENCE = Path("/usr/share/common-licenses/LGPL-2.1")
 
 
 def source_folders(triple: str) -> dict[str, Path]:
@@ -38,8 +36,8 @@ def licence_texts(folder: Path) -> list[str]:
 
 def main() -> None:
     """Lists each component, and then each text once."""
-    if len(sys.argv) != 3:
-        sys.exit("usage: notices.py TRIPLE SBOM")
+    if len(sys.argv) != 4:
+        sys.exit("usage: notices.py TRIPLE SBOM GLIBC_LICENSE")
     folders = source_folders(sys.argv[1])
     users: dict[str, list[str]] = defaultdict(list)
     print("Holdkeeper's binary contains the following software.\n")
@@ -50,7 +48,7 @@ def main() -> None:
             for text in licence_texts(folders[name]):
                 users[text].append(name)
         elif component["name"] == "glibc":
-            users[GLIBC_LICENCE.read_text(encoding="utf-8").strip()].append(name)
+            users[Path(sys.argv[3]).read_text(encoding="utf-8").strip()].append(name)
     for text, names in users.items():
         print(f"\n{'=' * 80}\nFrom {', '.join(names)}:\n\n{text}")
 

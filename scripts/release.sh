@@ -15,6 +15,8 @@ fail() {
 for program in buildah helm kustomize; do
   type -P "$program" >/dev/null || fail "$program is not on PATH"
 done
+glibc_license=${GLIBC_LICENSE:-/usr/share/common-licenses/LGPL-2.1}
+[[ -f $glibc_license ]] || fail "$glibc_license is missing; set GLIBC_LICENSE to the text of the LGPL 2.1"
 triple=$(rustc --print host-tuple)
 case $triple in
   x86_64-*-linux-gnu) platform=linux-amd64 ;;
@@ -52,9 +54,10 @@ mkdir "$out"
 install -m 755 "$binary" "$name-$platform"
 install -m 644 LICENSE "$out"
 "${PYTHON:-python3}" scripts/sbom.py "$triple" "$name-$platform" >"$name-$platform.cdx.json"
-"${PYTHON:-python3}" scripts/notices.py "$triple" "$name-$platform.cdx.json" >"$out/NOTICES.txt"
+"${PYTHON:-python3}" scripts/notices.py "$triple" "$name-$platform.cdx.json" "$glibc_license" >"$out/NOTICES.txt"
 helm package charts/holdkeeper --destination "$out" >/dev/null
 kustomize build config/base >"$name.yaml"
+tar --create --gzip --owner=0 --group=0 --numeric-owner --file "$name-config.tar.gz" config
 
 source scripts/private-store.sh
 use_private_store "$work"
