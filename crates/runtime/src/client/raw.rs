@@ -8,7 +8,7 @@ use holdkeeper_api::{Key, Kind, Target, Text, Version};
 use kube::Resource;
 use kube::api::{Api, ApiResource, Evict, Execute, GroupVersionKind, ObjectMeta};
 use kube::core::DynamicResourceScope;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -19,7 +19,7 @@ use crate::error::{Error, decode};
 /// Views are decoded from it one by one, so an undecodable object does not fail its whole list.
 /// kube's generic code is also compiled once, and not for each of some thirty kinds.
 #[derive(Clone, Deserialize)]
-#[serde(from = "Box<RawValue>")]
+#[serde(try_from = "Box<RawValue>")]
 pub(crate) struct RawObject {
     json: Box<RawValue>,
     /// Only the namespace, name, UID and `resourceVersion`. Parsed on first use, since the items of
@@ -38,7 +38,7 @@ impl RawObject {
     }
 
     pub fn encode(object: &impl Serialize) -> kube::Result<Self> {
-        let raw = to_raw_value(object).map(Self::from);
+        let raw = to_raw_value(object).and_then(Self::try_from);
         raw.map_err(kube::Error::SerdeError)
     }
 
@@ -57,19 +57,25 @@ impl RawObject {
             uid: text(&metadata.uid).as_str().into(),
             version: version.map_err(|_| Error::Decode {
                 kind: kind.name,
-                cause: "its resourceVersion is not a number".to_owned(),
+                cause: "its metadata is malformed, or its resourceVersion is not a number".to_owned(),
             })?,
         })
     }
 }
 
-impl From<Box<RawValue>> for RawObject {
-    fn from(json: Box<RawValue>) -> Self {
-        Self {
+impl TryFrom<Box<RawValue>> for RawObject {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Box<RawValue>) -> Result<Self, Self::Error> {
+        // Nobody decodes the answer to some writes, and anything else must not pass for a success.
+        if !json.get().starts_with('{') {
+            return Err(Self::Error::custom("expected an object"));
+        }
+        Ok(Self {
             json,
             metadata: OnceLock::new(),
             edited: None,
-        }
+        })
     }
 }
 
@@ -159,8 +165,10 @@ mod tests {
         let sound = target(json!({"metadata": metadata, "data": 5})).unwrap();
         assert_eq!((sound.key, sound.version), (Key::new("ns", "a"), 7.into()));
         let misnamed = json!({"metadata": {"name": 5, "resourceVersion": "7"}});
-        for object in [misnamed, json!({"metadata": 5}), json!({}), json!(5)] {
+        for object in [misnamed, json!({"metadata": 5}), json!({})] {
             assert!(matches!(target(object), Err(Error::Decode { .. })));
         }
+        assert!(serde_json::from_str::<RawObject>("5").is_err());
+        assert!(serde_json::from_str::<RawObject>(" \n{}").is_ok());
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 
 use crate::Error;
 
-/// Few, since each thread costs a stack and an allocator arena, and a planner never waits for I/O.
+/// Few, since each thread costs memory, and a planner never waits for I/O.
 const THREADS: usize = 2;
 
 pub(super) enum Planners {
