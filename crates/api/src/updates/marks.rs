@@ -14,9 +14,12 @@ const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MarkOptions {
-    /// Keeps cluster-autoscaler and Karpenter off the node, from its cordon until its slot is freed.
+    /// Keeps cluster-autoscaler and Karpenter off the node, from its cordon until it has settled, or
+    /// for a canary until its soak ends. It sets the annotations
+    /// `cluster-autoscaler.kubernetes.io/scale-down-disabled` and `karpenter.sh/do-not-disrupt`.
     pub autoscalers: bool,
-    /// Takes the node out of external load balancers, from its cordon until it is back.
+    /// Takes the node out of external load balancers, from its cordon until it is Ready again. It
+    /// sets the label `node.kubernetes.io/exclude-from-external-load-balancers`.
     pub load_balancers: bool,
     /// How long the load balancers get before the first eviction. It adds to drain.timeout.
     pub load_balancer_delay: TimeSpan,
