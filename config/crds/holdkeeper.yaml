@@ -4059,9 +4059,10 @@ spec:
                 properties:
                   autoscalers:
                     default: false
-                    description: >-
-                      Keeps cluster-autoscaler and Karpenter off the node, from its cordon until its
-                      slot is freed.
+                    description: |-
+                      Keeps cluster-autoscaler and Karpenter off the node, from its cordon until it has settled, or
+                      for a canary until its soak ends. It sets the annotations
+                      `cluster-autoscaler.kubernetes.io/scale-down-disabled` and `karpenter.sh/do-not-disrupt`.
                     type: boolean
                   loadBalancerDelay:
                     default: 30s
@@ -4076,7 +4077,9 @@ spec:
                         self.matches(r'(?i)^\s*(0|(([0-9]{1,4}(\.[0-9]+)?\s*d|[0-9]{1,5}(\.[0-9]+)?\s*h|[0-9]{1,7}(\.[0-9]+)?\s*(ns|us|ms|s|m))\s*){1,6})\s*$')
                   loadBalancers:
                     default: false
-                    description: Takes the node out of external load balancers, from its cordon until it is back.
+                    description: |-
+                      Takes the node out of external load balancers, from its cordon until it is Ready again. It
+                      sets the label `node.kubernetes.io/exclude-from-external-load-balancers`.
                     type: boolean
                 type: object
               maxUnavailable:

@@ -57,7 +57,8 @@ impl RawObject {
             uid: text(&metadata.uid).as_str().into(),
             version: version.map_err(|_| Error::Decode {
                 kind: kind.name,
-                cause: "its metadata is malformed, or its resourceVersion is not a number".to_owned(),
+                cause: "its metadata is malformed, or its resourceVersion is not a number"
+                    .to_owned(),
             })?,
         })
     }
